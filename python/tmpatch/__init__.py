@@ -1,0 +1,1 @@
+"""Rewrite patterns that make ONNX models lower through unmodified torch-mlir."""

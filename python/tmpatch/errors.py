@@ -1,0 +1,35 @@
+"""Every error that tmpatch raises on purpose."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tmpatch.report import Report
+
+
+class TmpatchError(Exception):
+    """A fault in what the user gave us. The message names the cause and needs no traceback."""
+
+
+class Unsupported(TmpatchError):
+    """The model is valid, but cannot be expressed in IR that stock torch-mlir lowers."""
+
+
+class InvalidModel(TmpatchError):
+    """The model breaks the ONNX specification, or the file is not a model."""
+
+
+class RewriteError(TmpatchError):
+    """Some nodes are blocked. `report` lists all of them."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return self.report.describe_blockers()
+
+
+class NotApplicable(Exception):
+    """Raised by a rule to pass its node on, to the next rule or to stock."""

@@ -1,0 +1,83 @@
+"""What a run of the rules did to a module."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+_BLOCKERS_SHOWN = 20
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name from a model cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    """One ONNX node. `domain` is empty for the standard's own, and `opset` is that domain's version."""
+
+    name: str
+    op: str
+    domain: str
+    opset: int
+    location: str
+    """`file:line:column` where the IR has that, else the node's name."""
+    input_types: tuple[str, ...]
+    """Such as `float32[batch,3]`."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A node that a rule replaced, and what stock does wrong with such nodes."""
+
+    node: NodeInfo
+    rule: str
+    flag: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """A node that is still in the IR, as it was, and must not go on to stock."""
+
+    node: NodeInfo
+    kind: Literal["unsupported", "invalid", "rule-error"]
+    message: str
+    rule: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """The diagnostic, without its location."""
+        node = self.node
+        op = ".".join(filter(None, (node.domain, node.op)))
+        name = f" '{node.name}'" if node.name and node.name != node.location else ""
+        verdict = {"unsupported": "is unsupported", "invalid": "is invalid", "rule-error": "broke a rule"}
+        return printable(f"{op}{name} (opset {node.opset}) {verdict[self.kind]}: {self.message}")
+
+    def __str__(self) -> str:
+        return f"{printable(self.node.location)}: error: {self.summary}"
+
+
+@dataclass
+class Report:
+    """A node in neither list was left to stock. A blocked node's users are not checked if it has no type."""
+
+    rewrites: list[Rewrite] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How many nodes each rule rewrote."""
+        return Counter(rewrite.rule for rewrite in self.rewrites)
+
+    def describe_blockers(self) -> str:
+        lines = [str(blocker) for blocker in self.blockers[:_BLOCKERS_SHOWN]]
+        if len(self.blockers) > _BLOCKERS_SHOWN:
+            lines.append(f"... and {len(self.blockers) - _BLOCKERS_SHOWN} more; `tmpatch check` groups them all")
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        lines = [f"{count:6} x {rule}" for rule, count in self.counts.most_common()] or ["nothing rewritten"]
+        return "\n".join([*lines, *map(str, self.blockers)])
