@@ -1,0 +1,1 @@
+"""The `tmpatch` and `tmpatch-opt` commands: argument parsing and printing only."""

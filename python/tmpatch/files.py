@@ -1,0 +1,66 @@
+"""Output files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+StrPath = str | os.PathLike[str]
+
+
+def is_stream(path: StrPath) -> bool:
+    """Whether `path` is standard output (`-`), a device or a pipe, which a rename must not replace."""
+    if os.fspath(path) in ("-", "/dev/stdout", "/dev/stderr"):
+        return True
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[str]:
+    """Give an empty file beside `path` that takes its place if the block succeeds, and is removed if not.
+
+    The old file is never written to, so weights that are mapped from it stay intact.
+    """
+    target = os.path.realpath(path)
+    scratch = os.path.join(os.path.dirname(target), f".tmpatch-{os.urandom(6).hex()}.tmp")
+    try:
+        if os.path.isdir(target):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if os.path.exists(target) and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        open(scratch, "xb").close()
+        yield scratch
+        with suppress(FileNotFoundError):
+            os.chmod(scratch, stat.S_IMODE(os.stat(target).st_mode))
+        os.replace(scratch, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, scratch):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        with suppress(OSError):
+            os.unlink(scratch)
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+    """Open `path` for binary writing, as `atomic_path` does. Streams are written directly."""
+    if os.fspath(path) in ("-", "/dev/stdout"):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif is_stream(path):
+        with open(path, "ab") as stream:
+            yield stream
+    else:
+        with atomic_path(path) as scratch, open(scratch, "wb") as file:
+            yield file
