@@ -1,0 +1,167 @@
+"""What a rule's numeric tests need. Every compile and run is in a child process.
+
+A `model` is a ModelProto or ONNX text. Text without a `<...>` header takes `opset=`: a version of the
+default domain, or a dict of versions by domain.
+"""
+
+import re
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.run.batch import run_trials
+from tmpatch.run.front import STOCK, Front
+from tmpatch.run.inputs import seeded_inputs
+from tmpatch.run.isolate import isolated
+from tmpatch.run.oracles import expected_outputs
+from tmpatch.run.trial import DEFAULT_TIMEOUT, Case, run_trial
+
+DEFAULT_OPSET = 21
+
+
+def as_model(model, opset=None):
+    if isinstance(model, onnx.ModelProto):
+        return model
+    if not model.lstrip().startswith("<"):
+        opsets = {"": DEFAULT_OPSET} | (opset if isinstance(opset, dict) else {"": opset or DEFAULT_OPSET})
+        for domain in ("com.microsoft", "ai.onnx.ml"):
+            if f"{domain}." in model:
+                opsets.setdefault(domain, 1)
+        imports = ", ".join(f'"{domain}": {version}' for domain, version in opsets.items())
+        model = f"<ir_version: {_ir_version(opsets)}, opset_import: [{imports}]>\n{model}"
+    return onnx.parser.parse_model(model)
+
+
+def single_node(
+    op, inputs, *, opset=DEFAULT_OPSET, domain="", outputs=1, constants=(), dynamic=False, **attributes
+):
+    """A model of one node, and its feeds.
+
+    `inputs` are arrays, with None for an absent one; `constants` are the positions to make initializers.
+    `opset` is the version of `domain`. `dynamic` makes every dim of the fed inputs unknown, or is a dict
+    from position to a shape such as `["batch", 3, None]`. `outputs` is a count, or a list of names with ""
+    for an absent one; their types are left to inference.
+    """
+    names = ["" if array is None else f"x{position}" for position, array in enumerate(inputs)]
+    results = [f"y{position}" for position in range(outputs)] if isinstance(outputs, int) else list(outputs)
+    declared, initializers, feeds = [], [], {}
+    for position, (name, array) in enumerate(zip(names, inputs)):
+        if not name:
+            continue
+        array = np.asarray(array)
+        if position in constants:
+            initializers.append(numpy_helper.from_array(array, name))
+            continue
+        if isinstance(dynamic, dict):
+            shape = dynamic.get(position, array.shape)
+        else:
+            shape = [None] * array.ndim if dynamic else array.shape
+        declared.append(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
+        )
+        feeds[name] = array
+    attributes = {
+        k: numpy_helper.from_array(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()
+    }
+    node = helper.make_node(op, names, results, name=op, domain=domain, **attributes)
+    untyped = [onnx.ValueInfoProto(name=name) for name in results if name]
+    opsets = {"": DEFAULT_OPSET, domain: opset}
+    model = helper.make_model(
+        helper.make_graph([node], "main", declared, untyped, initializers),
+        opset_imports=[helper.make_opsetid(*entry) for entry in opsets.items()],
+        ir_version=_ir_version(opsets),
+    )
+    return onnx.shape_inference.infer_shapes(model), feeds
+
+
+def make_case(
+    model, feeds=None, *, expected=None, oracle="auto", dims=None, opset=None, tolerance=None, name=""
+):
+    """A case for `assert_all_match`; the arguments are those of `assert_matches`."""
+    model = as_model(model, opset)
+    if feeds is None:
+        feeds = seeded_inputs(model, dims=dims)
+    if expected is None:
+        expected, _ = expected_outputs(model, feeds, oracle)
+    elif isinstance(expected, np.ndarray | np.generic):
+        expected = [expected]
+    return Case(
+        name or "+".join(node.op_type for node in model.graph.node[:4]), model, feeds, expected, tolerance
+    )
+
+
+def assert_matches(
+    model,
+    feeds=None,
+    *,
+    expected=None,
+    oracle="auto",
+    backend="jit",
+    dims=None,
+    rules=(),
+    opset=None,
+    tolerance=None,
+):
+    """Lower through tmpatch, run, and compare every output. Returns the `Outcome`, with outputs and report.
+
+    Without `feeds` the inputs are seeded, and `dims` gives the sizes of named dims, which stay dynamic in
+    the IR. Without `expected` the `oracle` decides: "onnxruntime", "reference", or "auto" for the first of
+    those that can run the model.
+    """
+    case = make_case(
+        model, feeds, expected=expected, oracle=oracle, dims=dims, opset=opset, tolerance=tolerance
+    )
+    outcome = run_trial(case, Front(rules=rules), backend=backend)
+    assert outcome.status == "right", f"{outcome}\n{outcome.report}"
+    return outcome
+
+
+def assert_all_match(cases, *, backend="jit", rules=()):
+    """`assert_matches` for many at a fraction of the cost. Each is a `make_case`, or a (model, feeds) pair."""
+    cases = [case if isinstance(case, Case) else make_case(*case) for case in cases]
+    assert cases, "no cases"
+    failures = [
+        f"case {cases.index(case)} ({case.name}): {outcome}"
+        for case, outcome in run_trials(cases, Front(rules=rules), backend=backend)
+        if outcome.status != "right"
+    ]
+    assert not failures, "\n".join([f"{len(failures)} of {len(cases)} cases went wrong:", *failures])
+
+
+def assert_stock_goes_wrong(model, feeds=None, **case_arguments):
+    """Stock alone fails on the model, or gives a wrong number."""
+    outcome = run_trial(make_case(model, feeds, **case_arguments), STOCK)
+    assert not outcome.ok, "stock gets this model right"
+    return outcome
+
+
+def assert_left_to_stock(model, *, opset=None, rules=()):
+    """No rule rewrites or blocks any node."""
+    report = _rewrite(as_model(model, opset), rules).result("rewriting")
+    assert not report.rewrites and not report.blockers, str(report)
+
+
+def assert_refused(model, match, *, opset=None, rules=()):
+    """tmpatch refuses the model on purpose, with a message that the regular expression `match` is found in."""
+    ending = _rewrite(as_model(model, opset), rules)
+    if isinstance(ending.error, Unsupported | InvalidModel):
+        message = str(ending.error)
+    else:
+        report = ending.result("rewriting")
+        assert report.blockers, f"the model was accepted:\n{report}"
+        message = report.describe_blockers()
+        assert all(blocker.kind != "rule-error" for blocker in report.blockers), message
+    assert re.search(match, message), f"{match!r} is not in: {message}"
+
+
+def _rewrite(model, rules):
+    front = Front(rules=rules)
+    front.warm_up()
+    return isolated(lambda _: front(model)[1], timeout=DEFAULT_TIMEOUT)
+
+
+def _ir_version(opsets):
+    """The oldest that suits the opset, since onnxruntime lags behind onnx; 4 lets constants not be inputs."""
+    return max(4, helper.find_min_ir_version_for([helper.make_opsetid("", opsets[""])], ignore_unknown=True))

@@ -1,0 +1,157 @@
+"""Stock torch-mlir's importer and pipelines. Nothing here repairs anything."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from torch_mlir import ir
+from torch_mlir._mlir_libs._torchMlir import register_dialect
+from torch_mlir.passmanager import PassManager
+
+from tmpatch.errors import TmpatchError
+from tmpatch.report import printable
+
+if TYPE_CHECKING:
+    import onnx
+
+Target = Literal["torch", "linalg", "tosa", "stablehlo"]
+
+# The ops that torch-mlir's own ONNX tests keep whole, for every back end.
+_KEPT_WHOLE = ("aten.flatten.using_ints", "aten.adaptive_avg_pool1d", "aten.unflatten.int")
+ONNX_TO_TORCH = f"torch-onnx-to-torch-backend-pipeline{{backend-legal-ops={','.join(_KEPT_WHOLE)}}}"
+TORCH_TO = {
+    "linalg": "torch-backend-to-linalg-on-tensors-backend-pipeline",
+    "tosa": "torch-backend-to-tosa-backend-pipeline",
+    "stablehlo": "torch-backend-to-stablehlo-backend-pipeline",
+}
+
+_LONGEST_MESSAGE = 400
+_NAME_IN_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)"(:\d+:\d+)?')
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """One error from stock. `places` are the node names and file positions in its location."""
+
+    message: str
+    places: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return printable(": ".join([*self.places[:1], self.message]))
+
+
+class LoweringError(TmpatchError):
+    """Stock's passes refused the module."""
+
+    def __init__(self, complaints: list[Complaint]) -> None:
+        super().__init__(complaints)
+        self.complaints = complaints
+
+    def __str__(self) -> str:
+        return str(self.complaints[0])
+
+
+def stock_context() -> ir.Context:
+    """A context as a user of stock has it. It starts no threads, so it is safe to fork."""
+    context = ir.Context()
+    context.enable_multithreading(False)
+    register_dialect(context)
+    return context
+
+
+def stock_import(model: onnx.ModelProto, context: ir.Context | None = None) -> ir.Module:
+    """What `torch-mlir-import-onnx` makes of a model."""
+    import onnx.shape_inference
+    from torch_mlir.extras import onnx_importer
+
+    info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    module = info.create_module(context=context or stock_context())
+    onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
+    module.operation.verify()
+    return module
+
+
+def to_bytecode(module: ir.Module) -> bytes:
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    return buffer.getvalue()
+
+
+def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module:
+    """A copy in a context that tmpatch never touched, as another tool would read it."""
+    return ir.Module.parse(to_bytecode(module), context or stock_context())
+
+
+def lower_module(module: ir.Module, to: Target, on_stage: Callable[[str], None] = lambda stage: None) -> None:
+    """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
+    if to != "torch" and to not in TORCH_TO:
+        raise TmpatchError(f"unknown target {to!r}; choose from torch, {', '.join(TORCH_TO)}")
+    on_stage("to-torch")
+    run_passes(module, ONNX_TO_TORCH)
+    require_converted(module)
+    if to != "torch":
+        on_stage(f"to-{to}")
+        run_passes(module, TORCH_TO[to])
+
+
+def parse_passes(pipeline: str, context: ir.Context) -> PassManager:
+    return PassManager.parse(f"builtin.module({pipeline})", context=context)
+
+
+def run_passes(module: ir.Module, passes: str | PassManager) -> None:
+    manager = parse_passes(passes, module.context) if isinstance(passes, str) else passes
+    try:
+        manager.run(module.operation)
+    except ir.MLIRError as error:
+        complaints = [Complaint(one_line(d.message), places(d.location)) for d in error.error_diagnostics]
+        raise LoweringError(complaints or [Complaint("a pass failed without a message")]) from None
+
+
+def require_converted(module: ir.Module) -> None:
+    """Stock's converter succeeds on an op that it has never heard of, and leaves it in place."""
+    complaints = [
+        Complaint(f"no converter for {op.attributes['name'].value}", places(op.location))
+        for op in find_ops(module, "torch.operator")
+    ]
+    if complaints:
+        raise LoweringError(complaints)
+
+
+def find_ops(module: ir.Module, name: str) -> Iterator[ir.Operation]:
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if op.name == name:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return iter(found)
+
+
+def entry_function(module: ir.Module) -> ir.OpView:
+    for op in module.body.operations:
+        if op.operation.name == "func.func" and "sym_visibility" not in op.attributes:
+            return op
+    raise TmpatchError("the module has no public function")
+
+
+def places(location: ir.Location) -> tuple[str, ...]:
+    """Every name and file position in a location, outermost first."""
+    return tuple(_unescape(name) + position for name, position in _NAME_IN_LOCATION.findall(str(location)))
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "..."
+
+
+def _unescape(literal: str) -> str:
+    def byte(match: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(match[1].decode()) if match[1] else match[2]
+
+    return re.sub(rb"\\(?:([0-9A-F]{2})|(.))", byte, literal.encode()).decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Compiling and running lowered IR, the oracles, and the comparison between them."""

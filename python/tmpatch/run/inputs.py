@@ -1,0 +1,108 @@
+"""Seeded inputs that suit a model."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+
+from tmpatch.errors import TmpatchError, Unsupported
+
+DEFAULT_DIM = 2
+"""The size of a dynamic dim that nobody chose. Not 1, which would hide broadcasting faults."""
+
+_MOST_ELEMENTS = 1 << 31
+_KEEPS_VALUES = {
+    "Cast",
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+}
+_LOOKUPS = {"Gather", "GatherBlockQuantized"}
+_EMBEDDING_TABLE_OF_INPUT = {0: 2, 1: 4, 8: 3}
+
+
+def runtime_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The compiled function's arguments. An input with an initializer is a constant."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    constants |= {tensor.values.name for tensor in model.graph.sparse_initializer}
+    return [value for value in model.graph.input if value.name not in constants]
+
+
+def seeded_inputs(
+    model: onnx.ModelProto,
+    *,
+    seed: int = 0,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> dict[str, np.ndarray]:
+    """Normal floats, indices within the tables that they look up, masks of ones, other integers small."""
+    random = np.random.default_rng(seed)
+    feeds = {}
+    for value in runtime_inputs(model):
+        if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type in (0, 8):
+            raise Unsupported(
+                f"cannot make up a value for input {value.name!r}: it is not a tensor of numbers"
+            )
+        shape = (input_shapes or {}).get(value.name)
+        shape = _shape(value, dims or {}) if shape is None else shape
+        if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
+            raise Unsupported(f"input {value.name!r} is too large to make up: {list(shape)}")
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        values: np.ndarray
+        if "mask" in value.name.lower():
+            values = np.ones(shape)
+        elif dtype == np.bool_:
+            values = random.integers(0, 2, shape)
+        elif "int" in dtype.name:
+            rows = _smallest_table(model.graph, value.name)
+            values = random.integers(0, rows, shape) if rows else random.integers(1, 4, shape)
+        else:
+            values = random.standard_normal(shape)
+        feeds[value.name] = np.asarray(values).astype(dtype)
+    return feeds
+
+
+def _shape(value: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
+    if not value.type.tensor_type.HasField("shape"):
+        raise TmpatchError(f"input {value.name!r} has no rank; give it a shape with --input-shape")
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else dims.get(dim.dim_param, DEFAULT_DIM)
+        for dim in value.type.tensor_type.shape.dim
+    ]
+
+
+def _smallest_table(graph: onnx.GraphProto, name: str) -> int | None:
+    """How many rows the shortest table has that this input indexes, if it indexes any."""
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    shapes |= {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in graph.input}
+    users = defaultdict(list)
+    for node in graph.node:
+        if node.op_type in ("DequantizeLinear", "Cast", "Identity") and node.input[0] in shapes:
+            shapes[node.output[0]] = shapes[node.input[0]]
+        for position, operand in enumerate(node.input):
+            users[operand].append((node, position))
+
+    rows, pending = [], [name]
+    while pending:
+        for node, position in users.pop(pending.pop(), []):
+            table, axis = [], 0
+            if node.op_type in _KEEPS_VALUES and position == 0:
+                pending.extend(node.output)
+            elif node.op_type in _LOOKUPS and position == 1:
+                table = shapes.get(node.input[0], [])
+                axis = next((a.i for a in node.attribute if a.name in ("axis", "gather_axis")), 0)
+            elif node.op_type == "EmbedLayerNormalization" and position in _EMBEDDING_TABLE_OF_INPUT:
+                table = shapes.get(node.input[_EMBEDDING_TABLE_OF_INPUT[position]], [])
+            if -len(table) <= axis < len(table) and table[axis] > 0:
+                rows.append(table[axis])
+    return min(rows, default=None)

@@ -1,0 +1,97 @@
+"""Compile with IREE and run on the CPU."""
+
+from __future__ import annotations
+
+import importlib.util
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+
+from tmpatch.errors import TmpatchError
+from tmpatch.pipeline import Complaint, LoweringError, entry_function, one_line, to_bytecode
+from tmpatch.run.isolate import die_with_parent
+from tmpatch.run.signature import checked_arguments, result_types
+
+_ENTRY = "main"
+_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+    "--iree-input-demote-f64-to-f32=false",
+)
+
+
+def require_iree() -> None:
+    if not all(map(importlib.util.find_spec, ("iree", "iree.compiler", "iree.runtime"))):
+        raise TmpatchError("IREE is not installed; install tmpatch with its `iree` extra")
+
+
+def compile_iree(module: ir.Module, flags: Sequence[str] = ()) -> bytes:
+    """An IREE program for this CPU, from IR at any level that `iree-compile` reads."""
+    require_iree()
+    from iree.compiler.tools.binaries import find_tool
+
+    done = subprocess.run(
+        [find_tool("iree-compile"), "-", *_FLAGS, *flags],
+        input=to_bytecode(module),
+        capture_output=True,
+        preexec_fn=die_with_parent,
+    )
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        message = next((line for line in lines if "error" in line), f"exit status {done.returncode}")
+        raise LoweringError([Complaint(f"iree-compile: {one_line(message)}")])
+    return done.stdout
+
+
+def run_iree(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Compile and call the public function of a module that is already lowered to linalg."""
+    require_iree()
+    import iree.runtime as runtime
+
+    function = entry_function(module)
+    arguments, results = checked_arguments(function, inputs), result_types(function)
+    function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
+    program = compile_iree(module, ["--iree-input-type=tm_tensor"])
+
+    config = runtime.Config("local-task")
+    context = runtime.SystemContext(config=config)
+    loaded = runtime.VmModule.copy_buffer(context.instance, program)
+    context.add_vm_module(loaded)
+    given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
+    for array in arguments:
+        given.push_ref(_to_device(config.device, array))
+    try:
+        context.vm_context.invoke(loaded.lookup_function(_ENTRY), given, returned)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise TmpatchError(f"IREE failed at run time: {one_line(str(error))}") from None
+    views = [returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))]
+    return [_to_host(view, dtype) for view, (dtype, _) in zip(views, results)]
+
+
+def _to_device(device: Any, array: np.ndarray) -> Any:
+    """By raw bits, since IREE's own NumPy bridge knows no bfloat16."""
+    import iree.runtime as runtime
+
+    kind = {"b": "BOOL", "i": "INT", "u": "UINT", "f": "FLOAT", "c": "COMPLEX"}.get(array.dtype.kind)
+    name = "BFLOAT_16" if array.dtype.name == "bfloat16" else f"{kind}_{8 * array.itemsize}"
+    if not hasattr(runtime.HalElementType, name):
+        raise TmpatchError(f"cannot pass {array.dtype} to IREE")
+    return device.allocator.allocate_buffer_copy(
+        memory_type=runtime.MemoryType.DEVICE_LOCAL,
+        allowed_usage=runtime.BufferUsage.DEFAULT | runtime.BufferUsage.MAPPING,
+        device=device,
+        buffer=array if array.dtype.kind == "c" else array.view(f"u{array.itemsize}"),
+        element_type=getattr(runtime.HalElementType, name),
+    )
+
+
+def _to_host(view: Any, dtype: np.dtype) -> np.ndarray:
+    shape = list(view.shape)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    raw = view.map().asarray([int(np.prod(shape)) * dtype.itemsize], np.dtype(np.uint8))
+    return np.array(raw & 1 if dtype == np.bool_ else raw).view(dtype).reshape(shape)

@@ -1,0 +1,192 @@
+"""Work in forked child processes, so that a crash or a hang costs one task and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from multiprocessing.connection import Pipe, wait
+from typing import Any, Generic, Literal, NoReturn, TypeVar
+
+from tmpatch.errors import TmpatchError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Note = Callable[[Any], None]
+"""Sends a picklable value to the parent, where it outlives a crash, and restarts the child's clock."""
+
+_PR_SET_PDEATHSIG = 1
+_LOG_TAIL = 2000
+
+
+@dataclass
+class Ending(Generic[Result]):
+    """How a child ended."""
+
+    how: Literal["returned", "raised", "crashed", "hung"]
+    value: Result | None = None
+    error: TmpatchError | None = None
+    """What it raised, if that was one of our own errors."""
+    detail: str = ""
+    notes: list[Any] = field(default_factory=list)
+
+    def result(self, doing: str) -> Result:
+        """The value, or an error that says what went wrong while `doing` the work."""
+        if self.how == "returned":
+            return self.value  # type: ignore[return-value]
+        raise self.error or TmpatchError(
+            f"{doing} {'failed' if self.how == 'raised' else self.how}: {self.detail}"
+        )
+
+
+def isolated(
+    work: Callable[[Note], Result], *, timeout: float, on_note: Note | None = None
+) -> Ending[Result]:
+    """Call `work` in a child, which is killed once it has been silent for `timeout` seconds."""
+    ((_, ending),) = isolated_map(lambda _, note: work(note), [None], timeout=timeout, on_note=on_note)
+    return ending
+
+
+def isolated_map(
+    work: Callable[[Task, Note], Result],
+    tasks: Iterable[Task],
+    *,
+    timeout: float,
+    jobs: int = 1,
+    on_note: Note | None = None,
+) -> Iterator[tuple[Task, Ending[Result]]]:
+    """One child per task, `jobs` at a time, in order of finishing.
+
+    `tasks` is asked again after every ending, so an iterator may refill from what it has seen.
+    """
+    source = iter(tasks)
+    running: dict[Any, tuple[Task, _Child]] = {}
+    try:
+        while True:
+            while len(running) < jobs:
+                try:
+                    task = next(source)
+                except StopIteration:
+                    break
+                child = _Child(work, task, timeout)
+                running[child.pipe] = task, child
+            if not running:
+                return
+            patience = min(child.deadline for _, child in running.values()) - time.monotonic()
+            ready = wait(list(running), min(max(patience, 0), 3600))
+            for pipe, (task, child) in list(running.items()):
+                ending = child.receive(on_note) if pipe in ready else child.check_clock()
+                if ending:
+                    del running[pipe]
+                    yield task, ending
+    finally:
+        for _, child in running.values():
+            child.stop()
+
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent goes, even by SIGKILL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class _Child:
+    def __init__(self, work: Callable[[Any, Note], Any], task: Any, timeout: float) -> None:
+        self.timeout = timeout
+        self.notes: list[Any] = []
+        self.status: int | None = None
+        self.last_words = ""
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by stop)
+        self.pipe, child_end = Pipe(duplex=False)
+        parent = os.getpid()
+        with warnings.catch_warnings():
+            # Python warns of any fork with threads about; the child uses none of them.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self.pid = os.fork()
+        if self.pid == 0:
+            self._serve(work, task, child_end.send, parent)
+        child_end.close()
+        self.deadline = time.monotonic() + timeout
+
+    def _serve(self, work: Callable[[Any, Note], Any], task: Any, send: Note, parent: int) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            die_with_parent()
+            if os.getppid() == parent:
+                self._go_quiet()
+                try:
+                    send(Ending("returned", work(task, send)))
+                except TmpatchError as error:
+                    send(Ending("raised", error=error, detail=str(error)))
+                except BaseException as error:
+                    send(Ending("raised", detail=describe_exception(error)))
+        finally:
+            os._exit(0)
+
+    def _go_quiet(self) -> None:
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for descriptor in (1, 2):
+            os.dup2(self.log.fileno(), descriptor)
+        sys.stdout = sys.stderr = open(2, "w", closefd=False)  # noqa: SIM115
+        if sys.platform == "linux":
+            # A failed assertion in compiled code prints with puts and aborts, which flushes nothing.
+            libc = ctypes.CDLL(None)
+            libc.setbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None)
+
+    def receive(self, on_note: Note | None) -> Ending[Any] | None:
+        try:
+            message = self.pipe.recv()
+        except (EOFError, OSError):
+            return self._crash()
+        if isinstance(message, Ending):
+            self.stop()
+            message.notes = self.notes
+            return message
+        self.notes.append(message)
+        self.deadline = time.monotonic() + self.timeout
+        if on_note:
+            on_note(message)
+        return None
+
+    def check_clock(self) -> Ending[Any] | None:
+        if time.monotonic() < self.deadline or self.pipe.poll():
+            return None
+        self.stop()
+        return Ending("hung", detail=f"no progress in {self.timeout:g} s", notes=self.notes)
+
+    def _crash(self) -> Ending[Any]:
+        code = os.waitstatus_to_exitcode(self.stop())
+        cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+        return Ending("crashed", detail=": ".join(filter(None, (cause, self.last_words))), notes=self.notes)
+
+    def stop(self) -> int:
+        if self.status is None:
+            # The group holds whatever the child started; the child itself may not have joined it yet.
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    kill(self.pid, signal.SIGKILL)
+            self.status = os.waitpid(self.pid, 0)[1]
+            self.log.seek(max(self.log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
+            lines = self.log.read().decode(errors="replace").strip().splitlines()
+            self.last_words = lines[-1].strip()[-300:] if lines else ""
+            self.log.close()
+            self.pipe.close()
+        return self.status
+
+
+def describe_exception(error: BaseException) -> str:
+    """One line for an exception that nobody expected, with the place that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({os.path.basename(frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}"

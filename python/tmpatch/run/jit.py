@@ -1,0 +1,141 @@
+"""Run linalg on tensors as plain loops, on the LLVM JIT that comes with torch-mlir."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.execution_engine import ExecutionEngine
+
+from tmpatch.errors import TmpatchError
+from tmpatch.pipeline import LoweringError, entry_function, parse_passes, run_passes
+from tmpatch.run.signature import checked_arguments, result_types
+
+_BUFFERIZE = (
+    "inline",
+    "func.func(linalg-generalize-named-ops,linalg-fuse-elementwise-ops)",
+    "convert-shape-to-std",
+    "func.func(refback-generalize-tensor-pad,refback-generalize-tensor-concat,tm-tensor-bufferize)",
+    "one-shot-bufferize{copy-before-write bufferize-function-boundaries"
+    " function-boundary-type-conversion=identity-layout-map}",
+    "refback-mlprogram-bufferize",
+    "func.func(tm-tensor-to-loops)",
+)
+# Ownership-based freeing puts every dealloc at the end of its block; the last pass moves them up.
+_FREE_BUFFERS = ("buffer-deallocation-pipeline", "func.func(optimize-allocation-liveness)")
+_TO_LLVM = (
+    "func.func(refback-munge-memref-copy,convert-linalg-to-loops,refback-expand-ops-for-llvm)",
+    # The CPU computes narrow floats in f32.
+    "math-extend-to-supported-types{extra-types=f16 target-type=f32}",
+    "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32}",
+    "arith-expand{include-bf16=true include-f8e8m0=true include-f4e2m1=true}",
+    "convert-bufferization-to-memref",
+    "func.func(refback-munge-memref-copy,convert-linalg-to-loops)",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "convert-complex-to-standard",
+    "func.func(convert-math-to-llvm)",
+    "convert-math-to-libm",
+    "finalize-memref-to-llvm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+_ENTRY = "tmpatch_entry"
+_SMALL_ELEMENTS = 1 << 16
+"""Below this many elements in every tensor, optimising and freeing cost more time than they save."""
+
+
+def run_linalg(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Compile and call the module's public function. The module is used up."""
+    return Jit(module.context).run(module, inputs)
+
+
+class Jit:
+    """Runs any number of modules from one context, and sets its passes up only once."""
+
+    def __init__(self, context: ir.Context) -> None:
+        self._passes = functools.cache(lambda steps: parse_passes(",".join(steps), context))
+
+    def run(self, module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        function = entry_function(module)
+        arguments, results = checked_arguments(function, inputs), result_types(function)
+        function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
+        function.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(module.context)
+        large = _is_large(function, arguments)
+        run_passes(module, self._passes(_BUFFERIZE))
+        if large:
+            module = self._with_buffers_freed(module)
+        run_passes(module, self._passes(_TO_LLVM))
+        try:
+            engine = ExecutionEngine(module, opt_level=2 if large else 0, shared_libs=_runtime_libraries())
+            return _call(engine, arguments, results)
+        except (RuntimeError, ir.MLIRError) as error:
+            raise TmpatchError(f"LLVM's JIT cannot compile the module: {error}") from None
+
+    def _with_buffers_freed(self, module: ir.Module) -> ir.Module:
+        """The pass refuses what it cannot prove safe, such as unstructured loops. Those modules leak."""
+        attempt = ir.Module.create(ir.Location.unknown(module.context))
+        for op in module.body.operations:
+            op.operation.clone(ip=ir.InsertionPoint(attempt.body))
+        try:
+            run_passes(attempt, self._passes(_FREE_BUFFERS))
+        except LoweringError:
+            return module
+        return attempt
+
+
+def _is_large(function: ir.OpView, arguments: Sequence[np.ndarray]) -> bool:
+    types = {result.type for op in function.regions[0].blocks[0] for result in op.results}
+    sizes = [math.prod(max(n, 1) for n in t.shape) for t in types if isinstance(t, ir.RankedTensorType)]
+    return max([0, *sizes, *(argument.size for argument in arguments)]) >= _SMALL_ELEMENTS
+
+
+@functools.cache
+def _runtime_libraries() -> list[str]:
+    """Narrowing f64 to f16 calls into the compiler's runtime, which the JIT wants by its full path."""
+    try:
+        with open("/proc/self/maps") as maps:
+            paths = {line.split(maxsplit=5)[-1].strip() for line in maps}
+    except OSError:
+        return []
+    return sorted(path for path in paths if os.path.basename(path).startswith("libgcc_s"))
+
+
+def _call(
+    engine: ExecutionEngine, arguments: Sequence[np.ndarray], results: Sequence[tuple[np.dtype, int]]
+) -> list[np.ndarray]:
+    # A memref is a row of machine words: allocation, data, offset, then sizes and strides by axis.
+    descriptors = [
+        np.array([a.ctypes.data, a.ctypes.data, 0, *a.shape, *_dense_strides(a.shape)], np.int64)
+        for a in arguments
+    ]
+    ends = np.cumsum([3 + 2 * rank for _, rank in results], dtype=int)
+    returned = np.zeros(ends[-1] if results else 0, np.int64)
+    words = [returned, *descriptors] if results else descriptors
+    engine.invoke(_ENTRY, *(ctypes.pointer(ctypes.c_void_p(row.ctypes.data)) for row in words))
+    rows = np.split(returned, ends[:-1])
+    return [_read_memref(row.tolist(), dtype, rank) for row, (dtype, rank) in zip(rows, results)]
+
+
+def _dense_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _read_memref(words: list[int], dtype: np.dtype, rank: int) -> np.ndarray:
+    data, offset, shape, strides = words[1], words[2], words[3 : 3 + rank], words[3 + rank :]
+    if min(shape, default=0) < 0:
+        raise TmpatchError(f"the compiled function returned the shape {shape}")
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(data + offset * dtype.itemsize)
+    view = np.ndarray(shape, dtype, memoryview(memory), strides=[s * dtype.itemsize for s in strides])
+    # Only the lowest bit of a stored i1 is defined.
+    return np.array(view.view(np.uint8) & 1, np.bool_) if dtype == np.bool_ else view.copy()

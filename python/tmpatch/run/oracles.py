@@ -1,0 +1,114 @@
+"""The two sources of expected values: onnxruntime and ONNX's reference evaluator."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import tempfile
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from tmpatch.errors import TmpatchError
+
+_LARGEST_MESSAGE = (1 << 31) - (1 << 20)
+
+
+class OracleError(TmpatchError):
+    """An oracle cannot run the model."""
+
+
+def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Run the graph as it is written, with no fusion, on one thread."""
+    import onnxruntime
+
+    try:
+        values = {name: _to_ort(np.asarray(array)) for name, array in feeds.items()}
+        quiet = onnxruntime.RunOptions()
+        quiet.log_severity_level = 4
+        return [_from_ort(value) for value in _session(model).run_with_ort_values(None, values, quiet)]
+    except Exception as error:  # Its exceptions share no narrower base.
+        raise OracleError(f"onnxruntime cannot run the model: {_brief(error)}") from None
+
+
+def reference_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    from onnx.reference import ReferenceEvaluator
+
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            copies = {name: np.array(array) for name, array in feeds.items()}
+            return [np.asarray(output) for output in ReferenceEvaluator(model).run(None, copies)]
+    except Exception as error:
+        raise OracleError(f"onnx.reference cannot run the model: {_brief(error)}") from None
+
+
+ORACLES = {"onnxruntime": onnxruntime_outputs, "reference": reference_outputs}
+
+
+def expected_outputs(
+    model: onnx.ModelProto, feeds: Mapping[str, np.ndarray], oracle: str = "auto"
+) -> tuple[list[np.ndarray], str]:
+    """The outputs, and the oracle that gave them. `auto` is onnxruntime wherever that runs the model."""
+    if oracle != "auto":
+        return ORACLES[oracle](model, feeds), oracle
+    refusals = []
+    for name, outputs in ORACLES.items():
+        try:
+            return outputs(model, feeds), name
+        except OracleError as error:
+            refusals.append(str(error))
+    raise OracleError("; ".join(refusals))
+
+
+def _session(model: onnx.ModelProto) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    # Without this, sums of 8-bit products saturate on x86 CPUs that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    providers = ["CPUExecutionProvider"]
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _LARGEST_MESSAGE:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+    with tempfile.TemporaryDirectory() as folder:
+        copy, path = onnx.ModelProto(), os.path.join(folder, "model.onnx")
+        copy.CopyFrom(model)
+        onnx.save(copy, path, save_as_external_data=True, location="weights")
+        return onnxruntime.InferenceSession(path, options, providers)
+
+
+def _to_ort(array: np.ndarray) -> Any:
+    from onnxruntime import OrtValue
+
+    array = np.array(array, order="C")
+    if array.dtype.isbuiltin == 1:
+        return OrtValue.ortvalue_from_numpy(array)
+    code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    _require_whole_bytes(array.dtype)
+    return OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), code)
+
+
+def _from_ort(value: Any) -> np.ndarray:
+    if not value.is_tensor():
+        raise TypeError(f"an output is a {value.data_type()}, not a tensor")
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    if dtype.isbuiltin == 1:
+        return np.array(value.numpy())
+    _require_whole_bytes(dtype)
+    raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()) if all(value.shape()) else b""
+    return np.frombuffer(raw, dtype).reshape(value.shape())
+
+
+def _require_whole_bytes(dtype: np.dtype) -> None:
+    if not dtype.name.startswith(("bfloat16", "float8")):
+        raise TypeError(f"{dtype} is packed, and cannot cross its Python interface")
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:400] or type(error).__name__

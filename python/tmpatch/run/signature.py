@@ -1,0 +1,57 @@
+"""The tensor types at a lowered function's boundary, in NumPy's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import ml_dtypes
+import numpy as np
+from torch_mlir import ir
+
+from tmpatch.errors import TmpatchError, Unsupported
+
+_DTYPES = {
+    "i1": np.bool_,
+    **{f"{sign}i{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "complex<f32>": np.complex64,
+    "complex<f64>": np.complex128,
+}
+
+
+def dtype_of(tensor_type: ir.Type) -> np.dtype:
+    """Linalg's integers have no sign, so unsigned ones come out as signed: see `compare.with_sign_of`."""
+    if not isinstance(tensor_type, ir.RankedTensorType) or str(tensor_type.element_type) not in _DTYPES:
+        raise Unsupported(f"cannot pass a {tensor_type} to or from compiled code")
+    return np.dtype(_DTYPES[str(tensor_type.element_type)])
+
+
+def checked_arguments(function: ir.OpView, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Contiguous copies of `inputs`. Compiled code trusts its types, so a misfit must stop here."""
+    types = ir.FunctionType(function.attributes["function_type"].value).inputs
+    if len(types) != len(inputs):
+        raise TmpatchError(f"the compiled function takes {len(types)} inputs, not {len(inputs)}")
+    arguments = []
+    for index, (tensor_type, given) in enumerate(zip(types, inputs)):
+        array, dtype = np.array(given, order="C"), dtype_of(tensor_type)
+        if array.dtype.kind == "u" and dtype.kind == "i" and array.itemsize == dtype.itemsize:
+            array = array.view(dtype)
+        sizes_fit = all(want < 0 or want == size for want, size in zip(tensor_type.shape, array.shape))
+        if array.dtype != dtype or array.ndim != tensor_type.rank or not sizes_fit:
+            raise TmpatchError(
+                f"input {index} is {np.asarray(given).dtype}{list(array.shape)}, "
+                f"but the compiled function takes {tensor_type}"
+            )
+        arguments.append(array)
+    return arguments
+
+
+def result_types(function: ir.OpView) -> list[tuple[np.dtype, int]]:
+    """Each result's element type and rank."""
+    results = ir.FunctionType(function.attributes["function_type"].value).results
+    return [(dtype_of(result), result.rank) for result in results]

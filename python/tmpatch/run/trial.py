@@ -1,0 +1,111 @@
+"""One model through a front, stock's pipelines and a back end, in a child process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import onnx
+
+from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
+from tmpatch.pipeline import hand_over, lower_module
+from tmpatch.report import Report
+from tmpatch.run.compare import Tolerance, first_mismatch
+from tmpatch.run.front import TMPATCH, Front
+from tmpatch.run.inputs import runtime_inputs
+from tmpatch.run.iree import run_iree
+from tmpatch.run.isolate import Ending, Note, isolated
+from tmpatch.run.jit import run_linalg
+
+Backend = Literal["jit", "iree"]
+Status = Literal["right", "ran", "lowered", "wrong", "refused", "failed", "crashed", "hung"]
+
+DEFAULT_TIMEOUT = 60.0
+"""Seconds for each stage."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Without `feeds` the model is only lowered. Without `expected` it is run, and the outputs returned."""
+
+    name: str
+    model: onnx.ModelProto
+    feeds: Mapping[str, np.ndarray] | None = None
+    expected: Sequence[np.ndarray] | None = None
+    tolerance: Tolerance | None = None
+
+    @property
+    def arguments(self) -> list[np.ndarray]:
+        feeds = self.feeds or {}
+        names = [value.name for value in runtime_inputs(self.model)]
+        if missing := [name for name in names if name not in feeds]:
+            raise TmpatchError(f"no value for input {missing[0]!r}")
+        return [feeds[name] for name in names]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`refused` is a diagnostic from tmpatch; `failed` is any other error, a broken rule included."""
+
+    status: Status
+    stage: str
+    """The last one begun: import, to-torch, to-linalg or run."""
+    detail: str = ""
+    report: Report = field(default_factory=Report)
+    outputs: list[np.ndarray] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("right", "ran", "lowered")
+
+    def __str__(self) -> str:
+        return self.status if self.ok else f"{self.status} at {self.stage}: {self.detail}"
+
+
+def run_trial(
+    case: Case, front: Front = TMPATCH, *, backend: Backend = "jit", timeout: float = DEFAULT_TIMEOUT
+) -> Outcome:
+    """For many cases, `tmpatch.run.batch.run_trials` is several times faster."""
+    front.warm_up()
+    return outcome_of(isolated(lambda note: attempt(case, front, backend, note), timeout=timeout))
+
+
+def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
+    """The trial itself, in this process. It notes each stage's name, and the front's report."""
+    note("import")
+    module, report = front(case.model)
+    if report.blockers:
+        return blocked(report)
+    note(report)
+    module = hand_over(module)
+    lower_module(module, "linalg", note)
+    if case.feeds is None:
+        return Outcome("lowered", "to-linalg", report=report)
+    note("run")
+    return judged(case, (run_iree if backend == "iree" else run_linalg)(module, case.arguments), report)
+
+
+def blocked(report: Report) -> Outcome:
+    broken = any(blocker.kind == "rule-error" for blocker in report.blockers)
+    return Outcome("failed" if broken else "refused", "import", report.describe_blockers(), report)
+
+
+def judged(case: Case, outputs: list[np.ndarray], report: Report) -> Outcome:
+    if case.expected is None:
+        return Outcome("ran", "run", "", report, outputs)
+    mismatch = first_mismatch(outputs, case.expected, case.tolerance)
+    return Outcome("wrong" if mismatch else "right", "run", mismatch or "", report, outputs)
+
+
+def outcome_of(ending: Ending[Outcome]) -> Outcome:
+    """What became of an `attempt` in a child."""
+    if ending.value is not None:
+        return ending.value
+    stage = next((note for note in reversed(ending.notes) if isinstance(note, str)), "import")
+    report = next((note for note in ending.notes if isinstance(note, Report)), Report())
+    if ending.how in ("crashed", "hung"):
+        return Outcome(ending.how, stage, ending.detail, report)
+    refused = stage == "import" and isinstance(ending.error, (Unsupported, InvalidModel))
+    return Outcome("refused" if refused else "failed", stage, ending.detail, report)
