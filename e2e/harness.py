@@ -104,7 +104,7 @@ def assert_matches(
     opset=None,
     tolerance=None,
 ):
-    """Lower through tmpatch, run, and compare every output. Returns the `Outcome`, with outputs and report.
+    """Lower through tmpatch, run, and compare every output. Returns the trial's `Outcome`.
 
     Without `feeds` the inputs are seeded, and `dims` gives the sizes of named dims, which stay dynamic in
     the IR. Without `expected` the `oracle` decides: "onnxruntime", "reference", or "auto" for the first of
@@ -144,7 +144,7 @@ def assert_left_to_stock(model, *, opset=None, rules=()):
 
 
 def assert_refused(model, match, *, opset=None, rules=()):
-    """tmpatch refuses the model on purpose, with a message that the regular expression `match` is found in."""
+    """tmpatch refuses the model on purpose, in words that the regular expression `match` finds."""
     ending = _rewrite(as_model(model, opset), rules)
     if isinstance(ending.error, Unsupported | InvalidModel):
         message = str(ending.error)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -121,7 +121,7 @@ def require_converted(module: ir.Module) -> None:
         raise LoweringError(complaints)
 
 
-def find_ops(module: ir.Module, name: str) -> Iterator[ir.Operation]:
+def find_ops(module: ir.Module, name: str) -> list[ir.Operation]:
     found = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
@@ -130,13 +130,24 @@ def find_ops(module: ir.Module, name: str) -> Iterator[ir.Operation]:
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(visit)
-    return iter(found)
+    return found
+
+
+def empty_module(context: ir.Context) -> ir.Module:
+    return ir.Module.create(ir.Location.unknown(context))
+
+
+def functions(module: ir.Module) -> list[ir.OpView]:
+    return [op for op in module.body.operations if op.operation.name == "func.func"]
+
+
+def public_functions(module: ir.Module) -> list[ir.OpView]:
+    return [function for function in functions(module) if "sym_visibility" not in function.attributes]
 
 
 def entry_function(module: ir.Module) -> ir.OpView:
-    for op in module.body.operations:
-        if op.operation.name == "func.func" and "sym_visibility" not in op.attributes:
-            return op
+    for function in public_functions(module):
+        return function
     raise TmpatchError("the module has no public function")
 
 

@@ -1,26 +1,29 @@
 """Many trials at a fraction of the cost.
 
 Stock parses its library of shape functions twice per module, which is most of a small trial's time. A batch
-takes that part of the pipeline as one module, and all other steps case by case. Only a success is believed:
-a case that goes wrong in a batch is tried again alone.
+takes that part of the pipeline, and the JIT, as one module, and all other steps case by case. Only a success
+is believed: a case that goes wrong in a batch is tried again alone.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from torch_mlir import ir
 
 from tmpatch import pipeline
+from tmpatch.errors import TmpatchError
 from tmpatch.report import Report
 from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.iree import run_iree
-from tmpatch.run.isolate import Ending, Note, isolated_map
-from tmpatch.run.jit import Jit
+from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
+from tmpatch.run.jit import Program, is_large, run_linalg
 from tmpatch.run.trial import DEFAULT_TIMEOUT, Backend, Case, Outcome, attempt, blocked, judged, outcome_of
 
 _FIRST_SHARED_PASS = ",torch-reify-shape-calculations"
@@ -42,7 +45,7 @@ def run_trials(
     def work(batch: list[Case], note: Note) -> Outcome | None:
         if len(batch) == 1:
             return attempt(batch[0], front, backend, note)
-        _Batch(front, backend, note).run(batch)
+        _Batch(batch, front, backend, timeout, note).run()
         return None
 
     for batch, ending in isolated_map(work, queue, timeout=timeout, jobs=jobs):
@@ -99,37 +102,95 @@ class _Queue:
 class _Batch:
     """The child's side."""
 
-    def __init__(self, front: Front, backend: Backend, note: Note) -> None:
-        self._front, self._note = front, note
-        self._front_context = front.new_context()
+    def __init__(self, cases: list[Case], front: Front, backend: Backend, timeout: float, note: Note) -> None:
+        self._cases, self._front, self._backend, self._timeout, self._note = (
+            cases,
+            front,
+            backend,
+            timeout,
+            note,
+        )
+        self._reports: dict[int, Report] = {}
         self._context = context = pipeline.stock_context()
+        # A pass manager that is used again skips its set-up.
+        self._passes = functools.cache(lambda text: pipeline.parse_passes(text, context))
         # Split stock's own spelling of its pipeline, so that both halves follow the installed version.
-        whole = str(pipeline.parse_passes(pipeline.ONNX_TO_TORCH, context)).removeprefix("builtin.module(")[
-            :-1
-        ]
-        head, marker, tail = whole.partition(_FIRST_SHARED_PASS)
-        self._convert = pipeline.parse_passes(head, context)
-        self._refine = pipeline.parse_passes((marker + tail).lstrip(","), context)
-        self._to_linalg = pipeline.parse_passes(pipeline.TORCH_TO["linalg"], context)
-        self._execute = run_iree if backend == "iree" else Jit(context).run
+        whole = str(self._passes(pipeline.ONNX_TO_TORCH)).removeprefix("builtin.module(").removesuffix(")")
+        self._convert, marker, rest = whole.partition(_FIRST_SHARED_PASS)
+        self._refine = (marker + rest).lstrip(",")
 
-    def run(self, cases: list[Case]) -> None:
-        shared, reports = self._empty_module(), {}
-        for index, case in enumerate(cases):
+    def run(self) -> None:
+        shared = self._converted()
+        self._note(_Began(None))
+        pipeline.run_passes(shared, self._refine)
+        if small := self._lowered(shared):
+            self._run_together(small)
+
+    def _converted(self) -> ir.Module:
+        shared, front_context = pipeline.empty_module(self._context), self._front.new_context()
+        for index, case in enumerate(self._cases):
             with self._working_on(index):
-                module, report = self._front(case.model, self._front_context)
+                module, report = self._front(case.model, front_context)
                 if report.blockers:
                     self._note(_Ended(index, blocked(report)))
                     continue
-                shared.body.append(self._converted(module, _symbol(index)))
-                reports[index] = report
-        self._note(_Began(None))
-        pipeline.run_passes(shared, self._refine)
-        symbols = ir.SymbolTable(shared.operation)
-        for index, report in reports.items():
+                module = pipeline.hand_over(module, self._context)
+                pipeline.run_passes(module, self._passes(self._convert))
+                # Helper functions and globals could clash with another case's; this raises if there are any.
+                (function,) = module.body.operations
+                function.attributes["sym_name"] = ir.StringAttr.get(_symbol(index), self._context)
+                _copy_into(shared, function)
+                self._reports[index] = report
+        return shared
+
+    def _lowered(self, shared: ir.Module) -> dict[int, ir.Module]:
+        """Finish each case, except those that can share a JIT."""
+        symbols, small = ir.SymbolTable(shared.operation), {}
+        for index, report in self._reports.items():
             with self._working_on(index):
-                outcome = self._finish(cases[index], symbols[_symbol(index)], report)
-                self._note(_Ended(index, outcome if outcome.ok else None))
+                case, module = self._cases[index], pipeline.empty_module(self._context)
+                _copy_into(module, symbols[_symbol(index)])
+                pipeline.require_converted(module)
+                if case.to != "torch":
+                    pipeline.run_passes(module, self._passes(pipeline.TORCH_TO[case.to]))
+                if case.feeds is None:
+                    self._note(_Ended(index, Outcome("lowered", f"to-{case.to}", report=report)))
+                elif self._backend == "iree":
+                    self._note(self._judged(index, run_iree(module, case.arguments)))
+                elif is_large(module, case.arguments) or len(module.body.operations) > 1:
+                    self._note(self._judged(index, run_linalg(module, case.arguments)))
+                else:
+                    small[index] = module
+        return small
+
+    def _run_together(self, modules: dict[int, ir.Module]) -> None:
+        self._note(_Began(None))
+        shared = pipeline.empty_module(self._context)
+        for module in modules.values():
+            _copy_into(shared, module.body.operations[0])
+        try:
+            program = Program(shared, large=False)
+        except TmpatchError:
+            for index, module in modules.items():
+                with self._working_on(index):
+                    self._note(self._judged(index, run_linalg(module, self._cases[index].arguments)))
+            return
+        waiting = deque(modules)
+
+        def call_all(note: Note) -> None:
+            for index in waiting:
+                note(self._judged(index, program.call(_symbol(index), self._cases[index].arguments)))
+
+        # One more fork, so that a case which crashes does not take the compiled program with it.
+        while waiting:
+            for _ in isolated(call_all, timeout=self._timeout, on_note=self._note).notes:
+                waiting.popleft()
+            if waiting:
+                self._note(_Ended(waiting.popleft(), None))
+
+    def _judged(self, index: int, outputs: list[np.ndarray]) -> _Ended:
+        outcome = judged(self._cases[index], outputs, self._reports[index])
+        return _Ended(index, outcome if outcome.ok else None)
 
     @contextlib.contextmanager
     def _working_on(self, index: int) -> Iterator[None]:
@@ -139,25 +200,9 @@ class _Batch:
         except Exception:
             self._note(_Ended(index, None))
 
-    def _converted(self, module: ir.Module, symbol: str) -> ir.Operation:
-        module = pipeline.hand_over(module, self._context)
-        pipeline.run_passes(module, self._convert)
-        # Helper functions and globals could clash with another case's; this raises if there are any.
-        (function,) = module.body.operations
-        function.attributes["sym_name"] = ir.StringAttr.get(symbol, self._context)
-        return function.operation.clone(ip=False)
 
-    def _finish(self, case: Case, function: ir.OpView, report: Report) -> Outcome:
-        module = self._empty_module()
-        function.operation.clone(ip=ir.InsertionPoint(module.body))
-        pipeline.require_converted(module)
-        pipeline.run_passes(module, self._to_linalg)
-        if case.feeds is None:
-            return Outcome("lowered", "to-linalg", report=report)
-        return judged(case, self._execute(module, case.arguments), report)
-
-    def _empty_module(self) -> ir.Module:
-        return ir.Module.create(ir.Location.unknown(self._context))
+def _copy_into(module: ir.Module, function: ir.OpView) -> None:
+    function.operation.clone(ip=ir.InsertionPoint(module.body))
 
 
 def _symbol(index: int) -> str:

@@ -27,8 +27,12 @@ class Front:
     dims: Mapping[str, int] | None = None
     input_shapes: Mapping[str, Any] | None = None
 
-    def __call__(self, model: onnx.ModelProto, context: ir.Context | None = None) -> tuple[ir.Module, Report]:
-        """Blockers are in the report, not raised."""
+    def __call__(
+        self, model: onnx.ModelProto | bytes, context: ir.Context | None = None
+    ) -> tuple[ir.Module, Report]:
+        """Blockers are in the report, not raised. Bytecode has been through a front already."""
+        if isinstance(model, bytes):
+            return ir.Module.parse(model, context or stock_context()), Report()
         if self.stock:
             if self.dims or self.input_shapes:
                 from tmpatch.importer import load_model
@@ -46,13 +50,17 @@ class Front:
             return stock_context()
         from tmpatch.ir.context import new_context
 
-        return new_context()
+        context = new_context()
+        context.enable_multithreading(False)
+        return context
 
     def warm_up(self) -> None:
         """Load before a fork what every child would otherwise load again."""
         import onnx.defs
 
         onnx.defs.has("Add")
+        for dialect in ("builtin", "func", "torch"):
+            importlib.import_module(f"torch_mlir.dialects.{dialect}")
         if self.stock:
             importlib.import_module("torch_mlir.extras.onnx_importer")
         else:

@@ -13,7 +13,7 @@ from torch_mlir import ir
 from tmpatch.errors import TmpatchError
 from tmpatch.pipeline import Complaint, LoweringError, entry_function, one_line, to_bytecode
 from tmpatch.run.isolate import die_with_parent
-from tmpatch.run.signature import checked_arguments, result_types
+from tmpatch.run.signature import Signature
 
 _ENTRY = "main"
 _FLAGS = (
@@ -53,7 +53,8 @@ def run_iree(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray
     import iree.runtime as runtime
 
     function = entry_function(module)
-    arguments, results = checked_arguments(function, inputs), result_types(function)
+    signature = Signature(function)
+    arguments, results = signature.arguments(inputs), signature.results
     function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
     program = compile_iree(module, ["--iree-input-type=tm_tensor"])
 

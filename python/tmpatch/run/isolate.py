@@ -27,6 +27,14 @@ Note = Callable[[Any], None]
 
 _PR_SET_PDEATHSIG = 1
 _LOG_TAIL = 2000
+_HEARTBEAT_SECONDS = 0.25
+
+_tell_parent: Note | None = None
+"""Set in a child. While it waits for children of its own, their clocks count and its own does not."""
+
+
+class _Heartbeat:
+    pass
 
 
 @dataclass
@@ -83,7 +91,9 @@ def isolated_map(
             if not running:
                 return
             patience = min(child.deadline for _, child in running.values()) - time.monotonic()
-            ready = wait(list(running), min(max(patience, 0), 3600))
+            ready = wait(list(running), min(max(patience, 0), _HEARTBEAT_SECONDS))
+            if _tell_parent:
+                _tell_parent(_Heartbeat())
             for pipe, (task, child) in list(running.items()):
                 ending = child.receive(on_note) if pipe in ready else child.check_clock()
                 if ending:
@@ -119,7 +129,9 @@ class _Child:
         self.deadline = time.monotonic() + timeout
 
     def _serve(self, work: Callable[[Any, Note], Any], task: Any, send: Note, parent: int) -> NoReturn:
+        global _tell_parent
         try:
+            _tell_parent = send
             os.setpgid(0, 0)
             die_with_parent()
             if os.getppid() == parent:
@@ -153,10 +165,11 @@ class _Child:
             self.stop()
             message.notes = self.notes
             return message
-        self.notes.append(message)
         self.deadline = time.monotonic() + self.timeout
-        if on_note:
-            on_note(message)
+        if not isinstance(message, _Heartbeat):
+            self.notes.append(message)
+            if on_note:
+                on_note(message)
         return None
 
     def check_clock(self) -> Ending[Any] | None:

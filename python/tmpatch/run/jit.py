@@ -13,8 +13,8 @@ from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
 from tmpatch.errors import TmpatchError
-from tmpatch.pipeline import LoweringError, entry_function, parse_passes, run_passes
-from tmpatch.run.signature import checked_arguments, result_types
+from tmpatch.pipeline import LoweringError, empty_module, entry_function, public_functions, run_passes
+from tmpatch.run.signature import Signature
 
 _BUFFERIZE = (
     "inline",
@@ -54,47 +54,60 @@ _SMALL_ELEMENTS = 1 << 16
 
 def run_linalg(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Compile and call the module's public function. The module is used up."""
-    return Jit(module.context).run(module, inputs)
+    function = entry_function(module)
+    function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
+    return Program(module, large=is_large(module, inputs)).call(_ENTRY, inputs)
 
 
-class Jit:
-    """Runs any number of modules from one context, and sets its passes up only once."""
+class Program:
+    """The public functions of a module, compiled. A `large` one is optimised, and frees its buffers."""
 
-    def __init__(self, context: ir.Context) -> None:
-        self._passes = functools.cache(lambda steps: parse_passes(",".join(steps), context))
-
-    def run(self, module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        function = entry_function(module)
-        arguments, results = checked_arguments(function, inputs), result_types(function)
-        function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
-        function.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(module.context)
-        large = _is_large(function, arguments)
-        run_passes(module, self._passes(_BUFFERIZE))
+    def __init__(self, module: ir.Module, *, large: bool) -> None:
+        self._signatures = {}
+        for function in public_functions(module):
+            self._signatures[function.attributes["sym_name"].value] = Signature(function)
+            function.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get(module.context)
+        run_passes(module, ",".join(_BUFFERIZE))
         if large:
-            module = self._with_buffers_freed(module)
-        run_passes(module, self._passes(_TO_LLVM))
+            module = _with_buffers_freed(module)
+        run_passes(module, ",".join(_TO_LLVM))
         try:
-            engine = ExecutionEngine(module, opt_level=2 if large else 0, shared_libs=_runtime_libraries())
-            return _call(engine, arguments, results)
+            self._engine = ExecutionEngine(
+                module, opt_level=2 if large else 0, shared_libs=_runtime_libraries()
+            )
+            for name in self._signatures:
+                self._engine.lookup(name)  # Code is generated on first use.
         except (RuntimeError, ir.MLIRError) as error:
             raise TmpatchError(f"LLVM's JIT cannot compile the module: {error}") from None
 
-    def _with_buffers_freed(self, module: ir.Module) -> ir.Module:
-        """The pass refuses what it cannot prove safe, such as unstructured loops. Those modules leak."""
-        attempt = ir.Module.create(ir.Location.unknown(module.context))
-        for op in module.body.operations:
-            op.operation.clone(ip=ir.InsertionPoint(attempt.body))
-        try:
-            run_passes(attempt, self._passes(_FREE_BUFFERS))
-        except LoweringError:
-            return module
-        return attempt
+    def call(self, name: str, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        signature = self._signatures[name]
+        return _call(self._engine, name, signature.arguments(inputs), signature.results)
 
 
-def _is_large(function: ir.OpView, arguments: Sequence[np.ndarray]) -> bool:
-    types = {result.type for op in function.regions[0].blocks[0] for result in op.results}
+def is_large(module: ir.Module, inputs: Sequence[np.ndarray]) -> bool:
+    types: set[ir.Type] = set()
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        types.update(op.results.types)
+        return ir.WalkResult.ADVANCE
+
+    # Iterating over a block instead would import the Python classes of every dialect in it.
+    module.operation.walk(visit)
     sizes = [math.prod(max(n, 1) for n in t.shape) for t in types if isinstance(t, ir.RankedTensorType)]
-    return max([0, *sizes, *(argument.size for argument in arguments)]) >= _SMALL_ELEMENTS
+    return max([0, *sizes, *map(np.size, inputs)]) >= _SMALL_ELEMENTS
+
+
+def _with_buffers_freed(module: ir.Module) -> ir.Module:
+    """The pass refuses what it cannot prove safe, such as unstructured loops. Those modules leak."""
+    attempt = empty_module(module.context)
+    for op in module.body.operations:
+        op.operation.clone(ip=ir.InsertionPoint(attempt.body))
+    try:
+        run_passes(attempt, ",".join(_FREE_BUFFERS))
+    except LoweringError:
+        return module
+    return attempt
 
 
 @functools.cache
@@ -109,7 +122,10 @@ def _runtime_libraries() -> list[str]:
 
 
 def _call(
-    engine: ExecutionEngine, arguments: Sequence[np.ndarray], results: Sequence[tuple[np.dtype, int]]
+    engine: ExecutionEngine,
+    name: str,
+    arguments: Sequence[np.ndarray],
+    results: Sequence[tuple[np.dtype, int]],
 ) -> list[np.ndarray]:
     # A memref is a row of machine words: allocation, data, offset, then sizes and strides by axis.
     descriptors = [
@@ -119,7 +135,7 @@ def _call(
     ends = np.cumsum([3 + 2 * rank for _, rank in results], dtype=int)
     returned = np.zeros(ends[-1] if results else 0, np.int64)
     words = [returned, *descriptors] if results else descriptors
-    engine.invoke(_ENTRY, *(ctypes.pointer(ctypes.c_void_p(row.ctypes.data)) for row in words))
+    engine.invoke(name, *(ctypes.pointer(ctypes.c_void_p(row.ctypes.data)) for row in words))
     rows = np.split(returned, ends[:-1])
     return [_read_memref(row.tolist(), dtype, rank) for row, (dtype, rank) in zip(rows, results)]
 

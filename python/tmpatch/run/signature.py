@@ -31,27 +31,27 @@ def dtype_of(tensor_type: ir.Type) -> np.dtype:
     return np.dtype(_DTYPES[str(tensor_type.element_type)])
 
 
-def checked_arguments(function: ir.OpView, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Contiguous copies of `inputs`. Compiled code trusts its types, so a misfit must stop here."""
-    types = ir.FunctionType(function.attributes["function_type"].value).inputs
-    if len(types) != len(inputs):
-        raise TmpatchError(f"the compiled function takes {len(types)} inputs, not {len(inputs)}")
-    arguments = []
-    for index, (tensor_type, given) in enumerate(zip(types, inputs)):
-        array, dtype = np.array(given, order="C"), dtype_of(tensor_type)
-        if array.dtype.kind == "u" and dtype.kind == "i" and array.itemsize == dtype.itemsize:
-            array = array.view(dtype)
-        sizes_fit = all(want < 0 or want == size for want, size in zip(tensor_type.shape, array.shape))
-        if array.dtype != dtype or array.ndim != tensor_type.rank or not sizes_fit:
-            raise TmpatchError(
-                f"input {index} is {np.asarray(given).dtype}{list(array.shape)}, "
-                f"but the compiled function takes {tensor_type}"
-            )
-        arguments.append(array)
-    return arguments
+class Signature:
+    def __init__(self, function: ir.OpView) -> None:
+        function_type = function.attributes["function_type"].value
+        self._inputs = list(function_type.inputs)
+        self.results: list[tuple[np.dtype, int]] = [(dtype_of(t), t.rank) for t in function_type.results]
+        """Each result's element type and rank."""
 
-
-def result_types(function: ir.OpView) -> list[tuple[np.dtype, int]]:
-    """Each result's element type and rank."""
-    results = ir.FunctionType(function.attributes["function_type"].value).results
-    return [(dtype_of(result), result.rank) for result in results]
+    def arguments(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Contiguous copies of `inputs`. Compiled code trusts its types, so a misfit must stop here."""
+        if len(self._inputs) != len(inputs):
+            raise TmpatchError(f"the compiled function takes {len(self._inputs)} inputs, not {len(inputs)}")
+        arguments = []
+        for index, (tensor_type, given) in enumerate(zip(self._inputs, inputs)):
+            array, dtype = np.array(given, order="C"), dtype_of(tensor_type)
+            if array.dtype.kind == "u" and dtype.kind == "i" and array.itemsize == dtype.itemsize:
+                array = array.view(dtype)
+            sizes_fit = all(want < 0 or want == size for want, size in zip(tensor_type.shape, array.shape))
+            if array.dtype != dtype or array.ndim != tensor_type.rank or not sizes_fit:
+                raise TmpatchError(
+                    f"input {index} is {np.asarray(given).dtype}{list(array.shape)}, "
+                    f"but the compiled function takes {tensor_type}"
+                )
+            arguments.append(array)
+        return arguments

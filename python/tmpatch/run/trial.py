@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
-from tmpatch.pipeline import hand_over, lower_module
+from tmpatch.pipeline import Target, hand_over, lower_module
 from tmpatch.report import Report
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.front import TMPATCH, Front
@@ -31,14 +31,19 @@ class Case:
     """Without `feeds` the model is only lowered. Without `expected` it is run, and the outputs returned."""
 
     name: str
-    model: onnx.ModelProto
+    model: onnx.ModelProto | bytes
+    """Or MLIR bytecode, which goes straight to stock."""
     feeds: Mapping[str, np.ndarray] | None = None
     expected: Sequence[np.ndarray] | None = None
     tolerance: Tolerance | None = None
+    to: Target = "linalg"
+    """Only linalg can be run."""
 
     @property
     def arguments(self) -> list[np.ndarray]:
         feeds = self.feeds or {}
+        if isinstance(self.model, bytes):
+            return list(feeds.values())
         names = [value.name for value in runtime_inputs(self.model)]
         if missing := [name for name in names if name not in feeds]:
             raise TmpatchError(f"no value for input {missing[0]!r}")
@@ -51,7 +56,7 @@ class Outcome:
 
     status: Status
     stage: str
-    """The last one begun: import, to-torch, to-linalg or run."""
+    """The last one begun: import, to-torch, to-linalg (or another target) or run."""
     detail: str = ""
     report: Report = field(default_factory=Report)
     outputs: list[np.ndarray] | None = None
@@ -80,9 +85,9 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
         return blocked(report)
     note(report)
     module = hand_over(module)
-    lower_module(module, "linalg", note)
+    lower_module(module, case.to, note)
     if case.feeds is None:
-        return Outcome("lowered", "to-linalg", report=report)
+        return Outcome("lowered", f"to-{case.to}", report=report)
     note("run")
     return judged(case, (run_iree if backend == "iree" else run_linalg)(module, case.arguments), report)
 
