@@ -1,0 +1,100 @@
+"""Pinning the dims of a model's inputs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+from onnx import TensorShapeProto, TypeProto
+
+from tmpatch.errors import TmpatchError
+from tmpatch.importer import Dims, InputShapes
+from tmpatch.importer.graph import Graph
+
+# Exporters write these for "any size". Two such dims need not be equal.
+_PLACEHOLDERS = {"", "?", "*", "_", "none", "null", "unk", "unknown", "any", "dyn", "dynamic"}
+
+
+def dim_name(dim: TensorShapeProto.Dimension) -> str:
+    """The dim's name if it has a meaningful one, else the empty string."""
+    name = dim.dim_param
+    if not isinstance(name, str) or name.strip().lower() in _PLACEHOLDERS or name.lstrip("-").isdecimal():
+        return ""
+    return name
+
+
+def pin_inputs(graph: Graph, dims: Dims, input_shapes: InputShapes) -> None:
+    """A named dim that an input's shape pins is pinned in the other inputs too."""
+    if not dims and not input_shapes:
+        return
+    for name in graph.inputs:
+        copy = TypeProto()
+        copy.CopyFrom(graph.types.get(name, copy))
+        graph.types[name] = copy
+    input_dims = [dim for name in graph.inputs for dim in _dims_of(graph.types[name])]
+    _check_known("input dim", dims, [dim.dim_param for dim in input_dims if dim.dim_param])
+    _check_known("input", input_shapes, graph.inputs)
+    sizes = {name: _checked_size(size, f"dim {name!r}") for name, size in dims.items()}
+
+    implied: dict[str, set[int]] = defaultdict(set)
+    for name, shape in input_shapes.items():
+        for dim, size in _match_rank(name, graph.types[name], shape):
+            if size is None or size == -1 or isinstance(size, str):
+                if isinstance(size, str) and not _is_static(dim):
+                    dim.dim_param = size
+                continue
+            size = _checked_size(size, f"a dim of input {name!r}")
+            required = dim.dim_value if _is_static(dim) else sizes.get(dim.dim_param, size)
+            if size != required:
+                raise TmpatchError(
+                    f"shape {list(shape)} of input {name!r} has {size} where {required} is fixed"
+                )
+            if dim_name(dim):
+                implied[dim.dim_param].add(size)
+            dim.dim_value = size
+    sizes |= {name: min(found) for name, found in implied.items() if len(found) == 1}
+    for name in graph.inputs:
+        for dim in _dims_of(graph.types[name]):
+            if dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
+
+
+def _is_static(dim: TensorShapeProto.Dimension) -> bool:
+    return dim.HasField("dim_value") and dim.dim_value >= 0
+
+
+def _innermost(proto: TypeProto) -> TypeProto:
+    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        proto = getattr(proto, kind).elem_type
+    return proto
+
+
+def _dims_of(proto: TypeProto) -> Sequence[TensorShapeProto.Dimension]:
+    return _innermost(proto).tensor_type.shape.dim
+
+
+def _match_rank(
+    name: str, proto: TypeProto, shape: Sequence[int | str | None]
+) -> Iterable[tuple[TensorShapeProto.Dimension, int | str | None]]:
+    if not _innermost(proto).HasField("tensor_type"):
+        raise TmpatchError(f"input {name!r} is not a tensor, so it takes no shape")
+    tensor = _innermost(proto).tensor_type
+    if not tensor.HasField("shape"):
+        tensor.shape.CopyFrom(TensorShapeProto(dim=[TensorShapeProto.Dimension() for _ in shape]))
+    if len(tensor.shape.dim) != len(shape):
+        raise TmpatchError(f"input {name!r} has rank {len(tensor.shape.dim)}, so it cannot be {list(shape)}")
+    return zip(tensor.shape.dim, shape)
+
+
+def _check_known(kind: str, given: Iterable[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            choices = ", ".join(map(repr, dict.fromkeys(known))) or "none"
+            raise TmpatchError(f"the model has no {kind} named {name!r}; it has {choices}")
+
+
+def _checked_size(size: object, subject: str) -> int:
+    if not isinstance(size, Integral) or not 0 <= int(size) < 1 << 63:
+        raise TmpatchError(f"{subject} cannot have the size {size!r}")
+    return int(size)

@@ -1,0 +1,222 @@
+"""Reading a ModelProto into a clean `Model`, with its local functions inlined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
+
+from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.importer import Dims, InputShapes, Source
+from tmpatch.importer.graph import Graph, Model, Node, name_nodes, sort_and_prune
+from tmpatch.importer.pinning import pin_inputs
+from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
+
+MAX_CALL_DEPTH = 100
+MAX_INLINED_NODES = 1_000_000
+
+_FunctionKey = tuple[str, str, str]
+
+
+def read_model(source: Source, dims: Dims | None, input_shapes: InputShapes | None) -> Model:
+    proto, weights = open_model(source)
+    reader = _Reader(proto)
+    graph = reader.read_graph(proto.graph, _Scope(), depth=0)
+    if not graph.outputs:
+        raise InvalidModel("the model's graph has no outputs")
+    name_nodes(graph)
+    sort_and_prune(graph, outer={})
+    pin_inputs(graph, dims or {}, input_shapes or {})
+    return Model(proto, graph, reader.opsets, weights)
+
+
+def as_text(value: str | bytes) -> str:
+    """Protobuf hands a string over as bytes if it is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+
+
+def _domain(spelling: str | bytes) -> str:
+    return "" if spelling == "ai.onnx" else as_text(spelling)
+
+
+def _key(domain: str, name: str, overload: str) -> _FunctionKey:
+    return _domain(domain), as_text(name), as_text(overload)
+
+
+def _read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    """Where a domain is listed twice, the higher version counts."""
+    return {
+        _domain(entry.domain): entry.version for entry in sorted(imports, key=lambda entry: entry.version)
+    }
+
+
+@dataclass
+class _Scope:
+    """What names and attribute references mean inside one call of a function. The default is no call."""
+
+    prefix: str = ""
+    values: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, tuple[AttributeProto, _Scope]] = field(default_factory=dict)
+    opsets: dict[str, int] = field(default_factory=dict)
+
+    def rename(self, name: str | bytes) -> str:
+        name = as_text(name)
+        return self.values.get(name, self.prefix + name) if name else ""
+
+    def rename_all(self, names: list[str]) -> list[str]:
+        if self.prefix or bytes in map(type, names):
+            return [self.rename(name) for name in names]
+        return names
+
+
+class _Reader:
+    def __init__(self, model: ModelProto) -> None:
+        self.opsets = _read_opsets(model.opset_import)
+        if not self.opsets and 0 < model.ir_version < 3:  # These predate opset imports.
+            self.opsets[""] = 1
+        if self.opsets.get("", 1) < 1:
+            raise InvalidModel(f"the model imports the impossible opset {self.opsets['']}")
+        self._functions = {
+            _key(function.domain, function.name, function.overload): function
+            for function in model.functions
+            if _domain(function.domain) or not onnx.defs.has(as_text(function.name))
+        }
+        self._function_sizes: dict[_FunctionKey, int] = {}
+        self._calls: dict[str, int] = {}
+        self._call_depth = 0
+        self._inlined_nodes = 0
+        if self._functions:
+            _check_inlined_size(self._inlined_size(model.graph.node, callers=()) - len(model.graph.node))
+
+    def read_graph(self, proto: GraphProto, scope: _Scope, depth: int) -> Graph:
+        if depth > MAX_GRAPH_DEPTH:
+            raise Unsupported(TOO_DEEP)
+        rename = scope.rename
+        graph = Graph(as_text(proto.name), [], [rename(output.name) for output in proto.output], {}, {}, [])
+        graph.initializers.update((rename(tensor.name), tensor) for tensor in proto.initializer)
+        graph.initializers.update((rename(tensor.values.name), tensor) for tensor in proto.sparse_initializer)
+        graph.inputs = [name for info in proto.input if (name := rename(info.name)) not in graph.initializers]
+        for infos in (proto.value_info, proto.output, proto.input):
+            graph.types.update((rename(info.name), info.type) for info in infos if info.HasField("type"))
+        self._read_nodes(proto.node, scope, depth, graph.nodes)
+        return graph
+
+    def _read_nodes(self, protos: Iterable[NodeProto], scope: _Scope, depth: int, nodes: list[Node]) -> None:
+        for proto in protos:
+            inputs, outputs = scope.rename_all(proto.input[:]), scope.rename_all(proto.output[:])
+            node = Node(as_text(proto.name), as_text(proto.op_type), _domain(proto.domain), inputs, outputs)
+            if scope.prefix:
+                node.name = node.name and scope.prefix + node.name
+                self._inlined_nodes += 1
+                _check_inlined_size(self._inlined_nodes)
+            attributes = _bind_attributes(proto, scope) if proto.attribute else {}
+            if (
+                self._functions
+                and (key := (node.domain, node.op, as_text(proto.overload))) in self._functions
+            ):
+                self._inline(node, attributes, self._functions[key], depth, nodes)
+                continue
+            if not node.op or "." in node.op:
+                raise InvalidModel(f"node {node.name!r} has the malformed op type {node.op!r}")
+            if scope.prefix or node.domain not in self.opsets:
+                self._reconcile_opset(node, scope)
+            for name, (attribute, home) in attributes.items():
+                if attribute.HasField("g"):
+                    node.subgraphs[name] = self.read_graph(attribute.g, home, depth + 1)
+                else:
+                    node.attributes[name] = attribute
+            nodes.append(node)
+
+    def _reconcile_opset(self, node: Node, scope: _Scope) -> None:
+        """See that the model has an opset for the node, under which it means what its function meant."""
+        wanted = scope.opsets.get(node.domain)
+        if node.domain not in self.opsets:
+            if not wanted and not node.domain:
+                raise InvalidModel(
+                    f"the model uses {node.op}, but imports no opset of the default domain; is it truncated?"
+                )
+            # onnxruntime lets a model leave the other domains out.
+            newest = onnx.defs.onnx_ml_opset_version() if node.domain == "ai.onnx.ml" else 1
+            self.opsets[node.domain] = wanted or newest
+        actual = self.opsets[node.domain]
+        if wanted and wanted != actual and _schema_version(node, wanted) != _schema_version(node, actual):
+            raise InvalidModel(
+                f"a function uses {node.op} at opset {wanted}, which differs from {node.op} "
+                f"at the model's opset {actual}"
+            )
+
+    def _inline(
+        self,
+        call: Node,
+        attributes: dict[str, tuple[AttributeProto, _Scope]],
+        function: FunctionProto,
+        depth: int,
+        nodes: list[Node],
+    ) -> None:
+        if len(call.inputs) > len(function.input) or len(call.outputs) > len(function.output):
+            raise InvalidModel(f"{call} has more inputs or outputs than the function that it calls")
+        stem = call.name or call.op
+        count = self._calls[stem] = self._calls.get(stem, 0) + 1
+        scope = _Scope(f"{stem}#{count}/", opsets=_read_opsets(function.opset_import))
+        scope.attributes = {as_text(default.name): (default, scope) for default in function.attribute_proto}
+        scope.attributes |= attributes
+        formal_inputs = [as_text(name) for name in function.input]
+        scope.values = dict.fromkeys(formal_inputs, "") | dict(zip(formal_inputs, call.inputs))
+        for formal, actual in zip(map(as_text, function.output), call.outputs):
+            if actual and formal in scope.values:  # It returns an input, or one value twice.
+                nodes.append(Node("", "Identity", "", [scope.values[formal]], [actual]))
+            elif actual:
+                scope.values[formal] = actual
+        self._call_depth += 1
+        _check_call_depth(self._call_depth)
+        self._read_nodes(function.node, scope, depth, nodes)
+        self._call_depth -= 1
+
+    def _inlined_size(self, protos: Iterable[NodeProto], callers: tuple[_FunctionKey, ...]) -> int:
+        """Count without expanding, so that recursion and exponential growth are refused at once."""
+        size = 0
+        pending = list(protos)
+        while pending:
+            proto = pending.pop()
+            pending += [node for attribute in proto.attribute for node in attribute.g.node]
+            key = _key(proto.domain, proto.op_type, proto.overload)
+            if key in self._functions and key not in self._function_sizes:
+                if key in callers:
+                    raise InvalidModel(f"function {key[1]!r} is recursive, which ONNX forbids")
+                _check_call_depth(len(callers) + 1)
+                self._function_sizes[key] = self._inlined_size(self._functions[key].node, (*callers, key))
+            size += 1 + self._function_sizes.get(key, 0)
+        return size
+
+
+def _bind_attributes(proto: NodeProto, scope: _Scope) -> dict[str, tuple[AttributeProto, _Scope]]:
+    """Each attribute, with the scope that it was written in. A reference to nothing leaves it out."""
+    bound = {}
+    for attribute in proto.attribute:
+        name, reference = as_text(attribute.name), as_text(attribute.ref_attr_name)
+        if not reference:
+            bound[name] = attribute, scope
+        elif not scope.prefix:
+            raise InvalidModel(f"attribute {name!r} of node {proto.name!r} is a reference outside a function")
+        elif reference in scope.attributes:
+            bound[name] = scope.attributes[reference]
+    return bound
+
+
+def _schema_version(node: Node, opset: int) -> int | None:
+    try:
+        return onnx.defs.get_schema(node.op, opset, node.domain).since_version
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+def _check_inlined_size(nodes: int) -> None:
+    if nodes > MAX_INLINED_NODES:
+        raise Unsupported(f"the model's functions expand beyond the limit of {MAX_INLINED_NODES:,} nodes")
+
+
+def _check_call_depth(depth: int) -> None:
+    if depth > MAX_CALL_DEPTH:
+        raise Unsupported(f"function calls are nested beyond the limit of {MAX_CALL_DEPTH} levels")
