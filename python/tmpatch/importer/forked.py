@@ -35,6 +35,8 @@ def run_forked(job: Callable[[], int]) -> int:
         except Exception:
             traceback.print_exc()
         finally:
+            with suppress(OSError):
+                sys.stderr.flush()
             os._exit(code)
     try:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -80,18 +80,14 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
     if kind not in ("mlir", "bytecode"):
         raise InvalidModel(f"{name} is not MLIR")
     content = as_utf8(source)
-    if context is None:
-        context = new_context()
-    else:
-        load_dialects(context)
-    if b"stablehlo" in content:
-        from torch_mlir._mlir_libs import _stablehlo
-
-        _stablehlo.register_dialect(context)
+    context = _prepared(context or new_context(), content)
 
     def parse_and_print() -> None:
+        # The caller's context may have threads, which a fork does not inherit.
+        scratch = _prepared(new_context(), content)
+        scratch.allow_unregistered_dialects = context.allow_unregistered_dialects
+        module = ir.Module.parse(content, scratch)
         # Some damage to bytecode only shows once an attribute is read.
-        module = ir.Module.parse(content, context)
         if kind == "bytecode":
             module.operation.get_asm(binary=True, enable_debug_info=True, large_elements_limit=1024)
 
@@ -107,6 +103,15 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
     if kind == "mlir":
         _name_locations(module, name)
     return module
+
+
+def _prepared(context: ir.Context, content: bytes) -> ir.Context:
+    load_dialects(context)
+    if b"stablehlo" in content:
+        from torch_mlir._mlir_libs import _stablehlo
+
+        _stablehlo.register_dialect(context)
+    return context
 
 
 def _name_locations(module: ir.Module, name: str) -> None:

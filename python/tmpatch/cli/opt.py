@@ -1,0 +1,163 @@
+"""`tmpatch-opt`: the command line. The work is in `opt_driver`, which runs in a child process."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NoReturn
+
+from tmpatch.cli.common import add_rule_arguments, add_shape_arguments, guarded, print_error
+from tmpatch.errors import TmpatchError
+from tmpatch.files import atomic_path, is_stream
+from tmpatch.importer import sniff
+from tmpatch.importer.forked import CAN_FORK, run_forked
+
+_EPILOG = """\
+passes:
+  Any other flag names a pass, and passes run in the order of their flags.
+  --tmpatch             every rule, to a fixed point
+  --FLAG                one family of rules, such as --decompose-onnx-training-bn
+  --PASS[="A=1 B=2"]    a pass or pipeline of torch-mlir or MLIR, with its options
+
+example:
+  tmpatch-opt model.onnx --tmpatch --torch-onnx-to-torch-backend-pipeline -o model.mlir
+"""
+_SWITCHES = {
+    "--emit-bytecode": "write bytecode, not text",
+    "--split-input-file": "process each piece between `// -----` lines on its own",
+    "--verify-diagnostics": "check the diagnostics against `expected-error {{...}}` comments",
+    "--allow-unregistered-dialect": "accept ops of unknown dialects",
+    "--mlir-print-ir-before-all": "print the IR to standard error before each pass",
+    "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "--mlir-print-debuginfo": "print locations, which hold the ONNX node names",
+    "--mlir-print-local-scope": "print locations and attributes in place, without aliases",
+    "--mlir-print-op-generic": "print ops in the generic form",
+    "--mlir-timing": "print each step's time to standard error",
+    "--mlir-disable-threading": "accepted for compatibility: passes always run on one thread",
+    "--list-passes": "list the passes, and exit",
+    "--version": "print the versions of tmpatch, torch-mlir and onnx, and exit",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        print_error(message)
+        sys.exit(2)
+
+
+class _Failed(Exception):
+    """The cause is already printed."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _make_parser()
+    arguments = _spell_passes_as_pipelines(sys.argv[1:] if argv is None else argv, parser)
+    return guarded(lambda: _run(parser.parse_args(arguments)))
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tmpatch-opt",
+        usage="%(prog)s [INPUT] [PASS ...] [OPTION ...] [-o OUTPUT]",
+        description="Run tmpatch's rules and torch-mlir's passes on MLIR or on an ONNX model.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "input",
+        nargs="?",
+        default="-",
+        metavar="INPUT",
+        help="MLIR, bytecode, .onnx or .onnxtxt (default: stdin)",
+    )
+    add("-o", dest="output", default="-", help="where to write the result (default: stdout)")
+    add("--pass-pipeline", action="append", default=[], metavar="TEXT", help="passes, in MLIR's textual form")
+    add_rule_arguments(parser)
+    add_shape_arguments(parser)
+    for flag, description in _SWITCHES.items():
+        add(flag, action="store_true", help=description)
+    add(
+        "--mlir-elide-elementsattrs-if-larger",
+        type=_count,
+        metavar="N",
+        help="hide constants of over N elements",
+    )
+    add(
+        "--mlir-elide-resource-strings-if-larger", type=_count, metavar="N", help="hide resources over N long"
+    )
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a count, not {text!r}")
+    return min(int(text), sys.maxsize)
+
+
+def _spell_passes_as_pipelines(argv: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
+    """Turn `--name=options` into `--pass-pipeline=name{options}`. As in LLVM's tools, one dash will do."""
+    options = {option.lstrip("-"): option for option in parser._option_string_actions}
+    spelled = []
+    for index, argument in enumerate(argv):
+        if argument == "--":
+            return [*spelled, *argv[index:]]
+        name, equals, value = argument.lstrip("-").partition("=")
+        if not argument.startswith("-") or not name[:1].isalpha():
+            spelled.append(argument)
+        elif name in options:
+            spelled.append(options[name] + equals + value)
+        else:
+            spelled.append(f"--pass-pipeline={name}{{{value}}}" if value else f"--pass-pipeline={name}")
+    return spelled
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.version:
+        from importlib.metadata import version
+
+        print(
+            f"tmpatch-opt {version('tmpatch')} (torch-mlir {version('torch-mlir')}, onnx {version('onnx')})"
+        )
+        return 0
+    _refuse_to_overwrite_model(args.input, args.output)
+    direct = is_stream(args.output) or args.list_passes
+    try:
+        with nullcontext(args.output) if direct else atomic_path(args.output) as destination:
+            if code := _supervise(args, destination):
+                raise _Failed
+    except _Failed:
+        pass
+    return code
+
+
+def _refuse_to_overwrite_model(source: str, output: str) -> None:
+    both_files = "-" not in (source, output) and os.path.isfile(source) and os.path.isfile(output)
+    if both_files and os.path.samefile(source, output) and sniff(source).startswith("onnx"):
+        raise TmpatchError(f"-o {output} would replace the ONNX model with MLIR")
+
+
+def _supervise(args: argparse.Namespace, destination: str) -> int:
+    """Native passes can crash, and do not hear Ctrl-C. Watching them from outside deals with both."""
+
+    def work() -> int:
+        from tmpatch.cli import opt_driver
+
+        return opt_driver.run(args, destination)
+
+    code = run_forked(lambda: guarded(work)) if CAN_FORK else work()
+    if code < 0:
+        raise TmpatchError(
+            f"MLIR stopped with a signal ({signal.strsignal(-code)}); "
+            "--mlir-print-ir-before-all shows in which pass, and `tmpatch check` on which node"
+        )
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,209 @@
+"""What `tmpatch-opt` does with its arguments: read, run each step, report, write."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch_mlir import ir
+
+from tmpatch.cli import opt_output
+from tmpatch.cli.common import loaded_rules
+from tmpatch.cli.opt_expectations import mismatches
+from tmpatch.cli.opt_passes import WHOLE_PACK, Step, list_passes, plan_steps
+from tmpatch.errors import RewriteError, TmpatchError
+from tmpatch.files import atomic_write, is_stream
+from tmpatch.importer import parse_mlir, sniff
+from tmpatch.importer.formats import as_utf8, read_file
+from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
+from tmpatch.ir.context import new_context
+from tmpatch.report import Report
+
+_SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
+
+
+def run(args: argparse.Namespace, destination: str) -> int:
+    """`destination` is a stream, or a scratch file that the caller keeps only on success."""
+    if args.list_passes:
+        print(list_passes(loaded_rules(args)))
+        return 0
+    driver = _Driver(args)
+    modules = driver.process_input()
+    driver.write([module for module in modules if module is not None], destination)
+    if args.mlir_timing:
+        driver.print_timing()
+    return int(driver.failed)
+
+
+class _Driver:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.failed = False
+        self._args = args
+        self._name = "<stdin>" if args.input == "-" else args.input
+        self._rules = loaded_rules(args)
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._diagnostics: list[Diagnostic] = []
+        self._context = new_context()
+        self._context.allow_unregistered_dialects = args.allow_unregistered_dialect
+        self._context.attach_diagnostic_handler(self._collect)
+        self._steps = plan_steps(args.pass_pipeline, self._rules, self._context)
+        self._printing = {
+            "large_elements_limit": args.mlir_elide_elementsattrs_if_larger,
+            "large_resource_limit": args.mlir_elide_resource_strings_if_larger,
+            "enable_debug_info": args.mlir_print_debuginfo,
+            "print_generic_op_form": args.mlir_print_op_generic,
+        }
+        for step in self._steps:
+            if step.stock and (args.mlir_print_ir_before_all or args.mlir_print_ir_after_all):
+                step.stock.enable_ir_printing(
+                    args.mlir_print_ir_before_all, args.mlir_print_ir_after_all, **self._printing
+                )
+        self._printing["use_local_scope"] = args.mlir_print_local_scope
+
+    def process_input(self) -> list[ir.Module | None]:
+        """One module for each piece of the input, or None where it had errors."""
+        args = self._args
+        data = memoryview(sys.stdin.buffer.read()) if args.input == "-" else read_file(args.input)
+        kind = sniff(data, self._name)
+        if not kind.startswith("onnx") and (args.dims or args.input_shapes):
+            raise TmpatchError(f"--dim and --input-shape need an ONNX model, but {self._name} is MLIR")
+        if kind == "onnx":
+            source = args.input if args.input != "-" and os.path.isfile(args.input) else bytes(data)
+            return [self._process(source, is_onnx=True, comments=b"")]
+        if kind == "bytecode":
+            return [self._process(bytes(data), is_onnx=False, comments=b"")]
+        text = as_utf8(bytes(data))
+        if kind == "onnxtxt":
+            source = args.input if args.input != "-" and os.path.isfile(args.input) else text
+            return [self._process(source, is_onnx=True, comments=text)]
+        pieces = _split(text) if args.split_input_file else [text]
+        return [self._process(piece, is_onnx=False, comments=piece) for piece in pieces]
+
+    def write(self, modules: list[ir.Module], destination: str) -> None:
+        bytecode = self._args.emit_bytecode
+        if bytecode and len(modules) > 1:
+            raise TmpatchError("--emit-bytecode writes one module, but --split-input-file gave several")
+        if bytecode and destination == "-" and sys.stdout.isatty():
+            raise TmpatchError("bytecode is not for a terminal; give -o, or redirect the output")
+        with self._timed("output"):
+            if len(modules) == 1 and not is_stream(destination):
+                opt_output.write_to_file(modules[0], destination, bytecode, self._printing)
+                return
+            with atomic_write(destination) if is_stream(destination) else open(destination, "wb") as file:
+                for index, module in enumerate(modules):
+                    file.write(b"\n// -----\n" if index else b"")
+                    opt_output.write_to_stream(module, file, bytecode, self._printing)
+
+    def print_timing(self) -> None:
+        total = sum(self._seconds.values())
+        lines = ["Execution time report", "  ----Wall Time----  ----Name----"]
+        for name, seconds in [*self._seconds.items(), ("Total", total)]:
+            lines.append(f"  {seconds:8.4f} ({seconds / total:6.1%})  {name}")
+        print("\n".join(lines), file=sys.stderr)
+
+    def _process(self, source: str | bytes, is_onnx: bool, comments: bytes) -> ir.Module | None:
+        self._diagnostics = []
+        module = None
+        try:
+            module = self._transform(source, is_onnx)
+        except InvalidMlir as error:
+            self._diagnostics += error.diagnostics or [Diagnostic(self._name, "error", str(error))]
+        except RewriteError as error:
+            self._diagnostics += [
+                Diagnostic(blocker.node.location, "error", blocker.summary)
+                for blocker in error.report.blockers
+            ]
+        except ir.MLIRError as error:
+            self._diagnostics += convert_diagnostics(error.error_diagnostics, self._name) or [
+                Diagnostic(self._name, "error", error.message)
+            ]
+        # This note would print a whole op, weights and all.
+        shown = [d for d in self._diagnostics if not d.message.startswith("see current operation")]
+        if self._args.verify_diagnostics:
+            shown = mismatches(comments.decode(errors="replace"), self._name, shown)
+            self.failed |= bool(shown)
+        else:
+            self.failed |= module is None
+        for diagnostic in shown:
+            print(diagnostic, file=sys.stderr)
+        return module
+
+    def _transform(self, source: str | bytes, is_onnx: bool) -> ir.Module:
+        if is_onnx:
+            module, steps = self._import(source)
+        else:
+            with self._timed("parse"):
+                module, steps = parse_mlir(source, self._context, self._name), self._steps
+        for step in steps:
+            self._run_step(step, module)
+        return module
+
+    def _import(self, source: str | bytes) -> tuple[ir.Module, list[Step]]:
+        """The module, and the steps that are still to run."""
+        from tmpatch import api
+
+        steps = self._steps
+        options = {"dims": self._args.dims, "input_shapes": self._args.input_shapes}
+        options |= {"rules": self._rules, "context": self._context}
+        if steps and steps[0].name == WHOLE_PACK:
+            with self._timed(f"import and {WHOLE_PACK}"):
+                module, report = api.import_and_rewrite(source, **options)
+            self._finish_our_step(steps[0], module, report)
+            steps = steps[1:]
+        else:
+            with self._timed("import"):
+                module = api.import_typed(source, **options)
+                module.operation.verify()
+        return module, steps
+
+    def _run_step(self, step: Step, module: ir.Module) -> None:
+        if step.stock:
+            with self._timed(step.name):
+                step.stock.run(module.operation)
+            return
+        from tmpatch import api
+
+        if self._args.mlir_print_ir_before_all:
+            self._dump(f"Before {step.name}", module)
+        with self._timed(step.name):
+            passes = None if step.name == WHOLE_PACK else [step.name]
+            report = api.apply(module, passes, rules=self._rules, strict=False)
+        self._finish_our_step(step, module, report)
+
+    def _finish_our_step(self, step: Step, module: ir.Module, report: Report) -> None:
+        if self._args.mlir_print_ir_after_all:
+            self._dump(f"After {step.name}{' Failed' if report.blockers else ''}", module)
+        if report.blockers:
+            raise RewriteError(report)
+        with self._timed("verify"):
+            module.operation.verify()
+
+    def _dump(self, title: str, module: ir.Module) -> None:
+        text = module.operation.get_asm(**self._printing)
+        print(f"// -----// IR Dump {title} //----- //\n{text}", file=sys.stderr, flush=True)
+
+    def _collect(self, diagnostic: ir.Diagnostic) -> bool:
+        self._diagnostics += convert_diagnostics([diagnostic], self._name)
+        return True
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds[name] += time.perf_counter() - start
+
+
+def _split(text: bytes) -> Iterator[bytes]:
+    """Each piece is padded to keep its line numbers, and is never blank, which would be an error."""
+    lines_before = 0
+    for piece in _SPLIT_MARKER.split(text):
+        yield b"//\n" * lines_before + piece + b"\n//"
+        lines_before += piece.count(b"\n")

@@ -1,0 +1,122 @@
+"""The passes of `tmpatch-opt`: from textual pipelines to steps that are ours or stock's."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch_mlir import _mlir_libs, ir
+from torch_mlir.passmanager import PassManager
+
+from tmpatch.errors import TmpatchError
+
+if TYPE_CHECKING:
+    from tmpatch.rewrite.registry import Rule
+
+WHOLE_PACK = "tmpatch"
+_CLOSERS = {"(": ")", "{": "}", "[": "]"}
+_NESTED = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    stock: PassManager | None = None
+    """None for one of our flags."""
+
+
+def plan_steps(pipelines: Sequence[str], rules: Sequence[Rule], context: ir.Context) -> list[Step]:
+    steps = []
+    for pipeline in pipelines:
+        for element in _split(pipeline):
+            root = _NESTED.fullmatch(element)
+            body = root[2] if root and root[1] in ("builtin.module", "any") else element
+            steps += [_step(text, anchors, rules, context) for text, anchors in _flatten(body, ())]
+    return steps
+
+
+def list_passes(rules: Sequence[Rule]) -> str:
+    ours = {WHOLE_PACK: "Every rule, to a fixed point."} | _our_passes(rules)
+    sections = []
+    for title, passes in (("tmpatch passes", ours), ("torch-mlir passes and pipelines", _stock_passes())):
+        width = max(map(len, passes), default=0)
+        sections.append("\n".join([f"{title}:", *(f"  --{flag:{width}}  {passes[flag]}" for flag in passes)]))
+    return "\n\n".join(sections)
+
+
+def _our_passes(rules: Sequence[Rule]) -> dict[str, str]:
+    from tmpatch.rewrite.registry import pass_summaries
+
+    return pass_summaries(rules)
+
+
+def _stock_passes() -> dict[str, str]:
+    """The bindings cannot list passes, but the tool that ships beside them can."""
+    tool = Path(_mlir_libs.get_lib_dirs()[0], "torch-mlir-opt")
+    try:
+        text = subprocess.run([tool, "--help"], capture_output=True, text=True, check=False).stdout
+    except OSError:
+        return {}
+    return dict(re.findall(r"^ {6}--(\S+) +- +(.*)$", text, re.MULTILINE))
+
+
+def _split(pipeline: str) -> list[str]:
+    """Split at the commas that no bracket or quote encloses."""
+    elements = [""]
+    expected: list[str] = []
+    for token in re.findall(r""""[^"]*"|'[^']*'|.""", pipeline, re.DOTALL):
+        if token == "," and not expected:
+            elements.append("")
+            continue
+        elements[-1] += token
+        if token in _CLOSERS:
+            expected.append(_CLOSERS[token])
+        elif token in _CLOSERS.values() and (not expected or expected.pop() != token):
+            raise TmpatchError(f"unexpected {token!r} in the pass pipeline {pipeline!r}")
+    if expected:
+        raise TmpatchError(f"missing {expected[-1]!r} in the pass pipeline {pipeline!r}")
+    return [element.strip() for element in elements if element.strip()]
+
+
+def _flatten(pipeline: str, anchors: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each pass, with the ops that it is nested under."""
+    for element in _split(pipeline):
+        if nested := _NESTED.fullmatch(element):
+            yield from _flatten(nested[2], (*anchors, nested[1]))
+        else:
+            yield element, anchors
+
+
+def _step(text: str, anchors: tuple[str, ...], rules: Sequence[Rule], context: ir.Context) -> Step:
+    name = text.partition("{")[0].strip()
+    if name != WHOLE_PACK:
+        try:
+            return Step(name, _parse_stock(text, anchors, context))
+        except ValueError as error:
+            if "does not refer to a registered pass" not in str(error):
+                cause = str(error).strip().partition("\n")[0].rpartition(": ")[2]
+                raise TmpatchError(f"cannot run --{name}: {cause}") from None
+        if name not in (ours := _our_passes(rules)):
+            close = difflib.get_close_matches(name, [WHOLE_PACK, *ours, *_stock_passes()], n=1)
+            hint = f"did you mean --{close[0]}?" if close else "see --help and --list-passes"
+            raise TmpatchError(f"unknown flag or pass --{name}; {hint}")
+    if text != name:
+        raise TmpatchError(f"--{name} takes no options")
+    return Step(name)
+
+
+def _parse_stock(text: str, anchors: tuple[str, ...], context: ir.Context) -> PassManager:
+    nested = "".join(f"{anchor}(" for anchor in anchors) + text + ")" * len(anchors)
+    try:
+        return PassManager.parse(f"builtin.module({nested})", context)
+    except ValueError as error:
+        # mlir-opt nests a function pass by itself, but the bindings only say what it needs.
+        needed = re.search(r"restricted to '([\w.]+)'", str(error))
+        if anchors or not needed:
+            raise
+        return _parse_stock(text, (needed[1],), context)
