@@ -98,8 +98,8 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
         diagnostics = convert_diagnostics(error.error_diagnostics, name)
         errors = [str(diagnostic) for diagnostic in diagnostics if diagnostic.severity == "error"]
         raise InvalidMlir(errors[0] if errors else f"{name} is not valid MLIR", diagnostics) from None
-    except UnicodeDecodeError:
-        raise InvalidMlir(f"{name} is not valid MLIR: it has bytes that are not UTF-8") from None
+    except (UnicodeDecodeError, RuntimeError):  # The bindings cannot pass on an error that is not UTF-8.
+        raise InvalidMlir(f"{name} is corrupt: MLIR's parser refuses it") from None
     if kind == "mlir":
         _name_locations(module, name)
     return module
