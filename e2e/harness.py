@@ -119,7 +119,7 @@ def assert_matches(
 
 
 def assert_all_match(cases, *, backend="jit", rules=()):
-    """`assert_matches` for many at a fraction of the cost. Each is a `make_case`, or a (model, feeds) pair."""
+    """`assert_matches` for many, far faster. Each is a `make_case`, or a (model, feeds) pair."""
     cases = [case if isinstance(case, Case) else make_case(*case) for case in cases]
     assert cases, "no cases"
     failures = [

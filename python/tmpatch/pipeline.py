@@ -88,14 +88,18 @@ def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module
 
 def lower_module(module: ir.Module, to: Target, on_stage: Callable[[str], None] = lambda stage: None) -> None:
     """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
-    if to != "torch" and to not in TORCH_TO:
-        raise TmpatchError(f"unknown target {to!r}; choose from torch, {', '.join(TORCH_TO)}")
+    require_target(to)
     on_stage("to-torch")
     run_passes(module, ONNX_TO_TORCH)
     require_converted(module)
     if to != "torch":
         on_stage(f"to-{to}")
         run_passes(module, TORCH_TO[to])
+
+
+def require_target(to: str) -> None:
+    if to != "torch" and to not in TORCH_TO:
+        raise TmpatchError(f"unknown target {to!r}; choose from torch, {', '.join(TORCH_TO)}")
 
 
 def parse_passes(pipeline: str, context: ir.Context) -> PassManager:
@@ -121,7 +125,7 @@ def require_converted(module: ir.Module) -> None:
         raise LoweringError(complaints)
 
 
-def find_ops(module: ir.Module, name: str) -> list[ir.Operation]:
+def find_ops(root: ir.Module | ir.OpView, name: str) -> list[ir.Operation]:
     found = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
@@ -129,7 +133,7 @@ def find_ops(module: ir.Module, name: str) -> list[ir.Operation]:
             found.append(op)
         return ir.WalkResult.ADVANCE
 
-    module.operation.walk(visit)
+    root.operation.walk(visit)
     return found
 
 

@@ -31,6 +31,8 @@ class Comparison:
     max_rel_error: float | None
     mismatch: str
     """What is wrong, or empty."""
+    tolerance: Tolerance | None = None
+    """None if the values had to be equal."""
 
 
 def tolerance_for(dtype: np.dtype, asked: Tolerance | None = None) -> Tolerance:
@@ -57,16 +59,17 @@ def compare(
             name, _spell(expected), None, None, f"got {_spell(got)}, expected {_spell(expected)}"
         )
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    exact = expected.dtype.kind == "b" or "int" in expected.dtype.name
+    allowed = None if exact else tolerance_for(expected.dtype, tolerance)
     with np.errstate(all="ignore"):
         ours, theirs = got.astype(wide).ravel(), expected.astype(wide).ravel()
         same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
         error = np.where(same, 0.0, np.abs(ours - theirs))
         error[np.isnan(error)] = np.inf
         relative = np.where(np.isinf(error), np.inf, error / np.abs(theirs))[~same & (theirs != 0)]
-        if expected.dtype.kind in "biu" or "int" in expected.dtype.name:
+        if allowed is None:
             right = (got == expected).ravel()
         else:
-            allowed = tolerance_for(expected.dtype, tolerance)
             right = same | (np.isfinite(error) & (error <= allowed.atol + allowed.rtol * np.abs(theirs)))
     mismatch = ""
     if not right.all():
@@ -77,7 +80,7 @@ def compare(
             f"at {index} got {got.ravel()[worst]}, expected {expected.ravel()[worst]}"
         )
     return Comparison(
-        name, _spell(expected), float(error.max(initial=0)), float(relative.max(initial=0)), mismatch
+        name, _spell(expected), float(error.max(initial=0)), float(relative.max(initial=0)), mismatch, allowed
     )
 
 

@@ -147,6 +147,7 @@ class _Child:
 
     def _go_quiet(self) -> None:
         faulthandler.disable()
+        warnings.simplefilter("ignore")
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for descriptor in (1, 2):
             os.dup2(self.log.fileno(), descriptor)

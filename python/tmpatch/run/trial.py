@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
-from tmpatch.pipeline import Target, hand_over, lower_module
+from tmpatch.pipeline import Complaint, LoweringError, Target, hand_over, lower_module
 from tmpatch.report import Report
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.front import TMPATCH, Front
@@ -60,6 +60,8 @@ class Outcome:
     detail: str = ""
     report: Report = field(default_factory=Report)
     outputs: list[np.ndarray] | None = None
+    complaints: Sequence[Complaint] = ()
+    """The errors of stock's passes, if those failed."""
 
     @property
     def ok(self) -> bool:
@@ -112,5 +114,7 @@ def outcome_of(ending: Ending[Outcome]) -> Outcome:
     report = next((note for note in ending.notes if isinstance(note, Report)), Report())
     if ending.how in ("crashed", "hung"):
         return Outcome(ending.how, stage, ending.detail, report)
+    if isinstance(ending.error, LoweringError):
+        return Outcome("failed", stage, ending.detail, report, complaints=ending.error.complaints)
     refused = stage == "import" and isinstance(ending.error, (Unsupported, InvalidModel))
     return Outcome("refused" if refused else "failed", stage, ending.detail, report)

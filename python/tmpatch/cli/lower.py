@@ -1,0 +1,56 @@
+"""`tmpatch lower`"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from tmpatch.cli.check import print_findings, print_verdict
+from tmpatch.cli.options import TARGETS, add_model_options, model_options
+from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
+from tmpatch.errors import TmpatchError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an ONNX model, or MLIR that holds ONNX ops")
+    parser.add_argument(
+        "--to",
+        choices=("patched", *TARGETS),
+        default="linalg",
+        help="how far to lower; patched stops before stock's passes (default: linalg)",
+    )
+    parser.add_argument(
+        "-o", "--output", default="-", metavar="OUT", help="the file to write (default: stdout)"
+    )
+    parser.add_argument(
+        "--emit-bytecode",
+        action="store_true",
+        default=None,
+        help="write bytecode (the default for a .mlirbc file)",
+    )
+    add_model_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tmpatch.diagnose.lower import lower
+
+    if args.output == "-" and args.json:
+        raise TmpatchError("--json needs -o, or the IR and the JSON would both go to standard output")
+    if args.output == "-" and args.emit_bytecode and sys.stdout.isatty():
+        raise TmpatchError("bytecode is not written to a terminal; give a file with -o")
+    with progress_line() as progress:
+        result = lower(
+            args.model,
+            args.output,
+            to=args.to,
+            bytecode=args.emit_bytecode,
+            progress=progress,
+            **model_options(args),
+        )
+    if args.json:
+        print_json(result)
+    elif not result.ok:
+        out = Printer(sys.stderr)
+        print_findings(result.findings, out)
+        print_verdict(result, out)
+    return EXIT_OK if result.ok else EXIT_FINDINGS

@@ -1,0 +1,53 @@
+"""The `tmpatch` command. A subcommand's module loads only when it is chosen."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from tmpatch.cli.common import guarded
+from tmpatch.cli.terminal import EXIT_ERROR
+
+SUBCOMMANDS = {
+    "check": "list the ops that a model needs, and everything that blocks it",
+    "lower": "lower a model to the IR that a back end wants",
+    "verify": "compile and run a model, and compare its outputs with onnxruntime's",
+    "reduce": "shrink a model that goes wrong to a small case for a bug report",
+    "sweep": "test generated models against onnxruntime and onnx.reference",
+    "rules": "list the rules, or audit which of them stock still needs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    return guarded(lambda: _dispatch(words), error_code=EXIT_ERROR)
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="tmpatch",
+        description="Make ONNX models lower through unmodified torch-mlir, or find out why they do not.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=_version() if "--version" in words else "")
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    chosen = next((word for word in words if not word.startswith("-")), None)
+    for name, summary in SUBCOMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        subparser = choices.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        if name == chosen:
+            importlib.import_module(f"tmpatch.cli.{name}").add_arguments(subparser)
+    args = parser.parse_args(words)
+    return int(importlib.import_module(f"tmpatch.cli.{chosen}").run(args))
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"tmpatch {version('tmpatch')} (torch-mlir {version('torch-mlir')})"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

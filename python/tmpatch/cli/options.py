@@ -1,0 +1,84 @@
+"""The flags that `check`, `lower`, `verify` and `reduce` share, and their keyword arguments in Python."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import Any
+
+from tmpatch.cli.common import add_rule_arguments, add_shape_arguments, loaded_rules
+
+TARGETS = ("torch", "linalg", "tosa", "stablehlo")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add_shape_arguments(parser)
+    add_rule_arguments(parser)
+    parser.add_argument(
+        "--timeout",
+        type=_positive,
+        metavar="SECONDS",
+        help="how long one stage may take before it counts as hung",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def model_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "dims": args.dims,
+        "input_shapes": args.input_shapes,
+        "rules": loaded_rules(args),
+        "timeout": args.timeout,
+    }
+
+
+def add_stock_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stock", action="store_true", help="use stock torch-mlir alone, without tmpatch")
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_stock_option(parser)
+    parser.add_argument(
+        "--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)"
+    )
+    parser.add_argument("--seed", type=_seed, default=0, help="the seed of the inputs (default: 0)")
+    parser.add_argument(
+        "--backend", choices=("jit", "iree"), default="jit", help="what runs the model (default: jit)"
+    )
+    parser.add_argument(
+        "--keep-dynamic",
+        action="store_true",
+        help="let --dim and --input-shape size the inputs only, not the IR",
+    )
+    parser.add_argument("--rtol", type=_not_negative, help="relative tolerance (default: by type)")
+    parser.add_argument(
+        "--atol", type=_not_negative, help="absolute tolerance (default: by type and size of values)"
+    )
+
+
+def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {
+        name: getattr(args, name)
+        for name in ("stock", "inputs", "seed", "backend", "keep_dynamic", "rtol", "atol")
+    }
+
+
+def _not_negative(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number that is not negative, not {text!r}")
+
+
+def _positive(text: str) -> float:
+    if not (number := _not_negative(text)):
+        raise argparse.ArgumentTypeError("expected a number above 0")
+    return number
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number that is not negative, not {text!r}")
+    return int(text)

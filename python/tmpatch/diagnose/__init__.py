@@ -1,0 +1,1 @@
+"""Tools that find out what goes wrong with a model."""

@@ -1,0 +1,160 @@
+"""The work behind `check` and `lower`. It runs in a child process."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch_mlir import ir
+
+import tmpatch
+from tmpatch import importer, pipeline
+from tmpatch.diagnose.findings import CheckResult, Fault, Kind, group_faults, tally_ops
+from tmpatch.diagnose.nodes import list_nodes, spell_types
+from tmpatch.diagnose.supervise import Progress, is_mlir, label
+from tmpatch.errors import TmpatchError
+from tmpatch.report import NodeInfo, Report
+from tmpatch.run.front import Front
+from tmpatch.run.isolate import Note, describe_exception, isolated
+
+if TYPE_CHECKING:
+    from tmpatch.diagnose.search import Culprit
+    from tmpatch.importer import Source
+    from tmpatch.run.trial import Outcome
+
+_LOST_RANK = "ONNX infers no rank for the result, and stock's importer then writes wrong types from here on"
+_DECLINED = "failed to legalize operation 'torch.operator'"
+_KINDS: dict[str, Kind] = {"crashed": "crash", "hung": "hang"}
+
+
+@dataclass
+class _Imported:
+    module: ir.Module
+    nodes: list[NodeInfo]
+    report: Report = dataclasses.field(default_factory=Report)
+    faults: list[Fault] = dataclasses.field(default_factory=list)
+    lost_ranks: Callable[[], list[str]] = list
+    """The nodes at which stock's importer begins to write wrong types."""
+    retyped: Callable[[], ir.Module | None] = lambda: None
+    """The same nodes with the right types."""
+
+
+def examine(
+    source: Source,
+    front: Front,
+    to: str,
+    timeout: float | None,
+    progress: Progress,
+    emit: Callable[[ir.Module], None] = lambda module: None,
+) -> CheckResult:
+    """Lower the model and give it to `emit`, or else find everything that stops that."""
+    progress("importing")
+    imported = _import_mlir(source, front) if is_mlir(source) else _import_onnx(source, front)
+    report, untried = imported.report, set[str]()
+    faults = imported.faults + [Fault(b.node, b.kind, "rewrite", b.message, b.rule) for b in report.blockers]
+    if to != "patched":
+        faults, untried = _lower(imported, faults, to, timeout, progress, emit)  # type: ignore[arg-type]
+    elif not faults:
+        progress("writing")
+        emit(imported.module)
+    ops = tally_ops(imported.nodes, report, faults, untried)
+    return CheckResult(
+        label(source), to, front.stock, not faults, ops, group_faults(faults, to=to, stock=front.stock)
+    )
+
+
+def _lower(
+    imported: _Imported,
+    faults: list[Fault],
+    to: pipeline.Target,
+    timeout: float | None,
+    progress: Progress,
+    emit: Callable[[ir.Module], None],
+) -> tuple[list[Fault], set[str]]:
+    from tmpatch.diagnose.search import Search, seconds_for
+    from tmpatch.run.trial import outcome_of
+
+    def lower_whole(note: Note) -> None:
+        module = pipeline.hand_over(imported.module)
+        pipeline.lower_module(module, to, note)
+        note("writing")
+        emit(module)
+
+    whole = None
+    if not faults:
+        size = sum(
+            len(block.operations) for f in pipeline.functions(imported.module) for block in f.regions[0]
+        )
+        ending = isolated(lower_whole, timeout=seconds_for(size, timeout), on_note=progress)
+        if ending.how == "returned" or "writing" in ending.notes:
+            ending.result("writing the output")
+            return [], set()
+        whole = outcome_of(ending)  # type: ignore[arg-type]
+    blocked = {fault.node.location for fault in faults if fault.node}
+    search, known = Search(to, timeout, progress), {node.location: node for node in imported.nodes}
+    # Wrong types make every node after them fail, which would bury the real blockers.
+    lost = imported.lost_ranks()
+    retyped = imported.retyped() if lost else None
+    culprits, untried = search.run(retyped or imported.module, blocked)
+    faults = faults + [fault for culprit in culprits for fault in _faults_of(culprit, known)]
+    if retyped and search.fails_without(imported.module, {culprit.unit.origin for culprit in culprits}):
+        faults += [Fault(known[name], "failure", "import", _LOST_RANK) for name in lost if name in known]
+    return faults or [_fault(None, whole)], untried  # type: ignore[arg-type]
+
+
+def _faults_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Fault]:
+    """Blame the nodes in a body if stock names them, else the top-level node."""
+    unit, outcome = culprit.unit, culprit.outcome
+    inner = [
+        _fault(known[place], dataclasses.replace(outcome, complaints=[complaint]))
+        for complaint in outcome.complaints
+        for place in complaint.places
+        if place != unit.origin and place in unit.origins and place in known
+    ]
+    node = known.get(unit.origin) or NodeInfo(unit.origin, unit.ops[-1].name, "", 0, unit.origin, ())
+    return inner or [_fault(dataclasses.replace(node, input_types=spell_types(unit.inputs)), outcome)]
+
+
+def _fault(node: NodeInfo | None, outcome: Outcome) -> Fault:
+    from tmpatch.diagnose.search import cause_of
+
+    cause = cause_of(outcome) if outcome.complaints else outcome.detail
+    if cause.startswith(_DECLINED):
+        cause = f"stock's converter declines this opset, attribute or type ({_DECLINED})"
+    return Fault(node, _KINDS.get(outcome.status, "failure"), outcome.stage, cause)
+
+
+def _import_mlir(source: Source, front: Front) -> _Imported:
+    if front.dims or front.input_shapes:
+        raise TmpatchError("--dim and --input-shape apply to ONNX models, not to MLIR")
+    module = importer.parse_mlir(source, front.new_context())  # type: ignore[arg-type]
+    pipeline.entry_function(module)
+    nodes = list_nodes(module)
+    return _Imported(
+        module, nodes, Report() if front.stock else tmpatch.apply(module, rules=front.rules, strict=False)
+    )
+
+
+def _import_onnx(source: Source, front: Front) -> _Imported:
+    context = dataclasses.replace(front, stock=False).new_context()
+    module = importer.import_graph(source, dims=front.dims, input_shapes=front.input_shapes, context=context)
+    nodes = list_nodes(module)
+    if not front.stock:
+        return _Imported(module, nodes, tmpatch.apply(module, rules=front.rules, strict=False))
+    from tmpatch.diagnose.stock_models import lost_ranks, model_for_stock, typed_for_stock, with_domains
+
+    model = model_for_stock(source, front)
+    try:
+        imported = pipeline.stock_import(model)
+    except Exception as error:  # Stock's importer raises many kinds.
+        # Our own import still shows what would block the model next.
+        fault = Fault(None, "failure", "import", describe_exception(error))
+        return _Imported(typed_for_stock(model, context) or module, nodes, faults=[fault])
+    return _Imported(
+        imported,
+        with_domains(list_nodes(imported), model),
+        lost_ranks=lambda: lost_ranks(model),
+        retyped=lambda: typed_for_stock(model, context),
+    )

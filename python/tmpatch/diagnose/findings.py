@@ -1,0 +1,126 @@
+"""What `check` and `lower` report: the ops that a model needs, and its blockers in groups."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tmpatch.report import NodeInfo, Report
+
+Kind = Literal["unsupported", "invalid", "rule-error", "failure", "crash", "hang"]
+Verdict = Literal["stock", "rewritten", "blocked", "unchecked"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Nodes of one op that are blocked for one cause. With no `nodes`, it concerns the whole model."""
+
+    kind: Kind
+    """The first three are tmpatch's refusals; the others happened in stock."""
+    stage: str
+    op: str
+    domain: str
+    opset: int
+    count: int
+    nodes: tuple[str, ...]
+    input_types: tuple[tuple[str, ...], ...]
+    """Each distinct list of input types among the nodes."""
+    cause: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class OpUse:
+    """Nodes of one op that share a fate. `unchecked` ones have no types, because of a blocker upstream."""
+
+    op: str
+    domain: str
+    opset: int
+    count: int
+    verdict: Verdict
+    rules: tuple[str, ...]
+    reasons: tuple[str, ...]
+    """For each rule, what stock does with such nodes."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """`ok` means that the model really lowered to `to`. It says nothing of the numbers: `verify` does."""
+
+    model: str
+    to: str
+    stock: bool
+    ok: bool
+    ops: tuple[OpUse, ...]
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One node's part in a finding."""
+
+    node: NodeInfo | None
+    kind: Kind
+    stage: str
+    cause: str
+    rule: str | None = None
+
+
+def group_faults(faults: Iterable[Fault], *, to: str, stock: bool) -> tuple[Finding, ...]:
+    groups = defaultdict(list)
+    for fault in faults:
+        op = (fault.node.op, fault.node.domain, fault.node.opset) if fault.node else ("", "", 0)
+        groups[op, fault.kind, fault.stage, fault.cause].append(fault)
+    findings = []
+    for (op, kind, stage, cause), group in groups.items():
+        nodes = list({fault.node.location: fault.node for fault in group if fault.node}.values())
+        names = tuple(node.name or node.location for node in nodes)
+        types = tuple(dict.fromkeys(node.input_types for node in nodes))
+        findings.append(
+            Finding(kind, stage, *op, len(nodes), names, types, cause, _advice(group[0], to, stock))
+        )
+    return tuple(findings)
+
+
+def tally_ops(
+    nodes: Sequence[NodeInfo], report: Report, faults: Iterable[Fault], untried: set[str]
+) -> tuple[OpUse, ...]:
+    blocked = {fault.node.location for fault in faults if fault.node}
+    reasons: dict[str, dict[str, str]] = defaultdict(dict)
+    for rewrite in report.rewrites:
+        reasons[rewrite.node.location][rewrite.rule] = rewrite.reason
+
+    def verdict(location: str) -> Verdict:
+        if location in blocked:
+            return "blocked"
+        return "rewritten" if reasons[location] else "unchecked" if location in untried else "stock"
+
+    counts = Counter(
+        (node.domain, node.op, node.opset, verdict(node.location), tuple(reasons[node.location].items()))
+        for node in nodes
+    )
+    return tuple(
+        OpUse(op, domain, opset, count, fate, tuple(r for r, _ in rules), tuple(why for _, why in rules))
+        for (domain, op, opset, fate, rules), count in sorted(counts.items())
+    )
+
+
+def _advice(fault: Fault, to: str, stock: bool) -> str:
+    own_rule = "give tmpatch a rule for it with --load-rules"
+    if fault.kind == "invalid":
+        return "Fix the model, or the exporter that wrote it."
+    if fault.kind == "rule-error":
+        return f"This is a bug in the rule {fault.rule}; `tmpatch reduce` makes a small case for its author."
+    if fault.kind == "unsupported":
+        return f"Export the model without this form of the op, or {own_rule}."
+    if stock:
+        return "Check again without --stock: tmpatch may rewrite it."
+    if fault.kind == "hang":
+        return "If the machine is slow, raise --timeout. Otherwise report it, with `tmpatch reduce`."
+    if fault.stage in ("to-tosa", "to-stablehlo"):
+        return f"Pin dynamic dims with --dim, try --to linalg, which covers more than {to}, or {own_rule}."
+    if fault.cause.startswith("no converter"):
+        return f"Export the model without this op, or {own_rule}."
+    return f"Pin dynamic dims with --dim, or {own_rule}. `tmpatch reduce` makes a small case to report."

@@ -1,0 +1,103 @@
+"""From a model to the IR that a back end wants, in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING, Literal
+
+from torch_mlir import ir
+
+from tmpatch.diagnose.examine import examine
+from tmpatch.diagnose.findings import CheckResult
+from tmpatch.diagnose.supervise import Progress, label, supervised
+from tmpatch.errors import TmpatchError
+from tmpatch.files import StrPath, atomic_write, is_stream
+from tmpatch.pipeline import Target, require_target
+from tmpatch.run.front import Front
+
+if TYPE_CHECKING:
+    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.rewrite.registry import Rule
+
+
+class _NothingToWrite(Exception):
+    pass
+
+
+def lower(
+    model: Source,
+    output: StrPath,
+    *,
+    to: Target | Literal["patched"] = "linalg",
+    bytecode: bool | None = None,
+    dims: Dims | None = None,
+    input_shapes: InputShapes | None = None,
+    rules: Sequence[Rule] = (),
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> CheckResult:
+    """Write the lowered model to `output`. If the result is not `ok`, nothing is written.
+
+    `patched` stops before stock's passes. By default a name that ends in `.mlirbc` gets bytecode.
+    """
+    if to != "patched":
+        require_target(to)
+    with contextlib.suppress(OSError):
+        if isinstance(model, str | os.PathLike) and not is_stream(output) and os.path.samefile(model, output):
+            raise TmpatchError(f"the output {os.fspath(output)} is the input")
+    as_bytecode = os.fspath(output).lower().endswith(".mlirbc") if bytecode is None else bytecode
+    front = Front(False, rules, dims, input_shapes)
+
+    def lower_into(file: IO[bytes]) -> CheckResult:
+        def emit(module: ir.Module) -> None:
+            _write(module, file, as_bytecode, os.fspath(output))
+
+        return supervised(
+            lambda say: examine(model, front, to, timeout, say, emit), f"lowering {label(model)}", progress
+        )
+
+    # The children write through the inherited descriptor, except to a stream, which cannot be taken back.
+    with contextlib.suppress(_NothingToWrite), atomic_write(output) as file:
+        if is_stream(output):
+            with tempfile.TemporaryFile() as spool:
+                result = lower_into(spool)
+                spool.seek(0)
+                shutil.copyfileobj(spool, file)
+        else:
+            result = lower_into(file)
+        if not result.ok:
+            raise _NothingToWrite
+    return result
+
+
+class _Sink:
+    """Holds back a failure to write: an exception must not unwind through MLIR's printer."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        try:
+            if not self.error:
+                self._file.write(data)
+        except OSError as error:
+            self.error = error
+
+
+def _write(module: ir.Module, file: IO[bytes], bytecode: bool, name: str) -> None:
+    sink = _Sink(file)
+    if bytecode:
+        module.operation.write_bytecode(sink)
+    else:
+        module.operation.print(file=sink, binary=True)
+    try:
+        if sink.error:
+            raise sink.error
+        file.flush()
+    except OSError as error:
+        raise TmpatchError(f"cannot write {name}: {error.strerror}") from None

@@ -1,0 +1,185 @@
+"""Shrink a model that goes wrong to the fewest nodes that still do, and write it up for a bug report."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx
+
+from tmpatch.diagnose.bug_report import Specimen, require_free, write_bug_report
+from tmpatch.diagnose.datasets import Feeds
+from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs, load_onnx
+from tmpatch.diagnose.search import cause_of, seconds_for
+from tmpatch.diagnose.subgraphs import Subgraphs
+from tmpatch.diagnose.supervise import Progress, label, supervised
+from tmpatch.errors import TmpatchError
+from tmpatch.files import StrPath
+from tmpatch.pipeline import Target, require_target
+from tmpatch.run.front import Front
+from tmpatch.run.iree import require_iree
+from tmpatch.run.trial import Backend, Case, Outcome, run_trial
+
+if TYPE_CHECKING:
+    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.rewrite.registry import Rule
+
+
+@dataclass(frozen=True)
+class ReduceResult:
+    """If nothing goes wrong with the model, `reduced` is false and no file is written."""
+
+    model: str
+    reduced: bool
+    status: str
+    """How it goes wrong: refused, failed, crashed, hung or wrong. Otherwise right, or lowered."""
+    stage: str
+    detail: str
+    nodes_before: int
+    nodes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    command: str = ""
+    """Shows the fault again, from inside the folder."""
+
+
+def reduce(
+    model: Source,
+    output: StrPath,
+    inputs: StrPath | Mapping[str, np.ndarray] | None = None,
+    *,
+    to: Target = "linalg",
+    backend: Backend = "jit",
+    stock: bool = False,
+    seed: int = 0,
+    dims: Dims | None = None,
+    input_shapes: InputShapes | None = None,
+    keep_dynamic: bool = False,
+    rules: Sequence[Rule] = (),
+    rule_files: Sequence[StrPath] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> ReduceResult:
+    """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
+
+    `rule_files` are where `rules` came from; they are copied beside the case. Only linalg is run.
+    """
+    require_target(to)
+    require_free(output)
+    if backend == "iree":
+        require_iree()
+    experiment = Experiment(Front(stock, rules), backend, timeout or DEFAULT_TIMEOUT, rtol, atol)
+
+    def work(say: Progress) -> tuple[int, Specimen]:
+        say("loading")
+        pinned = load_onnx(model, dims, input_shapes)
+        loaded = load_onnx(model, None, None) if keep_dynamic else pinned
+        reducer = _Reducer(experiment, loaded, to, timeout, say)
+        return len(reducer.graph.nodes), reducer.run(lambda: choose_inputs(pinned, inputs, seed)[0])
+
+    before, specimen = supervised(work, f"reducing {label(model)}", progress)
+    outcome = specimen.outcome
+    if outcome.ok:
+        return ReduceResult(label(model), False, outcome.status, outcome.stage, "", before)
+    files, command = write_bug_report(output, specimen, experiment, to, rule_files)
+    nodes = tuple(node.name for node in specimen.model.graph.node if node.op_type != "Constant")
+    return ReduceResult(
+        label(model), True, outcome.status, outcome.stage, outcome.detail, before, nodes, files, command
+    )
+
+
+def minimise(items: Sequence[int], still_fails: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
+    """Delta debugging: no single item can be dropped from the result."""
+    kept, parts = tuple(items), 2
+    while len(kept) > 1:
+        parts = min(parts, len(kept))
+        bounds = [(len(kept) * part // parts, len(kept) * (part + 1) // parts) for part in range(parts)]
+        if piece := next(filter(still_fails, (kept[a:b] for a, b in bounds)), None):
+            kept, parts = piece, 2
+        elif rest := next(filter(still_fails, (kept[:a] + kept[b:] for a, b in bounds)), None):
+            kept, parts = rest, max(parts - 1, 2)
+        elif parts == len(kept):
+            break
+        else:
+            parts *= 2
+    return kept
+
+
+class _Reducer:
+    """A part of the graph is fed the values that the oracle computed for the whole."""
+
+    def __init__(
+        self, experiment: Experiment, model: onnx.ModelProto, to: Target, timeout: float | None, say: Progress
+    ) -> None:
+        self._experiment, self._model, self._to, self._timeout, self._say = (
+            experiment,
+            model,
+            to,
+            timeout,
+            say,
+        )
+        self.graph = Subgraphs(model)
+        self._values: Feeds = {}
+
+    def run(self, make_feeds: Callable[[], Feeds]) -> Specimen:
+        self._say("lowering the whole model")
+        smallest = self._lower(self._model, {})
+        runs = smallest.outcome.ok and self._to == "linalg"
+        if runs:
+            self._say("running the whole model")
+            self._values = make_feeds()
+            smallest = self._execute(self._model, self._values)
+        if smallest.outcome.ok:
+            return smallest
+        self._say("tracing the oracle")
+        # Without values, cuts are still possible wherever ONNX can infer the types.
+        with contextlib.suppress(TmpatchError):
+            self._values = self._values or make_feeds()
+            self._values = self._experiment.trace(self.graph, self._values)
+        symptom = _symptom(smallest.outcome)
+
+        @functools.cache
+        def still_fails(indices: tuple[int, ...]) -> bool:
+            nonlocal smallest
+            self._say(f"trying {len(indices)} of {len(self.graph.nodes)} nodes")
+            try:
+                part = self.graph.extract(indices, self._values)
+                specimen = part and (self._execute(*part) if runs else self._lower(*part))
+            except TmpatchError:
+                return False
+            if not specimen or _symptom(specimen.outcome) != symptom:
+                return False
+            smallest = specimen
+            return True
+
+        minimise(range(len(self.graph.nodes)), still_fails)
+        if not runs:
+            feeds = {
+                v.name: self._values[v.name] for v in smallest.model.graph.input if v.name in self._values
+            }
+            with contextlib.suppress(TmpatchError):
+                expected, _ = self._experiment.ask_oracle(smallest.model, feeds)
+                smallest = Specimen(smallest.model, feeds, expected, smallest.outcome)
+        return smallest
+
+    def _lower(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
+        timeout = seconds_for(len(model.graph.node), self._timeout)
+        outcome = run_trial(Case("", model, to=self._to), self._experiment.front, timeout=timeout)
+        return Specimen(model, feeds, [], outcome)
+
+    def _execute(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
+        expected, _ = self._experiment.ask_oracle(model, feeds)
+        return Specimen(model, feeds, expected, self._experiment.run(model, feeds, expected)[0])
+
+
+def _symptom(outcome: Outcome) -> tuple[str, str, str]:
+    """What must stay the same, lest the search slip to another fault. Sizes and names may change."""
+    blockers = outcome.report.blockers
+    cause = f"{blockers[0].node.op} {blockers[0].message}" if blockers else cause_of(outcome)
+    return outcome.status, outcome.stage, re.sub(r"\d+|\?", "", cause)

@@ -1,0 +1,89 @@
+"""A model as stock's importer should see it, and what that importer forgets."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import onnx
+from torch_mlir import ir
+
+from tmpatch import importer
+from tmpatch.diagnose.subgraphs import all_nodes
+from tmpatch.errors import TmpatchError
+from tmpatch.importer import Source
+from tmpatch.importer.formats import as_utf8, read_file
+from tmpatch.pipeline import find_ops
+from tmpatch.report import NodeInfo
+from tmpatch.run.front import Front
+
+
+def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
+    """The model as it was saved, since cleaning it up would flatter stock. Only node names are added."""
+    if front.dims or front.input_shapes:
+        return importer.load_model(source, dims=front.dims, input_shapes=front.input_shapes)
+    if isinstance(source, onnx.ModelProto):
+        model = onnx.load_model_from_string(source.SerializeToString())
+    else:
+        content = source if isinstance(source, bytes) else bytes(read_file(source))
+        is_text = importer.sniff(content) == "onnxtxt"
+        model = (
+            onnx.parser.parse_model(as_utf8(content).decode())
+            if is_text
+            else onnx.load_model_from_string(content)
+        )
+        if any(tensor.external_data for tensor in model.graph.initializer):
+            return importer.load_model(source)
+    taken = set()
+    for node in all_nodes(model.graph.node):
+        if not node.name or node.name in taken:
+            node.name = f"{node.name or node.op_type}_{next(filter(None, node.output), '')}"
+        taken.add(node.name)
+    return model
+
+
+def typed_for_stock(model: onnx.ModelProto, context: ir.Context) -> ir.Module | None:
+    """What stock's importer would write if it knew every type: no rewrites, and no domains."""
+    from tmpatch.api import import_typed
+
+    try:
+        module = import_typed(model, dims=None, input_shapes=None, rules=(), context=context)
+    except TmpatchError:
+        return None
+    for op in find_ops(module, "torch.operator"):
+        name = op.attributes["name"].value.rpartition(".")[2]
+        op.attributes["name"] = ir.StringAttr.get(f"onnx.{name}", context)
+    return module
+
+
+def lost_ranks(model: onnx.ModelProto) -> list[str]:
+    """The standard nodes whose inputs have ranks, by ONNX's own inference, and whose results do not."""
+    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    unranked = {name for node in graph.node for name in node.output if name}
+    for value in [*graph.value_info, *graph.output]:
+        if value.type.tensor_type.HasField("shape") or value.type.WhichOneof("value") not in (
+            None,
+            "tensor_type",
+        ):
+            unranked.discard(value.name)
+    return [
+        node.name
+        for node in graph.node
+        if node.domain in ("", "ai.onnx")
+        and unranked.isdisjoint(node.input)
+        and not unranked.isdisjoint(node.output)
+    ]
+
+
+def with_domains(nodes: Sequence[NodeInfo], model: onnx.ModelProto) -> list[NodeInfo]:
+    """Stock's importer drops them."""
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    domains = {
+        node.name: node.domain for node in all_nodes(model.graph.node) if node.domain not in ("", "ai.onnx")
+    }
+    return [
+        dataclasses.replace(node, domain=domain, opset=opsets.get(domain, 1))
+        if (domain := domains.get(node.name))
+        else node
+        for node in nodes
+    ]

@@ -1,0 +1,112 @@
+"""Make a model out of some of another's nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from tmpatch.diagnose.datasets import Feeds
+
+# What compiled code and onnxruntime can both hand to Python.
+_COMPARABLE = {
+    getattr(onnx.TensorProto, name)
+    for name in (
+        "BOOL",
+        "FLOAT16",
+        "BFLOAT16",
+        "FLOAT",
+        "DOUBLE",
+        *(f"{s}INT{n}" for s in ("", "U") for n in (8, 16, 32, 64)),
+    )
+}
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, and the names that its bodies take from outside."""
+    names = list(filter(None, node.input))
+    for body in bodies(node):
+        local = {value.name for value in [*body.input, *body.initializer]}
+        local.update(name for inner in body.node for name in inner.output)
+        used = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
+        names += [name for name in used if name not in local]
+    return names
+
+
+def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    return [found for node in nodes for found in [node, *all_nodes(n for b in bodies(node) for n in b.node)]]
+
+
+class Subgraphs:
+    """`nodes` are the model's top-level nodes without the Constants, which follow their users."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model, graph = model, model.graph
+        self._constants = {node.output[0]: node for node in graph.node if node.op_type == "Constant"}
+        self.nodes = [node for node in graph.node if node.op_type != "Constant"]
+        self._weights = {tensor.name: tensor for tensor in graph.initializer}
+        self._types = _inferred_types(model)
+
+    def comparable(self, indices: Iterable[int]) -> list[str]:
+        """The values that these nodes make, except sequences, strings and packed types."""
+        names = [name for index in indices for name in self.nodes[index].output if name]
+        return [name for name in names if name not in self._types or _is_comparable(self._types[name])]
+
+    def extract(
+        self, indices: Sequence[int], values: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None
+    ) -> tuple[onnx.ModelProto, Feeds] | None:
+        """A model of these nodes, fed from `values`; None if it needs an input whose type is unknown.
+
+        By default its outputs are the values that none of the nodes reads, or that something else does.
+        """
+        nodes = [self.nodes[index] for index in indices]
+        made = {name for node in nodes for name in node.output}
+        needed = list(dict.fromkeys(name for node in nodes for name in reads(node)))
+        if outputs is None:
+            kept = set(indices)
+            wanted = {name for i, node in enumerate(self.nodes) if i not in kept for name in reads(node)}
+            wanted.update(value.name for value in self._model.graph.output)
+            outputs = [name for node in nodes for name in node.output if name and name in wanted]
+        fed = [n for n in needed if n not in made and n not in self._weights and n not in self._constants]
+        inputs = [self._declare(name, values.get(name)) for name in fed]
+        if not outputs or not all(value.HasField("type") for value in inputs):
+            return None
+        graph = helper.make_graph(
+            [self._constants[name] for name in needed if name in self._constants] + nodes,
+            self._model.graph.name or "main",
+            inputs,
+            [self._declare(name, values.get(name)) for name in outputs],
+            [self._weights[name] for name in needed if name in self._weights],
+            value_info=[v for v in self._model.graph.value_info if v.name in made and v.name not in outputs],
+        )
+        ir_version = max(self._model.ir_version, 4)  # Before that, every initializer had to be an input.
+        model = helper.make_model(graph, opset_imports=self._model.opset_import, ir_version=ir_version)
+        return model, {name: values[name] for name in fed if name in values}
+
+    def _declare(self, name: str, value: np.ndarray | None) -> onnx.ValueInfoProto:
+        """Dynamic dims stay dynamic, since many faults need that."""
+        known = self._types.get(name)
+        if value is not None and not (known and known.tensor_type.HasField("shape")):
+            known = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+        if known is None or (known.HasField("tensor_type") and not known.tensor_type.HasField("shape")):
+            return onnx.ValueInfoProto(name=name)
+        return helper.make_value_info(name, known)
+
+
+def _inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    try:
+        graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    except Exception:  # An invalid node, or over 2 GB: the stated types must do.
+        graph = model.graph
+    stated = [*graph.value_info, *graph.output, *graph.input]
+    return {value.name: value.type for value in stated if value.type.WhichOneof("value")}
+
+
+def _is_comparable(proto: onnx.TypeProto) -> bool:
+    return proto.tensor_type.elem_type in _COMPARABLE
