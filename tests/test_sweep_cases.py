@@ -1,0 +1,117 @@
+"""The sweep's generator and oracles. Nothing here is compiled."""
+
+import os
+import signal
+import time
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from tmpatch.diagnose.sweep import answers, recipe
+from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
+from tmpatch.diagnose.sweep.recipe import qualified, schema_versions
+
+# Random ops, and those on strings, maps, images or whole graphs.
+NOT_SWEPT = set(
+    """Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike ImageDecoder
+    RegexFullMatch StringConcat StringNormalizer StringSplit ai.onnx.ml.CastMap ai.onnx.ml.CategoryMapper
+    ai.onnx.ml.DictVectorizer ai.onnx.ml.ZipMap ai.onnx.preview.training.Gradient""".split()  # noqa: SIM905
+)
+
+
+def draw(op, count, *, seed=0, recipes=None, timeout=60):
+    return draw_cases([CaseId(seed, op, index) for index in range(count)], recipes or recipes_for(), timeout)
+
+
+def test_every_deterministic_tensor_op_has_a_recipe():
+    ops = {qualified(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas_with_history()}
+    assert ops - set(recipes_for()) == NOT_SWEPT
+
+
+def test_every_recipe_gives_valid_cases_with_an_answer():
+    recipes = recipes_for()
+    drawn = draw_cases([CaseId(0, op, index) for op in recipes for index in range(6)], recipes, 60)
+    assert [f"{item.id}: {item.basis}" for item in drawn if item.basis.startswith("invalid")] == []
+    answered = Counter(item.id.op for item in drawn if item.case)
+    assert [op for op in recipes if answered[op] < 3] == []
+    assert answered.total() > 0.97 * len(drawn)
+
+
+def test_a_case_depends_only_on_its_seed_op_and_index():
+    def content(item):
+        return item.case.model.SerializeToString(), [x.tobytes() for x in item.case.feeds.values()]
+
+    among_others = draw("Conv", 4, seed=7)
+    (alone,) = draw_cases([CaseId(7, "Conv", 3)], recipes_for(), 60)
+    assert content(alone) == content(among_others[3]) != content(draw("Conv", 4, seed=8)[3])
+
+
+def test_cases_reach_every_version_type_and_kind_of_operand():
+    cases = [item.case for item in draw("Add", 300) if item.case]
+    opsets = {case.model.opset_import[0].version for case in cases}
+    assert {onnx.defs.get_schema("Add", opset).since_version for opset in opsets} == set(
+        schema_versions("", "Add")[0]
+    )
+    assert len({case.expected[0].dtype for case in cases}) == 12
+    assert {case.expected[0].ndim for case in cases} == set(range(6))
+    assert {len(case.feeds) for case in cases} == {0, 1, 2}
+    assert any(not case.expected[0].size for case in cases)
+    assert any(np.isnan(case.expected[0].astype(float)).any() for case in cases)
+    dims = [dim for case in cases for x in case.model.graph.input for dim in x.type.tensor_type.shape.dim]
+    assert {dim.WhichOneof("value") for dim in dims} == {"dim_value", "dim_param", None}
+
+
+def test_a_known_fault_decides_between_the_oracles():
+    @recipe("Softmax", versions=(11,))
+    def flattening(d):
+        d.node(np.zeros((1, 2, 2), np.float32), axis=1)
+
+    (item,) = draw("Softmax", 1, recipes={"Softmax": flattening})
+    assert item.basis == "onnxruntime"
+    assert item.case.expected[0].tolist() == [[[0.25, 0.25], [0.25, 0.25]]]
+
+
+def test_half_precision_is_computed_wide_and_rounded_once():
+    @recipe("CumSum", versions=(14,))
+    def long_sum(d):
+        d.node(np.ones(3000, np.float16), axis=np.array(0))
+
+    (item,) = draw("CumSum", 1, recipes={"CumSum": long_sum})
+    assert item.case.expected[0].dtype == np.float16
+    assert item.case.expected[0][-1] == 3000
+
+
+@pytest.fixture
+def negation():
+    return {"Neg": recipe("Neg", versions=(13,))(lambda d: d.node(np.ones(2, np.float32)))}
+
+
+def test_any_other_disagreement_sets_the_case_aside(monkeypatch, negation):
+    monkeypatch.setattr(answers, "reference_outputs", lambda model, feeds: [np.ones(2, np.float32)])
+    (item,) = draw("Neg", 1, recipes=negation)
+    assert item.case is None
+    assert item.basis.startswith("oracles disagree")
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda: os.kill(os.getpid(), signal.SIGSEGV), lambda: time.sleep(600)], ids=["crash", "hang"]
+)
+def test_the_other_oracle_answers_when_one_crashes_or_hangs(monkeypatch, negation, fault):
+    monkeypatch.setattr(answers, "reference_outputs", lambda model, feeds: fault())
+    (item,) = draw("Neg", 1, recipes=negation, timeout=5)
+    assert item.basis == "onnxruntime"
+    assert item.case.expected[0].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize(
+    "build", [lambda d: d.node(np.ones(2, bool)), lambda d: 1 / 0], ids=["wrong type", "raises"]
+)
+def test_a_broken_recipe_costs_only_its_own_cases(negation, build):
+    recipes = negation | {"Abs": replace(negation["Neg"], build=build)}
+    broken, sound = draw_cases([CaseId(0, "Abs", 0), CaseId(0, "Neg", 0)], recipes, 60)
+    assert broken.case is None
+    assert broken.basis.startswith("invalid")
+    assert sound.basis == "both"
