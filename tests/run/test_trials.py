@@ -1,0 +1,89 @@
+"""The machinery of a trial, on stock's front, so that no rule can change what happens."""
+
+import resource
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from e2e.harness import as_model, make_case, single_node
+from tmpatch.pipeline import lower_module, stock_import
+from tmpatch.run.batch import run_trials
+from tmpatch.run.front import STOCK
+from tmpatch.run.inputs import seeded_inputs
+from tmpatch.run.isolate import isolated
+from tmpatch.run.jit import run_linalg
+from tmpatch.run.trial import Case, run_trial
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
+
+
+def test_a_batch_gives_each_case_its_own_fate():
+    relu, feeds = single_node("Relu", [X])
+    unique = as_model("g (float[3] x) => (float[?] y) { y = Unique<sorted=0>(x) }")
+    fates = {
+        make_case(relu, feeds): ("right", "run"),
+        Case("unknown op", single_node("Frob", [X], domain="acme", opset=1)[0]): ("failed", "to-torch"),
+        Case("crash in stock", unique): ("crashed", "to-torch"),
+        make_case(*single_node("Add", [X, X[:1]], dynamic=True)): ("crashed", "run"),
+        Case("wrong", relu, feeds, [X]): ("wrong", "run"),
+        Case("misfit input", relu, {"x0": X.T}): ("failed", "run"),
+        Case("lower only", relu, to="tosa"): ("lowered", "to-tosa"),
+        # Their constants have the same name, and different values.
+        make_case(*single_node("Mul", [X, X + 1], constants=[1])): ("right", "run"),
+        make_case(*single_node("Mul", [X, X + 2], constants=[1])): ("right", "run"),
+    }
+    assert {case: (outcome.status, outcome.stage) for case, outcome in run_trials(fates, STOCK)} == fates
+
+
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_types_and_shapes_cross_the_boundary(backend):
+    if backend == "iree":
+        pytest.importorskip("iree.runtime")
+    model = """g (bfloat16[2,3] a, double b, uint8[N] c, float[2,3] x)
+        => (float[2,3] wide, float16 narrow, uint8[N] same, bool[2,3] less, float[3,2] turned) {
+        wide = Cast<to=1>(a)
+        narrow = Cast<to=10>(b)
+        same = Identity(c)
+        negated = Neg(x)
+        less = Less(x, negated)
+        turned = Transpose(x)
+    }"""
+    feeds = {
+        "a": X.astype(ml_dtypes.bfloat16),
+        "b": np.array(0.5),
+        "c": np.uint8([255, 1]),
+        "x": np.asfortranarray(X),
+    }
+    case = make_case(model, feeds, expected=[X, np.float16(0.5), feeds["c"], X < 0, X.T])
+    assert str(run_trial(case, STOCK, backend=backend)) == "right"
+
+
+def test_a_large_model_frees_its_buffers():
+    steps, size = 60, 1 << 21
+    body = "\n".join(f"s{i} = ReduceMean(x{i})\nx{i + 1} = Sub(x{i}, s{i})" for i in range(steps))
+    model = as_model(f"g (float[{size}] x0) => (float[{size}] x{steps}) {{ {body} }}", 17)
+    x = np.ones(size, np.float32)
+
+    def growth(note):
+        module = stock_import(model)
+        lower_module(module, "linalg")
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        assert not run_linalg(module, [x])[0].any()
+        return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+
+    assert isolated(growth, timeout=120).result("running") < steps * x.nbytes / 3
+
+
+def test_seeded_inputs_suit_the_model():
+    model = as_model("""g (int64[batch,50] ids, int64[batch,50] attention_mask) => (float[?,?,1] y)
+        <float[7,1] table = {1, 2, 3, 4, 5, 6, 7}> {
+        narrow = Cast<to=6>(ids)
+        y = Gather(table, narrow)
+    }""")
+    feeds = seeded_inputs(model, dims={"batch": 3})
+    assert feeds["ids"].shape == (3, 50)
+    assert set(feeds["ids"].flat) == set(range(7))
+    assert feeds["attention_mask"].all()
+    assert np.array_equal(seeded_inputs(model, dims={"batch": 3})["ids"], feeds["ids"])
+    assert not np.array_equal(seeded_inputs(model, dims={"batch": 3}, seed=1)["ids"], feeds["ids"])
