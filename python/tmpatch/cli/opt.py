@@ -103,7 +103,7 @@ def _count(text: str) -> int:
 def _spell_passes_as_pipelines(argv: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     """Turn `--name=options` into `--pass-pipeline=name{options}`. As in LLVM's tools, one dash will do."""
     options = {option.lstrip("-"): option for option in parser._option_string_actions}
-    spelled = []
+    spelled: list[str] = []
     for index, argument in enumerate(argv):
         if argument == "--":
             return [*spelled, *argv[index:]]

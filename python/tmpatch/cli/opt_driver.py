@@ -179,6 +179,7 @@ class _Driver:
     def _finish_our_step(self, step: Step, module: ir.Module, report: Report) -> None:
         if self._args.mlir_print_ir_after_all:
             self._dump(f"After {step.name}{' Failed' if report.blockers else ''}", module)
+        self._diagnostics += [Diagnostic(r.node.location, "remark", r.summary) for r in report.remarks]
         if report.blockers:
             raise RewriteError(report)
         with self._timed("verify"):

@@ -49,7 +49,7 @@ def read_file(path: str | os.PathLike[str]) -> memoryview:
 def sniff(source: str | os.PathLike[str] | bytes | memoryview, name: str = "the input") -> Format:
     """The format of a file or of its content. Raises `InvalidModel` for an empty or foreign one."""
     if isinstance(source, str | os.PathLike):
-        source, name = read_file(source), os.fspath(source)
+        return sniff(read_file(source), os.fspath(source))
     head = bytes(source[:_HEAD_BYTES])
     if head.startswith(b"ML\xefR"):
         return "bytecode"
