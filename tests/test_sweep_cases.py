@@ -115,3 +115,15 @@ def test_a_broken_recipe_costs_only_its_own_cases(negation, build):
     assert broken.case is None
     assert broken.basis.startswith("invalid")
     assert sound.basis == "both"
+
+
+def test_an_op_that_only_onnxruntime_defines():
+    @recipe("QuickGelu", domain="com.microsoft", versions=(1,))
+    def quick_gelu(d):
+        d.node(np.ones(2, np.float16), alpha=0.0)
+
+    name = "com.microsoft.QuickGelu"
+    for item in draw(name, 8, recipes={name: quick_gelu}):
+        assert item.basis == "onnxruntime"
+        assert item.case.model.graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+        assert item.case.expected[0].tolist() == [0.5, 0.5]

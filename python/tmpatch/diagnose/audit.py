@@ -85,7 +85,7 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
     from tmpatch.run.trial import Case
 
     try:
-        model = onnx.parser.parse_model(rule.witness_text())
+        model = onnx.parser.parse_model(rule.witness_text() or "")
     except onnx.parser.ParseError as error:
         raise InvalidModel(
             f"the witness of {rule.name} does not parse: {' '.join(str(error).split())}"
@@ -95,7 +95,10 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
     defaults = {value.name: constants[value.name] for value in graph.input if value.name in constants}
     for tensor in [tensor for tensor in graph.initializer if tensor.name in defaults]:
         graph.initializer.remove(tensor)
-    feeds = seeded_inputs(model, input_shapes={name: x.shape for name, x in defaults.items()}) | defaults
+    # A dim named like n3 is dynamic, and 3 at run time.
+    names = [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim]
+    dims = {name: int(name[1:]) for name in names if name[:1] == "n" and name[1:].isdecimal()}
+    feeds = seeded_inputs(model, dims=dims) | defaults
     if is_random(model):
         return Case(rule.name, model, feeds)
 

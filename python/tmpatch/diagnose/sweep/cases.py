@@ -13,7 +13,7 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated
-from tmpatch.diagnose.sweep.dice import HALVES
+from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
 from tmpatch.diagnose.sweep.draw import Draw, type_code
 from tmpatch.diagnose.sweep.recipe import Recipe, from_schema, installed, qualified, schema_versions
 from tmpatch.run.isolate import Note, describe_exception, isolated
@@ -47,13 +47,15 @@ class Drawn:
 
 
 def recipes_for(rules: Iterable[Rule] = ()) -> dict[str, Recipe]:
-    """The installed recipes, and one from its schema for any other op that `rules` rewrite."""
-    derived = {
-        qualified(rule.domain, rule.op): Recipe((rule.op,), from_schema, rule.domain)
-        for rule in rules
-        if schema_versions(rule.domain, rule.op)[0]
-    }
-    return dict(sorted((derived | installed()[0]).items()))
+    """The installed recipes, those in the files of `rules`, and one from its schema for any op left over."""
+    recipes = dict(installed()[0])
+    for rule in rules:
+        if schema_versions(rule.domain, rule.op)[0]:
+            recipes.setdefault(qualified(rule.domain, rule.op), Recipe((rule.op,), from_schema, rule.domain))
+        for item in getattr(rule.function, "__globals__", {}).values():
+            if isinstance(item, Recipe):
+                recipes.update((qualified(item.domain, op), item) for op in item.ops)
+    return dict(sorted(recipes.items()))
 
 
 def draw_cases(ids: Sequence[CaseId], recipes: Mapping[str, Recipe], timeout: float) -> list[Drawn]:
@@ -85,6 +87,8 @@ def draw_case(
     versions, newest = schema_versions(recipe.domain, op)
     if recipe.versions:
         versions, newest = list(recipe.versions), recipe.versions[-1]
+    if not versions:
+        return Drawn(case_id, "", None, "invalid: onnx has no schema for it, so its recipe needs `versions`")
     d = Draw(
         [case_id.seed, zlib.crc32(case_id.op.encode()), case_id.index], op, recipe.domain, versions, newest
     )
@@ -109,7 +113,9 @@ def draw_case(
                 announce=announce,
             )
         expected = _declare_outputs(d, model, answer.outputs, recipe)
-        onnx.checker.check_model(model)
+        # onnxruntime adds a few ops to the standard's domain, and the checker rejects those.
+        if all(node.domain or onnx.defs.has(node.op_type) for node in model.graph.node):
+            onnx.checker.check_model(model)
     except SetAside as reason:
         return Drawn(case_id, summary, None, str(reason))
     except _INVALID as error:
@@ -129,19 +135,15 @@ def _declare_outputs(
 ) -> list[np.ndarray]:
     """Complete the inferred types from the answer, as an exporter does from its trace."""
     exact = d.dims == "static" and d.chance(0.4)
-    first = next((d.arrays[name] for name in model.graph.node[-1].input if name in d.arrays), None)
+    operands = [d.arrays[name] for name in model.graph.node[-1].input if name in d.arrays]
+    real = next((x.dtype for x in operands if x.dtype in FLOATS), None)
     expected = []
     for value, output in zip(model.graph.output, outputs, strict=True):
         declared = value.type.tensor_type
         if not declared.elem_type:
             # Where onnx infers nothing, a widened result goes back to the type of the op's data.
-            if (
-                recipe.widen
-                and first is not None
-                and first.dtype in (*HALVES, np.float64)
-                and output.dtype == np.float32
-            ):
-                output = output.astype(first.dtype)
+            if recipe.widen and real is not None and output.dtype == np.float32:
+                output = output.astype(real)
             declared.elem_type = type_code(output.dtype)
         dims = [
             dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None

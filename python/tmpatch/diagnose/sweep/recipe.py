@@ -13,6 +13,8 @@ import numpy as np
 from onnx import defs
 
 from tmpatch.diagnose.sweep.draw import Draw
+from tmpatch.errors import TmpatchError
+from tmpatch.run.isolate import describe_exception
 
 Build = Callable[[Draw], object]
 
@@ -70,7 +72,14 @@ def qualified(domain: str, op: str) -> str:
 def installed() -> tuple[dict[str, Recipe], list[OracleFault]]:
     """What the `tmpatch.recipes` entry points list: recipes by qualified op name, and oracle faults."""
     points = sorted(entry_points(group="tmpatch.recipes"), key=lambda point: point.name != "builtin")
-    items = [item for point in points for item in point.load()]
+    items = []
+    for point in points:
+        try:
+            items += point.load()
+        except Exception as error:
+            raise TmpatchError(
+                f"cannot load the recipes {point.value}: {describe_exception(error)}"
+            ) from error
     recipes = {qualified(r.domain, op): r for r in items if isinstance(r, Recipe) for op in r.ops}
     return recipes, [item for item in items if isinstance(item, OracleFault)]
 

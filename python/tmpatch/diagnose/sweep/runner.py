@@ -133,8 +133,8 @@ def sweep(
     everything = (CaseId(seed, op, i) for i in itertools.count(index or 0) for op in names)
     count = len(names) if index is not None else cases or CASES_PER_OP * len(names)
     ids = sorted(itertools.islice(everything, count), key=lambda i: (i.op, i.index))[shard[0] - 1 :: shard[1]]
-    if save_to is not None:
-        os.makedirs(save_to, exist_ok=True)
+    if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
+        raise TmpatchError(f"cannot save failures in {save_to}: it is not a folder")
 
     front = Front(rules=rules)
     _warm_up(front)
@@ -222,10 +222,10 @@ def _imported_alike(cases: list[Case], front: Front, timeout: float) -> list[Cas
 
 
 def _essence(text: str) -> str:
-    """IR without what no converter reads: the names of resources and values, and the model's metadata."""
+    """IR without what no converter reads: the names of resources, the model's metadata, a spare None."""
     text = re.sub(r"dense_resource<[^>]*>", "dense_resource", text.partition("{-#")[0])
     text = re.sub(r"attributes \{.*opset_version = (\d+).*", r"\1", text)
-    return text.strip()
+    return re.sub(r" *%none = torch.constant.none\n", "", text).strip()
 
 
 def _save(case: Case, folder: Path) -> str:
