@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 
-import tmpatch
 from tmpatch import importer, pipeline
+from tmpatch.api import apply, import_and_rewrite
 from tmpatch.diagnose.findings import CheckResult, Fault, Kind, group_faults, tally_ops
 from tmpatch.diagnose.nodes import list_nodes, spell_types
 from tmpatch.diagnose.supervise import Progress, is_mlir, label
 from tmpatch.errors import TmpatchError
 from tmpatch.report import NodeInfo, Report
-from tmpatch.run.front import Front
+from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.isolate import Note, describe_exception, isolated
 
 if TYPE_CHECKING:
@@ -129,20 +129,23 @@ def _fault(node: NodeInfo | None, outcome: Outcome) -> Fault:
 def _import_mlir(source: Source, front: Front) -> _Imported:
     if front.dims or front.input_shapes:
         raise TmpatchError("--dim and --input-shape apply to ONNX models, not to MLIR")
-    module = importer.parse_mlir(source, front.new_context())  # type: ignore[arg-type]
+    module = importer.parse_mlir(source, front.new_context())
     pipeline.entry_function(module)
     nodes = list_nodes(module)
     return _Imported(
-        module, nodes, Report() if front.stock else tmpatch.apply(module, rules=front.rules, strict=False)
+        module, nodes, Report() if front.stock else apply(module, rules=front.rules, strict=False)
     )
 
 
 def _import_onnx(source: Source, front: Front) -> _Imported:
-    context = dataclasses.replace(front, stock=False).new_context()
+    context = TMPATCH.new_context()
     module = importer.import_graph(source, dims=front.dims, input_shapes=front.input_shapes, context=context)
     nodes = list_nodes(module)
     if not front.stock:
-        return _Imported(module, nodes, tmpatch.apply(module, rules=front.rules, strict=False))
+        module, report = import_and_rewrite(
+            source, dims=front.dims, input_shapes=front.input_shapes, rules=front.rules, context=context
+        )
+        return _Imported(module, nodes, report)
     from tmpatch.diagnose.stock_models import lost_ranks, model_for_stock, typed_for_stock, with_domains
 
     model = model_for_stock(source, front)

@@ -85,8 +85,9 @@ def verify(
         say("loading")
         pinned = load_onnx(model, dims, input_shapes)
         loaded = load_onnx(model, None, None) if keep_dynamic else pinned
+        given = None if inputs is None else choose_inputs(pinned, inputs, seed)
         try:
-            feeds, stored = choose_inputs(pinned, inputs, seed)
+            feeds, stored = given or choose_inputs(pinned, None, seed)
             say("running the oracle")
             expected, oracle = _expected(experiment, loaded, feeds, stored)
         except TmpatchError:
