@@ -60,12 +60,29 @@ class Blocker:
         return f"{printable(self.node.location)}: error: {self.summary}"
 
 
+@dataclass(frozen=True)
+class Remark:
+    """A rule declined a node, and said why."""
+
+    node: NodeInfo
+    rule: str
+    message: str
+
+    @property
+    def summary(self) -> str:
+        return printable(f"{self.rule} declined {self.node.op}: {self.message}")
+
+    def __str__(self) -> str:
+        return f"{printable(self.node.location)}: remark: {self.summary}"
+
+
 @dataclass
 class Report:
-    """A node in neither list was left to stock. A blocked node's users are not checked if it has no type."""
+    """A node that is neither rewritten nor blocked was left to stock."""
 
     rewrites: list[Rewrite] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
 
     @property
     def counts(self) -> Counter[str]:
@@ -75,9 +92,11 @@ class Report:
     def describe_blockers(self) -> str:
         lines = [str(blocker) for blocker in self.blockers[:_BLOCKERS_SHOWN]]
         if len(self.blockers) > _BLOCKERS_SHOWN:
-            lines.append(f"... and {len(self.blockers) - _BLOCKERS_SHOWN} more; `tmpatch check` groups them all")
+            lines.append(
+                f"... and {len(self.blockers) - _BLOCKERS_SHOWN} more; `tmpatch check` groups them all"
+            )
         return "\n".join(lines)
 
     def __str__(self) -> str:
         lines = [f"{count:6} x {rule}" for rule, count in self.counts.most_common()] or ["nothing rewritten"]
-        return "\n".join([*lines, *map(str, self.blockers)])
+        return "\n".join([*lines, *map(str, self.remarks), *map(str, self.blockers)])

@@ -1,0 +1,31 @@
+"""What the normalisations share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tmpatch import InvalidModel, Tensor, ops
+
+
+def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, `x` less the mean, and the biased variance, in the type to compute in and with `axes` kept.
+
+    The sum runs over differences from a first element, so a large mean costs no precision.
+    """
+    x = x.widen()
+    first = x[tuple(slice(1) if axis in axes else slice(None) for axis in range(x.rank))].sum(
+        axes, keepdims=True
+    )
+    offset = (x - first).mean(axes, keepdims=True)
+    centred = x - first - offset
+    return first + offset, centred, (centred * centred).mean(axes, keepdims=True)
+
+
+def per_channel(parameter: Tensor, x: Tensor, name: str, spatial: int = 1) -> Tensor:
+    """A parameter shaped to broadcast over `x`: one value for each channel or, if not `spatial`, activation."""
+    sizes = (x.shape[1:2] if spatial else x.shape[1:]) or (1,)
+    if parameter.rank != len(sizes) or any(
+        isinstance(a - b, int) and a != b for a, b in zip(parameter.shape, sizes)
+    ):
+        raise InvalidModel(f"{name} is {parameter}, but the channels of {x} need the shape {list(sizes)}")
+    return ops.with_shape(parameter.widen(), sizes).reshape([*sizes, *[1] * (x.rank - 1 - len(sizes))])

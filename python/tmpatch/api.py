@@ -1,0 +1,109 @@
+"""Importing and rewriting, as users call them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from torch_mlir import ir
+
+from tmpatch.errors import RewriteError, TmpatchError
+from tmpatch.report import Report
+from tmpatch.rewrite.dispatch import RuleTable
+from tmpatch.rewrite.driver import rewrite_module
+from tmpatch.rewrite.registry import WHOLE_PACK, all_rules
+from tmpatch.rewrite.rule import Rule, RuleSet
+
+if TYPE_CHECKING:
+    import os
+
+    import onnx
+
+    Source = str | os.PathLike[str] | bytes | onnx.ModelProto
+
+Rules = Iterable[Rule | RuleSet]
+
+
+def import_onnx(
+    source: Source,
+    *,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    rules: Rules = (),
+    context: ir.Context | None = None,
+) -> ir.Module:
+    """Import a model and apply the whole pack. The result is ready for stock's ONNX pipeline.
+
+    `dims` pins named dims, `input_shapes` whole shapes, and `rules` come before the installed ones.
+    Raises RewriteError, with every blocked node, if the model would not lower or would give wrong numbers.
+    """
+    module, report = import_and_rewrite(
+        source, dims=dims, input_shapes=input_shapes, rules=rules, context=context
+    )
+    if report.blockers:
+        raise RewriteError(report)
+    return module
+
+
+def apply(
+    module: ir.Module | ir.Operation,
+    passes: str | Iterable[str] | None = None,
+    *,
+    rules: Rules = (),
+    strict: bool = True,
+) -> Report:
+    """Rewrite a module in place, with the passes named by their flags or with the whole pack.
+
+    A blocked node is left as it was, and stock might miscompile it. So this raises RewriteError, after rewriting
+    all that it can, unless `strict` is false.
+    """
+    operation = getattr(module, "operation", None)
+    if not isinstance(operation, ir.Operation):
+        raise TmpatchError(
+            f"apply needs a torch_mlir.ir.Module, not {type(module).__name__}; see import_onnx"
+        )
+    report = rewrite_module(operation, _table(passes, rules))
+    if strict and report.blockers:
+        raise RewriteError(report)
+    return report
+
+
+def make_pass(passes: str | Iterable[str] | None = None, *, rules: Rules = ()) -> Callable[[Any, Any], None]:
+    """A pass for `PassManager.add`. It emits an error at each blocked node, and then fails."""
+    table = _table(passes, rules)
+
+    def tmpatch(operation: ir.Operation, this_pass: Any) -> None:
+        blockers = rewrite_module(operation, table).blockers
+        for blocker in blockers:
+            ir.Location.name(blocker.node.location, context=operation.context).emit_error(blocker.summary)
+        if blockers:
+            this_pass.signal_pass_failure()
+
+    return tmpatch
+
+
+def import_and_rewrite(source: Source, *, rules: Rules = (), **options: Any) -> tuple[ir.Module, Report]:
+    """As `import_onnx`, but blockers are reported and not raised."""
+    return _import(source, _table(None, rules), options)
+
+
+def import_typed(source: Source, *, rules: Rules = (), **options: Any) -> ir.Module:
+    """Import a model and infer its types, but rewrite nothing."""
+    return _import(source, _table((), rules), options)[0]
+
+
+def _import(source: Source, table: RuleTable, options: dict[str, Any]) -> tuple[ir.Module, Report]:
+    from tmpatch.importer import import_graph
+
+    module = import_graph(source, **options)
+    return module, rewrite_module(module.operation, table, freshly_imported=True)
+
+
+def _table(passes: str | Iterable[str] | None, extra: Rules) -> RuleTable:
+    rules = all_rules(extra)
+    names = [WHOLE_PACK] if passes is None else [passes] if isinstance(passes, str) else passes
+    flags = frozenset(name.lstrip("-") for name in names)
+    known = {WHOLE_PACK, *(rule.flag for rule in rules)}
+    if flags - known:
+        raise TmpatchError(f"there is no pass '{min(flags - known)}'; there are {', '.join(sorted(known))}")
+    return RuleTable(rules, None if WHOLE_PACK in flags else flags)

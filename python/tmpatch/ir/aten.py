@@ -1,0 +1,133 @@
+"""Records ops of the torch dialect from Python arguments.
+
+The builder emits nothing else. Ops of other dialects would need torch_c's casts, and a context with only
+stock's `register_dialect` cannot parse those.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tmpatch.errors import InvalidModel
+from tmpatch.ir import creation, trace
+from tmpatch.ir.dim import Atom, Dim, Shape, Size, equal, leaf
+from tmpatch.ir.dtype import DType
+from tmpatch.ir.tensor import Tensor, type_text
+from tmpatch.ir.trace import Value
+
+INT, BOOL, NONE = "!torch.int", "!torch.bool", "!torch.none"
+
+
+def aten(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """`torch.aten.<name>`, or `torch.<name>` for `prim.` and `prims.` names. Nothing is inferred or checked."""
+    if 0 in shape:
+        return creation.full(shape, 0, dtype)  # stock folds and lowers many ops wrongly on empty tensors
+    return aten_results(name, *args, types=[(shape, dtype)])[0]
+
+
+def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
+    """As `aten`, for an op with several results."""
+    values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
+    return [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
+
+
+def scalar_op(name: str, *args: Any, type: str = INT) -> Value:
+    return _record(name, args, [type])[0]
+
+
+def require(condition: Size, message: str) -> None:
+    """Stop with `message` unless the condition on sizes holds: now if that is known, else at run time."""
+    if isinstance(condition, Dim):
+        holds = scalar_op("Bool.int", condition, type=BOOL)
+        trace.record("torch.runtime.assert", [holds], [], {"message": string_attribute(message)})
+    elif not condition:
+        raise InvalidModel(message)
+
+
+def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:
+    """The shape of `value`, with a new unknown for each None."""
+    return tuple(leaf("size", (value, axis)) if size is None else size for axis, size in enumerate(sizes))
+
+
+def string_attribute(text: str) -> str:
+    return '"' + "".join(f"\\{byte:02X}" for byte in text.encode(errors="surrogateescape")) + '"'
+
+
+def float_attribute(number: float, type: str) -> str:
+    return f"0x{struct.pack('>d' if type == 'f64' else '>f', number).hex()} : {type}"
+
+
+def operand(arg: Any) -> Value:
+    if isinstance(arg, Tensor):
+        return arg.value
+    if isinstance(arg, Value):
+        return arg
+    if isinstance(arg, Dim):
+        return trace.once(arg, lambda: _size(arg))
+    if isinstance(arg, list | tuple):
+        values = [operand(element) for element in arg]
+        element = "vtensor" if arg and isinstance(arg[0], Tensor) else values[0].type[7:] if arg else "int"
+        key = tuple(values)
+        return trace.once(key, lambda: scalar_op("prim.ListConstruct", *key, type=f"!torch.list<{element}>"))
+    arg = arg.item() if isinstance(arg, np.generic) else arg
+    return trace.once(repr(arg), lambda: _constant(arg))
+
+
+def _record(name: str, args: Sequence[Any], types: list[str]) -> list[Value]:
+    prefix = "torch." if name.startswith(("prim.", "prims.")) else "torch.aten."
+    return trace.record(prefix + name, [operand(arg) for arg in args], types)
+
+
+def _constant(arg: bool | int | float | str | None) -> Value:
+    if arg is None:
+        return trace.record("torch.constant.none", (), [NONE])[0]
+    if isinstance(arg, bool):
+        kind, text = "bool", str(arg).lower()
+    elif isinstance(arg, int):
+        kind, text = "int", f"{(arg + 2**63) % 2**64 - 2**63} : i64"
+    elif isinstance(arg, float):
+        kind, text = "float", float_attribute(arg, "f64")
+    else:
+        kind, text = "str", string_attribute(arg)
+    return trace.record(f"torch.constant.{kind}", (), [f"!torch.{kind}"], {"value": text})[0]
+
+
+def _size(size: Dim) -> Value:
+    """Read the size off an operand that has it, or else compute its formula."""
+    block: trace.Block | None = trace.current()
+    while block is not None:
+        if size in block.sizes:
+            return scalar_op("size.int", *block.sizes[size])
+        block = block.parent
+    if size.atom:
+        return _atom(size.atom)
+    total = None
+    for monomial, coefficient in size.terms.items():
+        factors: list[Size] = [Dim({(atom,): 1}) for atom in monomial]
+        term, *others = map(operand, factors if coefficient == 1 and factors else [*factors, coefficient])
+        for factor in others:
+            term = scalar_op("mul.int", term, factor)
+        total = scalar_op("add.int", total, term) if total else term
+    assert total is not None
+    return total
+
+
+def _atom(atom: Atom) -> Value:
+    if atom.kind == "item":
+        return operand(atom.args[0])
+    a, b = atom.args
+    if atom.kind == "broadcast":
+        return operand(a + (b - a) * equal(a, 1))
+    if atom.kind in ("less", "equal"):
+        return scalar_op(
+            "Int.bool", scalar_op("lt.int" if atom.kind == "less" else "eq.int", a, b, type=BOOL)
+        )
+    if atom.kind == "floordiv" and isinstance(b, Dim) and b.low <= 0:
+        # An empty tensor must not make the processor trap.
+        b = scalar_op("add.int", b, scalar_op("Int.bool", scalar_op("eq.int", b, 0, type=BOOL)))
+    names = {"size": "size.int", "floordiv": "floordiv.int", "min": "prim.min.int", "max": "prim.max.int"}
+    return scalar_op(names[atom.kind], a, b)

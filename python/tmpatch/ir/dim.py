@@ -1,0 +1,293 @@
+"""Integers known only at run time, kept as formulas so that equal sizes can be proved equal."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from tmpatch.errors import InvalidModel, Unsupported
+
+LARGEST_SIZE = 1 << 48
+_serials = itertools.count()
+
+
+def now() -> int:
+    """A moment to compare with `Dim.born`."""
+    return next(_serials)
+
+
+class Atom:
+    """A factor that no formula explains: a leaf (`size`, `item`), or an operation on two formulas."""
+
+    __slots__ = ("args", "born", "derived", "high", "kind", "low", "name", "serial")
+
+    def __init__(self, kind: str, args: tuple[Any, ...], low: int, high: int, name: str = "") -> None:
+        self.kind, self.args, self.low, self.high, self.name = kind, args, low, high, name
+        self.born = self.serial = now()
+        self.derived: dict[tuple[str, tuple[Size, ...]], Dim] = {}
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+
+
+class Dim:
+    """A polynomial in atoms.
+
+    `a == b` says whether the two are provably equal. `<` and its kin give a bool where that is provable, and
+    else a Dim that is 0 or 1 at run time, for `ops.where`.
+    """
+
+    __slots__ = ("_hash", "born", "high", "low", "terms")
+    __array_ufunc__ = None
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = dict(sorted(terms.items(), key=lambda term: [atom.serial for atom in term[0]]))
+        self._hash = hash(tuple(self.terms.items()))
+        self.born = max(atom.born for monomial in terms for atom in monomial)
+        self.low = self.high = 0
+        for monomial, coefficient in terms.items():
+            low = high = coefficient
+            for atom in monomial:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
+            self.low, self.high = self.low + low, self.high + high
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom, if this is nothing more."""
+        (monomial, coefficient), *others = self.terms.items()
+        return monomial[0] if not others and coefficient == 1 and len(monomial) == 1 else None
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Dim) and self.terms == other.terms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __bool__(self) -> bool:
+        raise Unsupported(
+            "it needs a size or value that is known only at run time; try pinning it with --dim"
+        )
+
+    def __repr__(self) -> str:
+        return (self.atom and self.atom.name) or "?"
+
+    def __add__(self, other: Size) -> Size:
+        if not isinstance(other, int | Dim):
+            return NotImplemented
+        terms = dict(self.terms)
+        for monomial, coefficient in _terms(other).items():
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+        return _polynomial(terms)
+
+    def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, int | Dim):
+            return NotImplemented
+        terms: dict[Monomial, int] = {}
+        for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
+            monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
+            terms[monomial] = terms.get(monomial, 0) + a * b
+        return _polynomial(terms)
+
+    __radd__ = __add__
+    __rmul__ = __and__ = __rand__ = __mul__
+
+    def __or__(self, other: Size) -> Size:
+        return maximum(self, other)
+
+    __ror__ = __or__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other if isinstance(other, int | Dim) else NotImplemented
+
+    def __rsub__(self, other: int) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        return _floordiv(self, other) if isinstance(other, int | Dim) else NotImplemented
+
+    def __rfloordiv__(self, other: int) -> Size:
+        return _floordiv(other, self)
+
+    def __mod__(self, other: Size) -> Size:
+        return self - self // other * other if isinstance(other, int | Dim) else NotImplemented
+
+    def __rmod__(self, other: int) -> Size:
+        return other - other // self * self
+
+    def __lt__(self, other: Size) -> Size:
+        return less(self, other) if isinstance(other, int | Dim) else NotImplemented
+
+    def __gt__(self, other: Size) -> Size:
+        return less(other, self) if isinstance(other, int | Dim) else NotImplemented
+
+    def __le__(self, other: Size) -> Size:
+        return 1 - less(other, self) if isinstance(other, int | Dim) else NotImplemented
+
+    def __ge__(self, other: Size) -> Size:
+        return 1 - less(self, other) if isinstance(other, int | Dim) else NotImplemented
+
+
+Size: TypeAlias = int | Dim
+Shape: TypeAlias = tuple[Size, ...]
+
+
+def leaf(kind: str, args: tuple[Any, ...], low: int = 0, high: int = LARGEST_SIZE, name: str = "") -> Dim:
+    """A new unknown: `size` of (value, axis), or `item` of (value,)."""
+    return Dim({(Atom(kind, args, low, high, name),): 1})
+
+
+def bounds(size: Size) -> tuple[int, int]:
+    return (size.low, size.high) if isinstance(size, Dim) else (size, size)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def less(a: Size, b: Size) -> Size:
+    low, high = bounds(a - b)
+    return high < 0 or (low < 0 and _derive("less", (a, b), 0, 1))
+
+
+def equal(a: Size, b: Size) -> Size:
+    low, high = bounds(a - b)
+    return low == high == 0 or (low <= 0 <= high and _derive("equal", (a, b), 0, 1))
+
+
+def where(condition: Size, a: Size, b: Size) -> Size:
+    return b + condition * (a - b)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    if _at_most(a, b) or _at_most(b, a):
+        return a if _at_most(a, b) else b
+    return _derive("min", _ordered(a, b), *map(min, zip(bounds(a), bounds(b))))
+
+
+def maximum(a: Size, b: Size) -> Size:
+    if _at_most(a, b) or _at_most(b, a):
+        return b if _at_most(a, b) else a
+    return _derive("max", _ordered(a, b), *map(max, zip(bounds(a), bounds(b))))
+
+
+def broadcast(a: Size, b: Size) -> Size:
+    """The size that two axes broadcast to."""
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if isinstance(a, int) and isinstance(b, int):
+        raise InvalidModel(f"sizes {a} and {b} do not broadcast")
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    for one, other in ((a, b), (b, a)):
+        if not may_stretch(other, one) and _operands(other, "min"):
+            return one
+        if _absorbs(one, other) or one.low > 1:
+            return one
+    return _derive("broadcast", _ordered(a, b), 0, LARGEST_SIZE)
+
+
+def may_stretch(size: Size, target: Size) -> bool:
+    """Whether `size` can be 1 at run time while `target` is not."""
+    low, high = bounds(size)
+    if size == target or not low <= 1 <= high:
+        return False
+    # min(n, c) with c > 1, as from slicing a table of positions, is 1 only where n is.
+    operands = _operands(size, "min")
+    return not (target in operands and all(x == target or bounds(x)[0] > 1 for x in operands))
+
+
+def _absorbs(one: Size, other: Size) -> bool:
+    return one == other or any(_absorbs(operand, other) for operand in _operands(one, "broadcast"))
+
+
+def _at_most(a: Size, b: Size) -> bool:
+    return (
+        bounds(a - b)[1] <= 0
+        or any(bounds(x - b)[1] <= 0 for x in _operands(a, "min"))
+        or any(bounds(a - x)[1] <= 0 for x in _operands(b, "max"))
+    )
+
+
+def _operands(size: Size, kind: str) -> tuple[Size, ...]:
+    atom = size.atom if isinstance(size, Dim) else None
+    return atom.args if atom and atom.kind == kind else ()
+
+
+def _terms(size: Size) -> dict[Monomial, int]:
+    return size.terms if isinstance(size, Dim) else {(): int(size)}
+
+
+def _polynomial(terms: dict[Monomial, int]) -> Size:
+    terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    return Dim(terms) if any(terms) else terms.get((), 0)
+
+
+def _ordered(a: Size, b: Size) -> tuple[Size, ...]:
+    return tuple(
+        sorted((a, b), key=lambda x: [([atom.serial for atom in m], c) for m, c in _terms(x).items()])
+    )
+
+
+def _derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
+    """The one atom for this operation. It is kept with its newest operand, and so freed with the model."""
+    atoms = [atom for arg in args for monomial in _terms(arg) for atom in monomial]
+    known = max(atoms, key=lambda atom: atom.serial).derived
+    if (kind, args) not in known:
+        atom = Atom(kind, args, low, high)
+        atom.born = max(operand.born for operand in atoms)
+        known[kind, args] = Dim({(atom,): 1})
+    return known[kind, args]
+
+
+def _floordiv(a: Size, b: Size) -> Size:
+    if isinstance(b, Dim):
+        exact = _exact_quotient(a, b)
+        if exact is not None:
+            return exact
+        reach = max(map(abs, bounds(a)))
+        return _derive("floordiv", (a, b), 0 if min(bounds(a)[0], b.low) >= 0 else -reach, reach)
+    if b == 0:
+        raise InvalidModel("a size is divided by zero")
+    if b < 0:
+        return -a // -b
+    whole = _polynomial({m: c // b for m, c in _terms(a).items() if not m or c % b == 0})
+    rest = a - whole * b
+    if isinstance(rest, int):
+        return whole
+    common = math.gcd(b, *(c for m, c in rest.terms.items() if m))
+    if common > 1:
+        return whole + _polynomial({m: c // common for m, c in rest.terms.items()}) // (b // common)
+    return whole + _derive("floordiv", (rest, b), rest.low // b, rest.high // b)
+
+
+def _exact_quotient(a: Size, b: Dim) -> Size | None:
+    """Polynomial long division; None if it leaves a remainder."""
+
+    def leading(size: Size) -> tuple[Monomial, int]:
+        return max(_terms(size).items(), key=lambda term: (len(term[0]), [x.serial for x in term[0]][::-1]))
+
+    divisor, scale = leading(b)
+    quotient: Size = 0
+    while a != 0:
+        monomial, coefficient = leading(a)
+        rest = list(monomial)
+        for atom in divisor:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if coefficient % scale:
+            return None
+        term = _polynomial({tuple(rest): coefficient // scale})
+        quotient, a = quotient + term, a - term * b
+    return quotient

@@ -1,0 +1,51 @@
+"""Mathematical functions of float tensors. The small floats are computed in float32."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tmpatch.ir import elementwise
+from tmpatch.ir.dtype import F32
+from tmpatch.ir.tensor import Operand, Tensor
+
+
+def _function(name: str, concrete: Callable[[np.ndarray], Any]) -> Callable[[Tensor], Tensor]:
+    def apply(x: Tensor) -> Tensor:
+        x = x if x.dtype.is_float else x.to(F32)
+        return elementwise.pointwise(name, [x.widen()], concrete).to(x.dtype.storage)
+
+    apply.__name__ = name
+    return apply
+
+
+exp = _function("exp", np.exp)
+log = _function("log", np.log)
+log1p = _function("log1p", np.log1p)
+sqrt = _function("sqrt", np.sqrt)
+rsqrt = _function("rsqrt", lambda x: 1 / np.sqrt(x))
+sin = _function("sin", np.sin)
+cos = _function("cos", np.cos)
+tan = _function("tan", np.tan)
+asin = _function("asin", np.arcsin)
+acos = _function("acos", np.arccos)
+atan = _function("atan", np.arctan)
+tanh = _function("tanh", np.tanh)
+erf = _function("erf", np.vectorize(math.erf, otypes=[float]))
+sigmoid = _function("sigmoid", lambda x: 1 / (1 + np.exp(-x)))
+floor = _function("floor", np.floor)
+ceil = _function("ceil", np.ceil)
+rint = _function("round", np.rint)
+
+
+def power(base: Operand, exponent: Operand) -> Tensor:
+    """For floats; integers are converted to float32."""
+    x, y = elementwise.promoted(base, exponent)
+    x = x if x.dtype.is_float else x.to(F32)
+    if isinstance(exponent, int | float) and exponent in (1, 2):
+        return x if exponent == 1 else x * x
+    wide = x.widen()
+    return elementwise.pointwise("pow.Tensor_Tensor", [wide, y.to(wide.dtype)], np.power).to(x.dtype)

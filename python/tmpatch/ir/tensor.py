@@ -1,0 +1,257 @@
+"""The values that rules compute with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.ir import dim, trace
+from tmpatch.ir.dim import Dim, Shape, Size
+from tmpatch.ir.dtype import DType
+from tmpatch.ir.trace import Value
+
+# Enough for any shape, pads or axes vector. Larger results are left to the compiler.
+FOLD_LIMIT = 32
+
+# Collects the tensors whose elements the running rule has asked for.
+inspected: ContextVar[list[Tensor]] = ContextVar("tmpatch_inspected")
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def type_text(shape: Sequence[Size], dtype: DType) -> str:
+    sizes = ",".join(["?" if isinstance(size, Dim) else str(size) for size in shape])
+    return f"!torch.vtensor<[{sizes}],{dtype.storage.mlir}>"
+
+
+class Tensor:
+    """An immutable tensor of known rank and element type, with NumPy's operators and broadcasting.
+
+    `==` is identity; use `ops.equal`. Integer `/` truncates, while `//` and `%` round down.
+    """
+
+    __slots__ = ("_elements", "_source", "dtype", "is_literal", "shape")
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        source: Value | Callable[[], Value],
+        elements: np.ndarray | Callable[[], np.ndarray] | None = None,
+        is_literal: bool = False,
+    ) -> None:
+        self.shape, self.dtype, self.is_literal = shape, dtype, is_literal
+        self._source, self._elements = source, elements
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        return dim.product(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return Dim not in map(type, self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether `numpy()` works."""
+        elements = self._elements
+        return elements is not None and (callable(elements) or elements.dtype != object)
+
+    def numpy(self) -> np.ndarray:
+        """The elements of a constant. Raises Unsupported for any other tensor."""
+        if not self.is_constant:
+            raise Unsupported(f"its {self} operand must be a constant, but is known only at run time")
+        inspected.get([]).append(self)
+        return self.load()
+
+    def ints(self) -> list[Size]:
+        """The elements of a short integer tensor, each an int or, if known only at run time, a Dim."""
+        if self._elements is None:
+            return indexing.read_ints(self)
+        inspected.get([]).append(self)
+        return [x if isinstance(x, Dim) else int(x) for x in self.load().flat]
+
+    def item(self) -> Size:
+        """The one element of an integer tensor."""
+        if isinstance(self.size, int) and self.size != 1:
+            raise InvalidModel(f"an operand must have one element, but is {self}")
+        return self.reshape([]).ints()[0]
+
+    def axis(self, axis: int) -> int:
+        """`axis`, checked and counted from the front."""
+        if not -self.rank <= axis < self.rank:
+            raise InvalidModel(f"axis {axis} is out of range for {self}")
+        return int(axis) % self.rank
+
+    def to(self, dtype: DType) -> Tensor:
+        """Convert as C does. To a float of under 16 bits, the values must be exact in it already."""
+        return casting.cast(self, dtype)
+
+    def widen(self) -> Tensor:
+        """This tensor in the type to compute in."""
+        return self.to(self.dtype.accumulator)
+
+    def reshape(self, shape: Sequence[Size]) -> Tensor:
+        """One size may be -1."""
+        return layout.reshape(self, shape)
+
+    def transpose(self, permutation: Sequence[int]) -> Tensor:
+        return layout.transpose(self, permutation)
+
+    def sum(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
+        return reduction.total(self, axes, keepdims)
+
+    def mean(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
+        return reduction.mean(self, axes, keepdims)
+
+    def max(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
+        return reduction.extreme(self, axes, keepdims, "max")
+
+    def min(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
+        return reduction.extreme(self, axes, keepdims, "min")
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return indexing.subscript(self, key)
+
+    def __iter__(self) -> Any:
+        raise TypeError("a Tensor is not iterable; use ints() or index it")
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Tensor has no truth value; use `is None`, ops.where or ops.cond")
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+    def __add__(self, other: Operand) -> Tensor:
+        return elementwise.add(self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return elementwise.add(self, other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return elementwise.subtract(self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return elementwise.subtract(other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return elementwise.multiply(self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return elementwise.multiply(self, other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return elementwise.divide(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return elementwise.divide(other, self)
+
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return elementwise.floor_divide(self, other)
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return elementwise.remainder(self, other)
+
+    def __pow__(self, other: Operand) -> Tensor:
+        return functions.power(self, other)
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return reduction.matmul(self, other)
+
+    def __neg__(self) -> Tensor:
+        return elementwise.negate(self)
+
+    def __abs__(self) -> Tensor:
+        return elementwise.absolute(self)
+
+    def __invert__(self) -> Tensor:
+        return elementwise.invert(self)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return elementwise.bitwise("and", self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return elementwise.bitwise("or", self, other)
+
+    def __xor__(self, other: Operand) -> Tensor:
+        return elementwise.bitwise("xor", self, other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def __lshift__(self, other: Operand) -> Tensor:
+        return elementwise.shift_left(self, other)
+
+    def __rshift__(self, other: Operand) -> Tensor:
+        return elementwise.shift_right(self, other)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return elementwise.compare("lt", self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return elementwise.compare("le", self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return elementwise.compare("gt", self, other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return elementwise.compare("ge", self, other)
+
+    # The rest is for the builder and the driver.
+
+    @property
+    def value(self) -> Value:
+        source = self._source
+        return source if isinstance(source, Value) else trace.once(self, source)
+
+    @property
+    def known(self) -> np.ndarray | None:
+        """The elements, where they are few and known, if only as Dims."""
+        if self._elements is None or dim.bounds(self.size)[1] > FOLD_LIMIT:
+            return None
+        return self.load()
+
+    def relabel(self, shape: Shape, dtype: DType) -> Tensor:
+        """The same value, under a shape and type that have the same MLIR spelling."""
+        return Tensor(shape, dtype, self._source, self._elements, self.is_literal)
+
+    def rebind(self, value: Value, shape: Shape, inside: trace.Block, is_literal: bool) -> Tensor:
+        """What is known of this tensor, outside the block that made it, where `value` holds it."""
+        elements = self._elements
+        if (
+            isinstance(elements, np.ndarray)
+            and elements.dtype == object
+            and any(map(inside.owns, elements.flat))
+        ):
+            elements = None
+        return Tensor(shape, self.dtype, value, elements, is_literal)
+
+    def load(self) -> np.ndarray:
+        if callable(self._elements):
+            self._elements = self._elements()
+        assert self._elements is not None
+        return self._elements
+
+
+class Composite:
+    """A value that is no tensor, such as a sequence. It exists only while rules run, as the tensors in it."""
+
+    @property
+    def parts(self) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+    def with_parts(self, parts: Sequence[Tensor]) -> Composite:
+        raise NotImplementedError
+
+
+Operand: TypeAlias = Tensor | Dim | int | float | bool
+
+from tmpatch.ir import casting, elementwise, functions, indexing, layout, reduction  # noqa: E402

@@ -1,0 +1,43 @@
+"""What rules compute with, beside Tensor's operators. Names and meanings are NumPy's where it has them."""
+
+from tmpatch.ir.aten import aten, aten_results, require
+from tmpatch.ir.control import cond, for_loop, while_loop
+from tmpatch.ir.creation import arange, constant, full, iota
+from tmpatch.ir.dim import product
+from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
+from tmpatch.ir.elementwise import clip, equal, isnan, maximum, minimum, ordered, unordered, where
+from tmpatch.ir.functions import (
+    acos,
+    asin,
+    atan,
+    ceil,
+    cos,
+    erf,
+    exp,
+    floor,
+    log,
+    log1p,
+    rint,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+)
+from tmpatch.ir.indexing import gather, narrow, take, take_along_axis, update_slice
+from tmpatch.ir.layout import (
+    broadcast_shapes,
+    broadcast_to,
+    broadcasts_at_run_time,
+    concat,
+    expand_dims,
+    flip,
+    moveaxis,
+    pad,
+    squeeze,
+    stack,
+    with_shape,
+)
+from tmpatch.ir.reduction import argmax, argmin, cumsum, prod, softmax
+from tmpatch.rewrite.dispatch import onnx

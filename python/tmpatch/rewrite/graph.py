@@ -1,0 +1,123 @@
+"""The body of an If, Loop or Scan, as a function that a rule can call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torch_mlir import ir
+
+from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.ir import aten, layout, trace
+from tmpatch.ir.declared import Declared
+from tmpatch.ir.node import tensor_of, true_value
+from tmpatch.ir.tensor import Tensor
+from tmpatch.ir.trace import Value
+from tmpatch.report import Blocker, Rewrite
+from tmpatch.rewrite.dispatch import running
+from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name
+
+Findings = dict[ir.Operation, Rewrite | Blocker]
+
+
+class Graph:
+    """Calling it builds the graph's nodes, each through its rule, on the given arguments.
+
+    `inputs` and `outputs` are the types that the model declares.
+    """
+
+    def __init__(
+        self,
+        block: ir.Block,
+        reader: FunctionReader,
+        outer: Callable[[ir.Value], Any],
+        findings: Findings,
+        is_in_place: bool,
+    ) -> None:
+        self._ops = [op.operation for op in block.operations]
+        self._arguments = list(block.arguments)
+        self._reader, self._outer, self._findings = reader, outer, findings
+        self.inputs: list[Declared] = [reader.declared(argument) for argument in self._arguments]
+        self.outputs: list[Declared] = [reader.declared(value) for value in self._ops[-1].operands]
+        # For the driver: whether the op that has this graph can stay, and the types to give its arguments then.
+        self.suits_stock = is_in_place
+        self.last_arguments: tuple[Any, ...] = ()
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        if len(arguments) != len(self._arguments):
+            raise InvalidModel(f"its graph has {len(self._arguments)} inputs, but is given {len(arguments)}")
+        self.last_arguments = arguments
+        values = dict(zip(self._arguments, arguments))
+
+        def fact(value: ir.Value) -> Any:
+            return values[value] if value in values else self._outer(value)
+
+        for op in self._ops[:-1]:
+            name = onnx_name(op)
+            results = self._copy(op, fact) if name is None else self._build(op, name, fact)
+            values.update(zip(op.results, results))
+        results = list(map(fact, self._ops[-1].operands))
+        for result in results:
+            if isinstance(result, Untyped):
+                raise Unsupported(result.why) if result.why else Unchecked
+        return results
+
+    def _build(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> list[Any]:
+        reader, dispatcher = self._reader, running.get()
+        node, caller = reader.node(op, name, fact), dispatcher.rule
+        self._findings.pop(op, None)
+        try:
+            reader.complete(node, graphs_of(op, reader, fact, self._findings, is_in_place=False))
+            results, outcome = dispatcher.call(node, op.location)
+        except Exception as error:
+            if not isinstance(error, Unchecked):
+                self._findings[op] = reader.blocker(op, node, error)
+            dispatcher.rule = caller
+            types = reader.fallback_types(node)
+            return [tensor_of(Value(t.text), t) if t.is_complete else Untyped(None) for t in types]
+        if not outcome.stays and outcome.rule:
+            rule, self.suits_stock = outcome.rule, False
+            self._findings[op] = Rewrite(node_info(op, node), rule.name, rule.flag, rule.reason)
+        return results
+
+    def _copy(self, op: ir.Operation, fact: Callable[[ir.Value], Any]) -> list[Any]:
+        """An op that is not ONNX's, such as one that an earlier pass put here, is taken over as it is."""
+        reader = self._reader
+        regions = []
+        for region in op.regions:
+            with trace.scope(op.location) as block:
+                inner = Graph(region.blocks[0], reader, fact, self._findings, is_in_place=False)
+                block.arguments = [Value(declared.text) for declared in inner.inputs]
+                results = inner(*map(self._opaque, inner._arguments, block.arguments))
+                ending = inner._ops[-1]
+                trace.record(ending.name, list(map(_as_declared, results, inner.outputs)))
+            regions.append(block)
+        operands = [_as_declared(self._fact_or_value(v, fact), reader.declared(v)) for v in op.operands]
+        types = [reader.declared(result).text for result in op.results]
+        values = trace.record(op.name, operands, types, dict(op.attributes.items()), regions, op.location)
+        return list(map(self._opaque, op.results, values))
+
+    def _opaque(self, source: ir.Value, value: Value) -> Any:
+        fact = self._reader.from_type(source, value)
+        return value if isinstance(fact, Untyped) else fact
+
+    def _fact_or_value(self, value: ir.Value, fact: Callable[[ir.Value], Any]) -> Any:
+        known = fact(value)
+        return Value(self._reader.declared(value).text, mlir=value) if isinstance(known, Untyped) else known
+
+
+def _as_declared(x: Any, declared: Declared) -> Value:
+    return layout.cast_value(true_value(x), declared.text) if isinstance(x, Tensor) else aten.operand(x)
+
+
+def graphs_of(
+    op: ir.Operation,
+    reader: FunctionReader,
+    fact: Callable[[ir.Value], Any],
+    findings: Findings,
+    is_in_place: bool,
+) -> list[Graph]:
+    blocks = [block for region in op.regions for block in region.blocks]
+    if not all(len(block.operations) for block in blocks):
+        raise InvalidModel("one of its graphs is empty")
+    return [Graph(block, reader, fact, findings, is_in_place) for block in blocks]

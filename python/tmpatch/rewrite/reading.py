@@ -1,0 +1,195 @@
+"""Reads the ops of one function as nodes, given what is known about their operands."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch_mlir import ir
+
+from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
+from tmpatch.ir import aten
+from tmpatch.ir.declared import Declared
+from tmpatch.ir.dim import Dim, Size
+from tmpatch.ir.node import OP_PREFIX, Node, Reader, describe_location, elements_tensor, tensor_of
+from tmpatch.ir.tensor import Tensor
+from tmpatch.ir.trace import Value
+from tmpatch.report import Blocker, NodeInfo
+from tmpatch.rewrite import protos
+from tmpatch.rewrite.dispatch import Dispatcher, RuleFault
+from tmpatch.rewrite.registry import describe_exception
+from tmpatch.rewrite.schema import find_schema, newest_opsets
+
+OPSET = "torch.onnx_meta.opset_version"
+_OTHER_OPSETS = "torch.onnx_meta.opset_versions"
+_INPUT_DIMS = "torch.onnx_meta.input_dims"
+
+
+class Untyped:
+    """A value that rules cannot take. `why` is None if it comes from a node that was reported already."""
+
+    def __init__(self, why: str | None) -> None:
+        self.why = why
+
+    def __repr__(self) -> str:
+        return "unknown"
+
+
+class Unchecked(Exception):
+    """A node depends on a blocked one, so there is nothing to add about it."""
+
+
+def function_opsets(function: ir.Operation) -> dict[str, int]:
+    attributes = function.attributes
+    others = attributes[_OTHER_OPSETS] if _OTHER_OPSETS in attributes else None
+    entries = [(entry.name, entry.attr) for entry in others] if isinstance(others, ir.DictAttr) else []
+    entries += [("", attributes[OPSET])] if OPSET in attributes else []
+    return {
+        "" if domain == "ai.onnx" else domain: version.value
+        for domain, version in entries
+        if isinstance(version, ir.IntegerAttr) and 0 < version.value < 2**31
+    }
+
+
+def onnx_name(op: ir.Operation) -> str | None:
+    """The name without its prefix, if this is an ONNX op."""
+    if op.name != "torch.operator":
+        return None
+    name: str = op.attributes["name"].value_bytes.decode(errors="replace")
+    return name[len(OP_PREFIX) :] if name.startswith(OP_PREFIX) else None
+
+
+class FunctionReader(Reader):
+    """`facts` has what is known about each value: more than its type says, such as which dims are equal."""
+
+    def __init__(self, function: ir.Operation, dispatcher: Dispatcher, domains_are_kept: bool) -> None:
+        super().__init__()
+        self.facts: dict[ir.Value, Any] = {}
+        self._dispatcher = dispatcher
+        self._lost_domains = [] if domains_are_kept else sorted(filter(None, dispatcher.opsets))
+        if _INPUT_DIMS in function.attributes and len(function.regions[0].blocks):
+            self._name_dims(function.regions[0].blocks[0].arguments, function.attributes[_INPUT_DIMS])
+
+    def _name_dims(self, arguments: Sequence[ir.Value], names: ir.Attribute) -> None:
+        named: dict[str, Dim] = {}
+        for argument, row in zip(arguments, self.attributes({"torch.onnx.names": names})["names"]):
+            declared = self.declared(argument)
+            if declared.is_complete and isinstance(row, list) and len(row) == declared.rank:
+                value = Value(declared.text, mlir=argument)
+                sizes: list[Size] = list(aten.fresh_shape(value, declared.shape or ()))
+                for axis, (size, name) in enumerate(zip(sizes, map(str, row))):
+                    if isinstance(size, Dim) and size.atom and name:
+                        size.atom.name = name
+                        sizes[axis] = named.setdefault(name, size)
+                self.facts[argument] = tensor_of(value, declared, sizes)
+
+    def fact(self, value: ir.Value) -> Any:
+        try:
+            return self.facts[value]
+        except KeyError:
+            fact = self.facts[value] = self.from_type(value, Value(self.declared(value).text, mlir=value))
+            return fact
+
+    def from_type(self, source: ir.Value, value: Value) -> Any:
+        """What the type of `source` says about `value`, which is it or a copy of it."""
+        declared = self.declared(source)
+        if not declared:
+            return None
+        if not declared.is_tensor:
+            return Untyped(
+                f"an operand from outside the graph is a {declared.text}, and only tensors can cross "
+                "the boundary of a compiled function"
+            )
+        if not declared.is_complete:
+            return Untyped(
+                "the rank or element type of an operand is unknown, and MLIR's lowerings need both"
+            )
+        tensor, owner = tensor_of(value, declared), source.owner
+        if getattr(owner, "name", None) == "torch.vtensor.literal" and not tensor.dtype.is_narrow:
+            constant = elements_tensor(owner.attributes["value"])
+            return Tensor(tensor.shape, tensor.dtype, value, constant.load, is_literal=True)
+        return tensor
+
+    def node(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> Node:
+        """The node's identity and operands; `complete` reads the rest, and can fail."""
+        domain, _, op_type = name.rpartition(".")
+        opset = self._dispatcher.opsets.get(domain, 1 if domain == "tmpatch" else 0)
+        inputs, outputs = list(map(fact, op.operands)), list(map(self.output, op.results))
+        return Node(op_type, domain, opset, inputs, {}, outputs, dict(op.attributes.items()))
+
+    def complete(self, node: Node, graphs: Sequence[Any]) -> None:
+        node.attributes = self.attributes(node.mlir_attributes or {})
+        if self._lost_domains and not node.domain:
+            self._recover_domain(node)
+        if not node.opset:
+            missing = (
+                f"the opset of '{node.domain}' is not declared"
+                if node.domain
+                else f"its function has no {OPSET}"
+            )
+            raise InvalidModel(f"{missing}, so its meaning is unknown")
+        if graphs:
+            schema = find_schema(node.domain, node.op, node.opset)
+            if schema and len(schema.graphs) != len(graphs):
+                raise InvalidModel(f"it has {len(graphs)} graphs, but takes {len(schema.graphs)}")
+            node.attributes.update(zip(schema.graphs if schema else ["body"], graphs))
+        for x in node.inputs:
+            if isinstance(x, Untyped):
+                self._dispatcher.table.for_node(node)  # an op that nothing knows is a blocker of its own
+                raise Unsupported(x.why) if x.why else Unchecked
+
+    def _recover_domain(self, node: Node) -> None:
+        """Stock's importer drops domains. Take the one whose op has the node's form, and never guess."""
+        table, opsets = self._dispatcher.table, self._dispatcher.opsets
+        domains = [
+            d for d in self._lost_domains if table.for_op(d, node.op) or find_schema(d, node.op, opsets[d])
+        ]
+        if not domains:
+            return
+        if node.opset and find_schema("", node.op, node.opset):
+            domains.insert(0, "")
+        readings = [dataclasses.replace(node, domain=domain, opset=opsets[domain]) for domain in domains]
+        fitting = readings if len(readings) == 1 else [r for r in readings if self._fits(r)] or readings[:1]
+        rivals = [r for r in fitting[1:] if not all(x.same_as_standard for x in table.for_op(r.domain, r.op))]
+        if rivals:
+            raise Unsupported(
+                f"stock's importer dropped its domain, and it could as well be the op of '{rivals[0].domain}'; "
+                "give tmpatch the .onnx file"
+            )
+        node.domain, node.opset = fitting[0].domain, fitting[0].opset
+
+    def _fits(self, node: Node) -> bool:
+        try:
+            rules, schema = self._dispatcher.table.for_node(node)
+            if schema:
+                schema.check(node)
+            else:
+                rules[0].bind(node, None)
+                self._dispatcher.evaluate(node)
+        except Exception as error:  # a rule need not cope with another op's operands
+            return isinstance(error, Unsupported) and "attribute" not in str(error)
+        return True
+
+    def fallback_types(self, node: Node) -> list[Declared]:
+        """The result types of a node that no rule took."""
+        if all(declared.is_complete or not declared for declared in node.outputs):
+            return list(node.outputs)
+        schema = find_schema(node.domain, node.op, min(node.opset, newest_opsets().get(node.domain, 0)))
+        inferred = protos.infer_types(node, schema) if schema else node.outputs
+        return [old if old.is_complete or not old else new for old, new in zip(node.outputs, inferred)]
+
+    def blocker(self, op: ir.Operation, node: Node, error: Exception) -> Blocker:
+        rule = self._dispatcher.rule
+        name = rule.name if rule else None
+        if isinstance(error, TmpatchError):
+            kind = "invalid" if isinstance(error, InvalidModel) else "unsupported"
+            return Blocker(node_info(op, node), kind, str(error), name)  # type: ignore[arg-type]
+        cause = str(error) if isinstance(error, RuleFault) else describe_exception(error)
+        return Blocker(node_info(op, node), "rule-error", f"{name}: {cause}" if name else cause, name)
+
+
+def node_info(op: ir.Operation, node: Node) -> NodeInfo:
+    name, location = describe_location(op)
+    types = tuple("" if x is None else repr(x) for x in node.inputs)
+    return NodeInfo(name, node.op, node.domain, node.opset, location, types)
