@@ -12,16 +12,7 @@ rules = family("repair-onnx-constants", "Constant, ConstantOfShape, Range and Ey
 
 @rules.rule(
     "Constant",
-    1,
-    9,
-    11,
-    12,
-    13,
-    19,
-    21,
-    23,
-    24,
-    25,
+    (1, 9, 11, 12, 13, 19, 21, 23, 24, 25),
     reason="stock does not convert value_floats",
     witness="(float[2] x) => (float[2] y) { c = Constant<value_floats=[1.0, 2.0]>() y = Add(x, c) }",
 )
@@ -49,12 +40,7 @@ def constant(
 
 @rules.rule(
     "ConstantOfShape",
-    9,
-    20,
-    21,
-    23,
-    24,
-    25,
+    (9, 20, 21, 23, 24, 25),
     reason="stock needs the sizes as constants, and mishandles several element types",
     witness="(int64[2] s = {2, 3}) => (uint8[?,?] y) { y = ConstantOfShape<value=uint8[1] {200}>(s) }",
 )
@@ -73,8 +59,7 @@ def _is_small(x: Tensor) -> bool:
 
 @rules.rule(
     "Range",
-    11,
-    27,
+    (11, 27),
     reason="stock fails on an empty range and on small floats",
     witness="(int32 a = {5}, int32 b = {1}, int32 d = {2}) => (int32[?] y) { y = Range(a, b, d) }",
 )
@@ -98,8 +83,7 @@ def _equals(x: Tensor, number: int) -> bool:
 
 @rules.rule(
     "EyeLike",
-    9,
-    22,
+    (9, 22),
     reason="stock mishandles dynamic dims, far diagonals and several element types",
     witness="(float[2,3] x) => (uint32[2,3] y) { y = EyeLike<k=1, dtype=12>(x) }",
 )

@@ -29,3 +29,7 @@ def per_channel(parameter: Tensor, x: Tensor, name: str, spatial: int = 1) -> Te
     ):
         raise InvalidModel(f"{name} is {parameter}, but the channels of {x} need the shape {list(sizes)}")
     return ops.with_shape(parameter.widen(), sizes).reshape([*sizes, *[1] * (x.rank - 1 - len(sizes))])
+
+
+def batch_norm_parameters(x: Tensor, parameters: Sequence[Tensor], spatial: int) -> list[Tensor]:
+    return [per_channel(p, x, name, spatial) for p, name in zip(parameters, ("scale", "B", "mean", "var"))]

@@ -13,6 +13,7 @@ from torch_mlir._mlir_libs._torchMlir import register_dialect
 from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
+from tmpatch.ir.context import load_dialects
 from tmpatch.report import printable
 
 if TYPE_CHECKING:
@@ -55,11 +56,16 @@ class LoweringError(TmpatchError):
         return str(self.complaints[0])
 
 
-def stock_context() -> ir.Context:
-    """A context as a user of stock has it. It starts no threads, so it is safe to fork."""
+def stock_context(*, casts: bool = False) -> ir.Context:
+    """A context as stock's Python users have it. It starts no threads, so it is safe to fork.
+
+    `casts` adds the torch_c dialect, which `torch-mlir-opt` has and hand-written MLIR may use.
+    """
     context = ir.Context()
     context.enable_multithreading(False)
     register_dialect(context)
+    if casts:
+        load_dialects(context)
     return context
 
 

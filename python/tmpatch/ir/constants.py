@@ -38,7 +38,11 @@ def read(attribute: ir.Attribute, dtype: DType, shape: tuple[int, ...]) -> np.nd
 
 def is_resource(attribute: ir.Attribute) -> bool:
     """The bindings do not downcast these, so `isinstance` cannot tell."""
-    return bool(attribute.typeid == ir.DenseResourceElementsAttr.static_typeid)
+    try:
+        ir.DenseResourceElementsAttr(attribute)
+    except ValueError:
+        return False
+    return True
 
 
 def _resource_bytes(attribute: ir.Attribute) -> bytes:

@@ -42,7 +42,7 @@ class Unchecked(Exception):
 
 def function_opsets(function: ir.Operation) -> dict[str, int]:
     attributes = function.attributes
-    others = attributes[_OTHER_OPSETS] if _OTHER_OPSETS in attributes else None
+    others = attributes.get(_OTHER_OPSETS)
     entries = [(entry.name, entry.attr) for entry in others] if isinstance(others, ir.DictAttr) else []
     entries += [("", attributes[OPSET])] if OPSET in attributes else []
     return {

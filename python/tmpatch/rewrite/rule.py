@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -50,14 +50,15 @@ class Rule:
     summary: str
     reason: str
     witness: str | None
+    witness_opset: int
     stock_since: int
     same_as_standard: bool
 
     def witness_text(self) -> str | None:
-        """The witness in ONNX's text format. A bare graph is given the rule's newest version as its opset."""
+        """The witness in ONNX's text format. A bare graph gets `witness_opset`: the rule's newest version, unless told."""
         if self.witness is None or self.witness.lstrip().startswith("<"):
             return self.witness
-        opsets = {"": 21, self.domain: max(self.versions)}
+        opsets = {"": 21, self.domain: self.witness_opset}
         imports = ", ".join(f'"{domain}": {version}' for domain, version in opsets.items())
         return f"<ir_version: 10, opset_import: [{imports}]>\nwitness {self.witness.strip()}"
 
@@ -102,7 +103,8 @@ class Rule:
 
 def rule(
     op: str,
-    *versions: int,
+    versions: int | Iterable[int],
+    *,
     domain: str = "",
     flag: str | None = None,
     reason: str = "",
@@ -113,7 +115,7 @@ def rule(
     def decorate(function: Callable[..., Any]) -> Rule:
         summary = (function.__doc__ or f"Rewrite {op}").strip().partition("\n")[0]
         rules = RuleSet(flag or function.__name__.replace("_", "-"), summary, domain=domain)
-        rules.rule(op, *versions, reason=reason, witness=witness)(function)
+        rules.rule(op, versions, reason=reason, witness=witness)(function)
         return rules.rules[0]
 
     return decorate
@@ -132,19 +134,22 @@ class RuleSet:
     def rule(
         self,
         op: str,
-        *versions: int,
+        versions: int | Iterable[int],
+        *,
         domain: str | None = None,
         name: str | None = None,
         reason: str = "",
         witness: str | None = None,
+        witness_opset: int | None = None,
         same_as_standard: bool = False,
     ) -> Callable[[_Function], _Function]:
         """Add a rule, and leave the function as it is, so that it can serve several ops.
 
         `same_as_standard` says that this op of another domain means what the standard's op of that name does.
         """
-        if not versions or not all(isinstance(version, int) for version in versions):
-            raise TypeError(f'a rule needs the schema versions that it is for, as in rule("{op}", 13, 14)')
+        exact = (versions,) if isinstance(versions, int) else tuple(versions)
+        if not exact or not all(isinstance(version, int) for version in exact):
+            raise TypeError(f'a rule needs the schema versions that it is for, as in rule("{op}", (13, 14))')
 
         def decorate(function: _Function) -> _Function:
             where = self.domain if domain is None else domain
@@ -152,13 +157,14 @@ class RuleSet:
                 Rule(
                     function=function,
                     op=op,
-                    versions=versions,
+                    versions=exact,
                     domain="" if where == "ai.onnx" else where,
                     name=name or function.__name__.strip("_"),
                     flag=self.flag,
                     summary=self.summary,
                     reason=reason,
                     witness=witness,
+                    witness_opset=witness_opset or max(exact),
                     stock_since=self.stock_opsets.get(op, 1),
                     same_as_standard=same_as_standard,
                 )

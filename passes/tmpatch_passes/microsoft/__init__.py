@@ -1,0 +1,1 @@
+"""The contrib ops of onnxruntime, in the domain com.microsoft."""

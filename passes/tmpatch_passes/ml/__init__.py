@@ -1,0 +1,1 @@
+"""Classical machine learning, in the domain ai.onnx.ml."""
