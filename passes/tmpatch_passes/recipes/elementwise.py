@@ -46,7 +46,7 @@ def _operands(d: Draw, left: list[int], right: list[int]) -> tuple[np.ndarray, n
 
 @recipe(" ".join(_BINARY))
 def binary(d: Draw) -> None:
-    shape = d.shape()
+    shape = d.sometimes_large(d.shape())
     if not d.has("broadcast"):
         d.node(*_operands(d, d.broadcastable(shape), d.broadcastable(shape)))
         return
@@ -158,7 +158,7 @@ def _castable(d: Draw, source: np.dtype, target: np.dtype) -> np.ndarray:
         info = np.iinfo(target)
         high = min(d.pick(5, 3e9, 1e19), info.max * 0.98, 6e4 if source == np.float16 else np.inf)
         return d.values(d.shape(), source, 0 if target.kind == "u" else -high, high)
-    return d.awkward(d.shape(), source)
+    return d.awkward(d.sometimes_large(d.shape()), source)
 
 
 @recipe("Cast CastLike", widen=False)
@@ -180,7 +180,7 @@ def cast(d: Draw) -> None:
 
 def _narrow_round_trip(d: Draw, narrow: np.dtype) -> None:
     """Narrow types stay inside the graph: cast to one, perhaps move the data, and cast back."""
-    shape, source = d.shape(), d.dtype("T1", FLOATS)
+    shape, source = d.sometimes_large(d.shape()), d.dtype("T1", FLOATS)
     options: dict[str, Any] = {}
     if "int" in narrow.name:
         half = 2 ** (int(narrow.name[-1]) - 1)

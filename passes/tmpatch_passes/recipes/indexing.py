@@ -9,7 +9,7 @@ from tmpatch.diagnose.sweep import FLOATS, INTEGERS, Draw, recipe
 
 @recipe("Gather")
 def gather(d: Draw) -> None:
-    shape = d.shape(1, 4, empty=False)
+    shape = d.sometimes_large(d.shape(1, 4, empty=False))
     axis = d.maybe(d.axis(len(shape)), 0.8)
     d.node(d.awkward(shape, d.dtype()), d.indices(d.shape(0, 2), shape[axis or 0], d.dtype(1)), axis=axis)
 

@@ -77,7 +77,7 @@ def quantize(d: Draw) -> None:
 @recipe("DequantizeLinear", widen=False)
 def dequantize(d: Draw) -> None:
     assert d.schema is not None
-    shape = d.shape(empty=False)
+    shape = d.sometimes_large(d.shape(empty=False))
     source = d.pick(*d.allowed(d.schema.inputs[0].type_str), np.dtype(np.uint8), np.dtype(np.int8))
     each, named = _granularity(d, shape)
     real = d.dtype(1, FLOATS if source.itemsize == 1 else FLOATS[:1])

@@ -210,7 +210,7 @@ def constant(d: Draw) -> None:
         )
         d.node(op=None, **{name: value})
     else:
-        d.node(value=d.tensor(d.awkward(d.shape(), d.dtype("T"))))
+        d.node(value=d.tensor(d.awkward(d.sometimes_large(d.shape()), d.dtype("T"))))
 
 
 @recipe("ConstantOfShape", widen=False)

@@ -18,6 +18,7 @@ INTEGERS = tuple(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in 
 PLAIN: tuple[np.dtype, ...] = (*FLOATS, *INTEGERS, np.dtype(bool))
 
 _MOST_ELEMENTS = 100
+_LARGE_ELEMENTS = 1200
 
 
 class Dice:
@@ -59,6 +60,13 @@ class Dice:
             shape[shape.index(max(shape))] -= 1
         if shape and empty and self.chance(0.07):
             shape[self.integer(0, len(shape) - 1)] = 0
+        return shape
+
+    def sometimes_large(self, shape: Shape) -> list[int]:
+        """A few shapes get a long axis, since a large constant is stored in another form than a small one."""
+        shape = list(shape)
+        if shape and all(shape) and self.chance(0.05):
+            shape[self.integer(0, len(shape) - 1)] *= _LARGE_ELEMENTS // math.prod(shape)
         return shape
 
     def broadcastable(self, shape: Shape) -> list[int]:

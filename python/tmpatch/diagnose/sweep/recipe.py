@@ -105,7 +105,7 @@ def from_schema(d: Draw) -> None:
     """The recipe of any op whose operands have one shape: all else comes from its schema."""
     assert d.schema is not None
     option = defs.OpSchema.FormalParameterOption
-    shape = d.shape()
+    shape = d.sometimes_large(d.shape())
     broadcasts = "multidirectional" in (d.schema.doc or "")
     operands = []
     for position, formal in enumerate(d.schema.inputs):
