@@ -157,9 +157,9 @@ class Draw(Dice):
         made = [Value(self._name("y")) if wanted else None for wanted in present]
         node = helper.make_node(op, _names(operands), _names(made), self._name(op), domain=domain)
         for name, given in attributes.items():
-            kind: Any = schema.attributes[name].type.value if schema else None
+            formal: Any = schema and schema.attributes[name]
             given = given.tolist() if isinstance(given, np.ndarray) else given
-            node.attribute.append(helper.make_attribute(name, given, attr_type=kind))
+            node.attribute.append(helper.make_attribute(name, given, attr_type=formal and int(formal.type)))
         self._scope.node.append(node)
         for name in node.input:
             self._unused.pop(name, None)
