@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 Target = Literal["torch", "linalg", "tosa", "stablehlo"]
 
-# The ops that torch-mlir's own ONNX tests keep whole, for every back end.
+_ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
+# The ops that torch-mlir's own ONNX tests keep whole.
 _KEPT_WHOLE = ("aten.flatten.using_ints", "aten.adaptive_avg_pool1d", "aten.unflatten.int")
-ONNX_TO_TORCH = f"torch-onnx-to-torch-backend-pipeline{{backend-legal-ops={','.join(_KEPT_WHOLE)}}}"
 TORCH_TO = {
     "linalg": "torch-backend-to-linalg-on-tensors-backend-pipeline",
     "tosa": "torch-backend-to-tosa-backend-pipeline",
@@ -31,6 +31,9 @@ TORCH_TO = {
 }
 
 _LONGEST_MESSAGE = 400
+_LEFTOVER_OPERAND = re.compile(
+    r"failed to legalize operation '(torch\.constant\.|torch\.prim\.List|torch_c\.)"
+)
 _NAME_IN_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)"(:\d+:\d+)?')
 
 
@@ -96,11 +99,32 @@ def lower_module(module: ir.Module, to: Target, on_stage: Callable[[str], None] 
     """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
     require_target(to)
     on_stage("to-torch")
-    run_passes(module, ONNX_TO_TORCH)
+    run_passes(module, onnx_to_torch(to))
     require_converted(module)
     if to != "torch":
         on_stage(f"to-{to}")
-        run_passes(module, TORCH_TO[to])
+        try:
+            run_passes(module, TORCH_TO[to])
+        except LoweringError as error:
+            raise _with_real_cause(error, module, to) from None
+
+
+def _with_real_cause(error: LoweringError, module: ir.Module, to: str) -> LoweringError:
+    """When an op has no lowering, stock names the first constant that it kept alive. Name the op instead."""
+    if not _LEFTOVER_OPERAND.match(error.complaints[0].message):
+        return error
+    left = [op for op in all_ops(module) if op.name.startswith("torch.aten.")]
+    # An op that only computes a size is left because of the op that uses it.
+    left = [op for op in left if any("tensor" in str(result.type) for result in op.results)] or left
+    complaints = [
+        Complaint(f"no lowering to {to} for this form of {op.name}", places(op.location)) for op in left
+    ]
+    return LoweringError(complaints) if complaints else error
+
+
+def onnx_to_torch(to: Target) -> str:
+    """The first pipeline on the way to a target. StableHLO cannot lower the ops that the others keep whole."""
+    return _ONNX_TO_TORCH + ("" if to == "stablehlo" else f"{{backend-legal-ops={','.join(_KEPT_WHOLE)}}}")
 
 
 def require_target(to: str) -> None:
@@ -132,11 +156,15 @@ def require_converted(module: ir.Module) -> None:
 
 
 def find_ops(root: ir.Module | ir.OpView, name: str) -> list[ir.Operation]:
+    return [op for op in all_ops(root) if op.name == name]
+
+
+def all_ops(root: ir.Module | ir.Operation) -> list[ir.Operation]:
+    """Nested ones and the root included. Iterating over blocks would import every dialect's Python classes."""
     found = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name == name:
-            found.append(op)
+        found.append(op)
         return ir.WalkResult.ADVANCE
 
     root.operation.walk(visit)

@@ -11,7 +11,7 @@ WRONG_RULE = """
 from tmpatch import rule
 
 
-@rule("Softsign", 1, 22)
+@rule("Softsign", (1, 22))
 def wrong_softsign(x):
     return x / (x * x + 1)
 """

@@ -107,6 +107,17 @@ def test_mlir_is_checked_by_line(tmpatch, tmp_path):
         assert [finding["nodes"] for finding in result["findings"]] == [[f"{path}:3:12"]]
 
 
+def test_mlir_with_builtin_tensors_lowers(tmpatch, tmp_path):
+    path = tmp_path / "casts.mlir"
+    path.write_text("""func.func @f(%x: tensor<2xf32>) -> !torch.vtensor<[2],f32>
+        attributes {torch.onnx_meta.opset_version = 17 : si64} {
+      %t = torch_c.from_builtin_tensor %x : tensor<2xf32> -> !torch.vtensor<[2],f32>
+      %y = torch.operator "onnx.Relu"(%t) : (!torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
+      return %y : !torch.vtensor<[2],f32>
+    }""")
+    assert tmpatch("check", "--stock", path).code == 0
+
+
 def test_a_name_stays_text(tmpatch, saved):
     model = as_model("g (float[2] x) => (float[2] y) { y = acme.Frob(x) }", {"acme": 1})
     name = model.graph.node[0].name = 'a"\\b\n\x1b[31mé/'

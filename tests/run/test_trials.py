@@ -75,6 +75,20 @@ def test_a_large_model_frees_its_buffers():
     assert isolated(growth, timeout=120).result("running") < steps * x.nbytes / 3
 
 
+def test_seeded_sizes_suit_images_and_caches():
+    model = as_model("""g (float[n,3,h,w] image, float[n,"past + new"] mask, float[past] cache) => (float[?] y) {
+        y = Identity(cache)
+    }""")
+    shapes = [array.shape for array in seeded_inputs(model, dims={"past": 5}).values()]
+    assert shapes == [(2, 3, 32, 32), (2, 7), (5,)]
+
+
+def test_an_op_without_a_lowering_is_named_rather_than_its_constants():
+    model, _ = single_node("NonZero", [X])
+    outcome = run_trial(Case("", model, to="stablehlo"), STOCK)
+    assert outcome.detail.startswith("NonZero: no lowering to stablehlo for this form of torch.aten.")
+
+
 def test_seeded_inputs_suit_the_model():
     model = as_model("""g (int64[batch,50] ids, int64[batch,50] attention_mask) => (float[?,?,1] y)
         <float[7,1] table = {1, 2, 3, 4, 5, 6, 7}> {

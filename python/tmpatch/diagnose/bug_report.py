@@ -18,7 +18,7 @@ from tmpatch.diagnose.datasets import Feeds, write_data_set
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.pipeline import ONNX_TO_TORCH, TORCH_TO, Target
+from tmpatch.pipeline import TORCH_TO, Target, onnx_to_torch
 from tmpatch.report import printable
 from tmpatch.run.isolate import isolated
 from tmpatch.run.trial import Outcome
@@ -82,7 +82,7 @@ def _fill(
 
     sections = {"What goes wrong": str(outcome).split("\n"), "To see it, from this folder": [command]}
     if text and outcome.stage != "import":
-        pipeline = ",".join([ONNX_TO_TORCH, *([TORCH_TO[to]] if to in TORCH_TO else [])])
+        pipeline = ",".join([onnx_to_torch(to), *([TORCH_TO[to]] if to in TORCH_TO else [])])
         stock_command = shlex.join(["torch-mlir-opt", _MLIR, f"--pass-pipeline=builtin.module({pipeline})"])
         sections["To lower it with torch-mlir alone"] = [stock_command]
     sections["Nodes"] = [onnx.printer.to_text(node).strip()[:400] for node in model.graph.node]

@@ -77,7 +77,7 @@ def _lower(
     from tmpatch.run.trial import outcome_of
 
     def lower_whole(note: Note) -> None:
-        module = pipeline.hand_over(imported.module)
+        module = pipeline.hand_over(imported.module, pipeline.stock_context(casts=True))
         pipeline.lower_module(module, to, note)
         note("writing")
         emit(module)
@@ -94,6 +94,7 @@ def _lower(
         whole = outcome_of(ending)  # type: ignore[arg-type]
     blocked = {fault.node.location for fault in faults if fault.node}
     search, known = Search(to, timeout, progress), {node.location: node for node in imported.nodes}
+    known |= {rewrite.node.location: rewrite.node for rewrite in imported.report.rewrites}
     # Wrong types make every node after them fail, which would bury the real blockers.
     lost = imported.lost_ranks()
     retyped = imported.retyped() if lost else None
@@ -114,7 +115,9 @@ def _faults_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Fault]:
         if place != unit.origin and place in unit.origins and place in known
     ]
     node = known.get(unit.origin) or NodeInfo(unit.origin, unit.ops[-1].name, "", 0, unit.origin, ())
-    return inner or [_fault(dataclasses.replace(node, input_types=spell_types(unit.inputs)), outcome)]
+    return inner or [
+        _fault(dataclasses.replace(node, input_types=node.input_types or spell_types(unit.inputs)), outcome)
+    ]
 
 
 def _fault(node: NodeInfo | None, outcome: Outcome) -> Fault:

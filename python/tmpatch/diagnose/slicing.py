@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from torch_mlir import ir
 
 from tmpatch.diagnose.nodes import origin
-from tmpatch.pipeline import empty_module
+from tmpatch.pipeline import all_ops, empty_module
 
 _SYMBOL = "slice"
 _SMALL_CONSTANT_BYTES = 128
@@ -147,13 +147,4 @@ def _is_constant(op: ir.Operation) -> bool:
 
 
 def _with_nested(op: ir.Operation) -> list[ir.Operation]:
-    if not len(op.regions):
-        return [op]
-    found = []
-
-    def visit(inner: ir.Operation) -> ir.WalkResult:
-        found.append(inner)
-        return ir.WalkResult.ADVANCE
-
-    op.walk(visit)
-    return found
+    return all_ops(op) if len(op.regions) else [op]

@@ -23,6 +23,7 @@ from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
 from tmpatch.run.iree import require_iree
+from tmpatch.run.oracles import OracleError
 from tmpatch.run.trial import Backend
 
 if TYPE_CHECKING:
@@ -90,11 +91,15 @@ def verify(
             feeds, stored = given or choose_inputs(pinned, None, seed)
             say("running the oracle")
             expected, oracle = _expected(experiment, loaded, feeds, stored)
-        except TmpatchError:
+        except TmpatchError as error:
             # A model that nobody can run is most often blocked too, and those findings say more.
             if findings := examine(loaded, experiment.front, "linalg", timeout, say).findings:
                 return VerifyResult(label(model), backend, False, "blocked", findings=findings)
-            raise
+            if given or not isinstance(error, OracleError):
+                raise
+            raise OracleError(
+                f"{error}\nThe inputs were made up; size them with --dim, or give --inputs."
+            ) from None
         say("compiling and running")
         outcome, outputs = experiment.run(loaded, feeds, expected)
         if outcome.stage != "run":

@@ -111,11 +111,13 @@ class _Batch:
             note,
         )
         self._reports: dict[int, Report] = {}
-        self._context = context = pipeline.stock_context()
+        casts = all(isinstance(case.model, bytes) for case in cases)
+        self._context = context = pipeline.stock_context(casts=casts)
         # A pass manager that is used again skips its set-up.
         self._passes = functools.cache(lambda text: pipeline.parse_passes(text, context))
         # Split stock's own spelling of its pipeline, so that both halves follow the installed version.
-        whole = str(self._passes(pipeline.ONNX_TO_TORCH)).removeprefix("builtin.module(").removesuffix(")")
+        self._to_torch = pipeline.onnx_to_torch(cases[0].to)
+        whole = str(self._passes(self._to_torch)).removeprefix("builtin.module(").removesuffix(")")
         self._convert, marker, rest = whole.partition(_FIRST_SHARED_PASS)
         self._refine = (marker + rest).lstrip(",")
 
@@ -130,6 +132,9 @@ class _Batch:
         shared, front_context = pipeline.empty_module(self._context), self._front.new_context()
         for index, case in enumerate(self._cases):
             with self._working_on(index):
+                if pipeline.onnx_to_torch(case.to) != self._to_torch:
+                    self._note(_Ended(index, None))
+                    continue
                 module, report = self._front(case.model, front_context)
                 if report.blockers:
                     self._note(_Ended(index, blocked(report)))

@@ -32,7 +32,7 @@ class Front:
     ) -> tuple[ir.Module, Report]:
         """Blockers are in the report, not raised. Bytecode has been through a front already."""
         if isinstance(model, bytes):
-            return ir.Module.parse(model, context or stock_context()), Report()
+            return ir.Module.parse(model, context or stock_context(casts=True)), Report()
         if self.stock:
             if self.dims or self.input_shapes:
                 from tmpatch.importer import load_model
@@ -47,7 +47,7 @@ class Front:
 
     def new_context(self) -> ir.Context:
         if self.stock:
-            return stock_context()
+            return stock_context(casts=True)
         from tmpatch.ir.context import new_context
 
         context = new_context()
@@ -66,8 +66,7 @@ class Front:
         else:
             from tmpatch.rewrite.registry import all_rules
 
-            importlib.import_module("tmpatch.api")
-            importlib.import_module("tmpatch.importer")
+            importlib.import_module("tmpatch.importer.emit")
             all_rules()
 
 

@@ -13,6 +13,8 @@ from tmpatch.errors import TmpatchError, Unsupported
 DEFAULT_DIM = 2
 """The size of a dynamic dim that nobody chose. Not 1, which would hide broadcasting faults."""
 
+_IMAGE_SIDE = 32
+"""Survives the five halvings of the usual convolutional network."""
 _MOST_ELEMENTS = 1 << 31
 _KEEPS_VALUES = {
     "Cast",
@@ -45,14 +47,14 @@ def seeded_inputs(
 ) -> dict[str, np.ndarray]:
     """Normal floats, indices within the tables that they look up, masks of ones, other integers small."""
     random = np.random.default_rng(seed)
-    feeds = {}
+    feeds, sizes = {}, dict(dims or {})
     for value in runtime_inputs(model):
         if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type in (0, 8):
             raise Unsupported(
                 f"cannot make up a value for input {value.name!r}: it is not a tensor of numbers"
             )
         shape = (input_shapes or {}).get(value.name)
-        shape = _shape(value, dims or {}) if shape is None else shape
+        shape = _shape(value, sizes) if shape is None else shape
         if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise Unsupported(f"input {value.name!r} is too large to make up: {list(shape)}")
         dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
@@ -70,15 +72,25 @@ def seeded_inputs(
     return feeds
 
 
-def _shape(value: onnx.ValueInfoProto, dims: Mapping[str, int]) -> list[int]:
+def _shape(value: onnx.ValueInfoProto, dims: dict[str, int]) -> list[int]:
     if not value.type.tensor_type.HasField("shape"):
         raise TmpatchError(f"input {value.name!r} has no rank; give it a shape with --input-shape")
-    return [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else dims.get(dim.dim_param, DEFAULT_DIM)
-        for dim in value.type.tensor_type.shape.dim
-    ]
+    declared = value.type.tensor_type.shape.dim
+    sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in declared]
+    is_image = len(sizes) >= 4 and sizes[-2:] == [None, None]
+    shape = []
+    for axis, (dim, size) in enumerate(zip(declared, sizes)):
+        default = _IMAGE_SIDE if is_image and axis >= 2 else DEFAULT_DIM
+        shape.append(_size_of(dim.dim_param, dims, default) if size is None else size)
+    return shape
+
+
+def _size_of(name: str, dims: dict[str, int], default: int) -> int:
+    """A name has one size in all inputs. Exporters name the length of a cached mask `past + new`."""
+    if name not in dims and "+" in name:
+        terms = [term.strip() for term in name.split("+")]
+        return sum(int(term) if term.isdecimal() else _size_of(term, dims, default) for term in terms)
+    return dims.setdefault(name, default) if name else default
 
 
 def _smallest_table(graph: onnx.GraphProto, name: str) -> int | None:

@@ -13,7 +13,14 @@ from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
 from tmpatch.errors import TmpatchError
-from tmpatch.pipeline import LoweringError, empty_module, entry_function, public_functions, run_passes
+from tmpatch.pipeline import (
+    LoweringError,
+    all_ops,
+    empty_module,
+    entry_function,
+    public_functions,
+    run_passes,
+)
 from tmpatch.run.signature import Signature
 
 _BUFFERIZE = (
@@ -86,14 +93,7 @@ class Program:
 
 
 def is_large(module: ir.Module, inputs: Sequence[np.ndarray]) -> bool:
-    types: set[ir.Type] = set()
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        types.update(op.results.types)
-        return ir.WalkResult.ADVANCE
-
-    # Iterating over a block instead would import the Python classes of every dialect in it.
-    module.operation.walk(visit)
+    types = {result for op in all_ops(module) for result in op.results.types}
     sizes = [math.prod(max(n, 1) for n in t.shape) for t in types if isinstance(t, ir.RankedTensorType)]
     return max([0, *sizes, *map(np.size, inputs)]) >= _SMALL_ELEMENTS
 

@@ -86,7 +86,8 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     if report.blockers:
         return blocked(report)
     note(report)
-    module = hand_over(module)
+    if not isinstance(case.model, bytes):
+        module = hand_over(module)
     lower_module(module, case.to, note)
     if case.feeds is None:
         return Outcome("lowered", f"to-{case.to}", report=report)
