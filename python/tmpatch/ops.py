@@ -14,6 +14,7 @@ from tmpatch.ir.functions import (
     cos,
     erf,
     exp,
+    expm1,
     floor,
     log,
     log1p,
@@ -39,5 +40,5 @@ from tmpatch.ir.layout import (
     stack,
     with_shape,
 )
-from tmpatch.ir.reduction import argmax, argmin, cumsum, prod, softmax
+from tmpatch.ir.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
 from tmpatch.rewrite.dispatch import onnx

@@ -23,6 +23,7 @@ def _function(name: str, concrete: Callable[[np.ndarray], Any]) -> Callable[[Ten
 
 
 exp = _function("exp", np.exp)
+expm1 = _function("expm1", np.expm1)
 log = _function("log", np.log)
 log1p = _function("log1p", np.log1p)
 sqrt = _function("sqrt", np.sqrt)

@@ -125,6 +125,11 @@ def cumsum(x: Tensor, axis: int) -> Tensor:
     return aten.aten("cumsum", wide, x.axis(axis), None, shape=x.shape, dtype=wide.dtype).to(x.dtype)
 
 
+def cumprod(x: Tensor, axis: int) -> Tensor:
+    wide = x.to(_accumulator(x.dtype))
+    return aten.aten("cumprod", wide, x.axis(axis), None, shape=x.shape, dtype=wide.dtype).to(x.dtype)
+
+
 def softmax(x: Tensor, axis: int) -> Tensor:
     if 0 in x.shape:
         return x

@@ -1,0 +1,154 @@
+"""Arithmetic on broadcast operands."""
+
+from __future__ import annotations
+
+import functools
+
+from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch_passes.stock import broadcasts_statically, family
+
+rules = family("repair-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
+
+_STRETCH = "stock does not broadcast a dynamic dim that turns out to be 1"
+
+
+def _stretching(op: str) -> str:
+    return f"(float[N] a = {{2}}, float[3] b) => (float[3] y) {{ y = {op}(a, b) }}"
+
+
+@rules.rule("Add", (7, 13, 14), reason=_STRETCH, witness=_stretching("Add"))
+def add(a: Tensor, b: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(a, b))
+    return a + b
+
+
+@rules.rule("Sub", (7, 13, 14), reason=_STRETCH, witness=_stretching("Sub"))
+def sub(a: Tensor, b: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(a, b))
+    return a - b
+
+
+@rules.rule("Mul", (7, 13, 14), reason=_STRETCH, witness=_stretching("Mul"))
+def mul(a: Tensor, b: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(a, b))
+    return a * b
+
+
+@rules.rule(
+    "Div",
+    (7, 13, 14),
+    reason="stock divides unsigned integers as signed",
+    witness="(uint8[2] a = {200, 9}, uint8[2] b = {3, 2}) => (uint8[2] y) { y = Div(a, b) }",
+)
+def div(a: Tensor, b: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(a, b) and (a.dtype.is_float or a.dtype in (ops.I32, ops.I64)))
+    return a / b
+
+
+@rules.rule(
+    "Mod",
+    (10, 13, 28),
+    reason="stock takes unsigned integers as signed, and loses precision with fmod=1",
+    witness="(uint8[2] a = {200, 9}, uint8[2] b = {7, 2}) => (uint8[2] y) { y = Mod(a, b) }",
+    witness_opset=13,
+)
+def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
+    leave_to_stock(broadcasts_statically(a, b) and not fmod and a.dtype in (ops.I32, ops.I64))
+    a, b = a.widen(), b.widen()
+    if not fmod:
+        return a % b
+    if not a.dtype.is_float:
+        return a - a / b * b
+    magnitude = abs(a) % abs(b)
+    return ops.where(a < 0, -magnitude, magnitude)
+
+
+@rules.rule(
+    "Pow",
+    (7, 12, 13, 15),
+    reason="stock computes integer powers in floats, and misreads unsigned exponents",
+    witness="(int64[1] x = {3}, int64[1] e = {33}) => (int64[1] y) { y = Pow(x, e) }",
+)
+def power(x: Tensor, exponent: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(x, exponent) and x.dtype.is_float and exponent.dtype is x.dtype)
+    if x.dtype.is_integer and exponent.dtype.is_integer:
+        return _integer_power(x, exponent)
+    # Only float64 holds the parity of every integer exponent.
+    wide = x.dtype.accumulator if x.dtype.is_float and exponent.dtype.is_float else ops.F64
+    return (x.to(wide) ** exponent.to(wide)).to(x.dtype)
+
+
+def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring. Above 63, only a base of 0, 1 or -1 does not overflow, and there only the parity counts."""
+    bits = ops.where((exponent < 0) | (exponent > 63), (exponent & 1) + 62, exponent)
+    result, square = ops.constant(1, x.dtype), x
+    for bit in range(6):
+        result, square = result * ops.where(bits & 1 << bit, square, 1), square * square
+    return ops.where((exponent < 0) & ~ops.equal(abs(x), 1), 0, result)
+
+
+@rules.rule(
+    "Max",
+    (1, 6, 8, 12, 13),
+    reason="stock drops a NaN in the first operand",
+    witness="(float[2] a = {nan, 1}, float[2] b = {1, nan}) => (float[2] y) { y = Max(a, b) }",
+)
+def maximum(*inputs: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(*inputs) and inputs[0].dtype.kind == "signed" and len(inputs) <= 2)
+    return functools.reduce(ops.maximum, inputs)
+
+
+@rules.rule(
+    "Min",
+    (1, 6, 8, 12, 13),
+    reason="stock drops a NaN in the first operand",
+    witness="(float[2] a = {nan, 1}, float[2] b = {1, nan}) => (float[2] y) { y = Min(a, b) }",
+)
+def minimum(*inputs: Tensor) -> Tensor:
+    leave_to_stock(broadcasts_statically(*inputs) and inputs[0].dtype.kind == "signed" and len(inputs) <= 2)
+    return functools.reduce(ops.minimum, inputs)
+
+
+def _sums_right(inputs: tuple[Tensor, ...]) -> bool:
+    """Stock gives each partial sum the type of the result."""
+    if len(inputs) == 2:
+        return broadcasts_statically(*inputs)
+    return len({x.shape for x in inputs}) == 1 and not inputs[0].dtype.is_half
+
+
+@rules.rule("Sum", (1, 6, 8, 13), name="sum", reason=_STRETCH, witness=_stretching("Sum"))
+def total(*inputs: Tensor) -> Tensor:
+    leave_to_stock(_sums_right(inputs))
+    return functools.reduce(Tensor.__add__, [x.widen() for x in inputs])
+
+
+@rules.rule("Mean", (1, 6, 8, 13), reason=_STRETCH, witness=_stretching("Mean"))
+def mean(*inputs: Tensor) -> Tensor:
+    leave_to_stock(not inputs[0].dtype.is_half)
+    return total(*inputs) / len(inputs)
+
+
+@rules.rule(
+    "Clip",
+    (11, 12, 13),
+    reason="stock clips unsigned integers as signed",
+    witness="(uint8[2] x = {200, 9}, uint8 low = {100}) => (uint8[2] y) { y = Clip(x, low) }",
+)
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    if any(bound is not None and isinstance(bound.size, int) and bound.size != 1 for bound in (low, high)):
+        raise InvalidModel("min and max must be scalars")
+    leave_to_stock(x.dtype.is_float and all(bound is None or bound.rank == 0 for bound in (low, high)))
+    leave_to_stock(low is not None)
+    x = x if low is None else ops.maximum(x, low.reshape([]))
+    return x if high is None else ops.minimum(x, high.reshape([]))
+
+
+@rules.rule(
+    "Clip",
+    (1, 6),
+    reason="stock crashes where only one bound is given",
+    witness="(float[4] x) => (float[4] y) { y = Clip<max=0.5>(x) }",
+)
+def clip_by_attributes(x: Tensor, *, min: float | None, max: float | None) -> Tensor:
+    low, high = (None if bound is None else ops.constant(bound, x.dtype) for bound in (min, max))
+    return ops.onnx("Clip", x, low, high)

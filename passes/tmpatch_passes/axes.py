@@ -1,0 +1,45 @@
+"""Lists of axes, which may be known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tmpatch import InvalidModel, Size, Tensor, ops
+
+
+def axis_flags(axes: Tensor, rank: int) -> list[Size]:
+    """For each axis, 1 if it is listed and else 0."""
+    if not isinstance(axes.size, int):
+        wrapped = ops.where(axes < 0, axes + rank, axes)
+        return [ops.clip(ops.equal(wrapped, axis).to(ops.I64).sum().item(), 0, 1) for axis in range(rank)]
+    listed = axes.ints()
+    return [ops.clip(for_axis(axis, rank, listed, [1] * len(listed), 0), 0, 1) for axis in range(rank)]
+
+
+def for_axis(axis: int, rank: int, axes: Sequence[Size], values: Sequence[Size], default: Size) -> Size:
+    """The value that is listed for `axis`, or else the default."""
+    if len(axes) != len(values):
+        raise InvalidModel(f"it has {len(values)} values for {len(axes)} axes")
+    for listed, value in zip(axes, values):
+        if isinstance(listed, int) and not -rank <= listed < rank:
+            raise InvalidModel(f"axis {listed} is out of range for rank {rank}")
+        default = ops.where(ops.equal(listed, axis) | ops.equal(listed, axis - rank), value, default)
+    return default
+
+
+def without_flagged(sizes: Sequence[Size], flags: Sequence[Size], rank: int) -> list[Size]:
+    """The `rank` sizes whose flag is 0."""
+    places = [axis - sum(flags[:axis]) for axis in range(len(sizes))]
+    return [
+        sum(size * ((1 - flag) & ops.equal(place, kept)) for size, flag, place in zip(sizes, flags, places))
+        for kept in range(rank)
+    ]
+
+
+def around_axis(x: Tensor, axis: Size) -> tuple[Tensor, int]:
+    """`x`, and `axis` as an int. If it is known only at run time, `x` becomes [before, along, after]."""
+    if isinstance(axis, int):
+        return x, x.axis(axis)
+    axis = ops.where(axis < 0, axis + x.rank, axis)
+    sides = (lambda i: axis > i, lambda i: ops.equal(axis, i), lambda i: axis < i)
+    return x.reshape([ops.product(ops.where(on(i), n, 1) for i, n in enumerate(x.shape)) for on in sides]), 1

@@ -1,0 +1,42 @@
+"""Ops that read a tensor at computed indices."""
+
+from __future__ import annotations
+
+from tmpatch import InvalidModel, Size, Tensor, Unsupported, leave_to_stock, ops
+from tmpatch_passes.stock import family
+
+rules = family("repair-onnx-gathering", "Gather, GatherElements and GatherND")
+
+
+def wrapped(indices: Tensor, size: Size) -> Tensor:
+    """Negative indices count from the end."""
+    indices = indices.to(ops.I64)
+    return ops.where(indices < 0, indices + size, indices)
+
+
+@rules.rule("Gather", (1, 11, 13), reason="stock is not trusted with empty tensors and narrow types")
+def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    leave_to_stock()
+    return ops.take(x, wrapped(indices, x.shape[x.axis(axis)]), axis)
+
+
+@rules.rule("GatherElements", (11, 13), reason="stock skips opset 11")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    if indices.rank != x.rank:
+        raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
+    leave_to_stock()
+    return ops.take_along_axis(x, wrapped(indices, x.shape[x.axis(axis)]), axis)
+
+
+@rules.rule("GatherND", (11, 12, 13, 29), reason="stock reshapes dynamic dims by guessing")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    depth = indices.shape[indices.axis(-1)]
+    if not isinstance(depth, int):
+        raise Unsupported(
+            "the length of an index is known only at run time, and so is the rank of the result"
+        )
+    if not 0 <= batch_dims < indices.rank or not 1 <= depth <= x.rank - batch_dims:
+        raise InvalidModel(f"the indices {indices} do not suit {x} with batch_dims={batch_dims}")
+    leave_to_stock(x.is_static and indices.is_static and indices.dtype is ops.I64 and indices.rank > 1)
+    batches = [ops.iota(indices.shape[:-1], axis) for axis in range(batch_dims)]
+    return ops.gather(x, batches + [wrapped(indices[..., i], x.shape[batch_dims + i]) for i in range(depth)])

@@ -1,0 +1,137 @@
+"""The Reduce ops, ArgMax and ArgMin."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from tmpatch import Declared, Tensor, Unsupported, leave_to_stock, ops
+from tmpatch_passes.axes import axis_flags, without_flagged
+from tmpatch_passes.stock import family
+
+rules = family("repair-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
+
+Formula = Callable[[Tensor, Sequence[int]], Tensor]
+
+
+def _real(x: Tensor) -> Tensor:
+    return x.widen() if x.dtype.is_float else x.to(ops.F64)
+
+
+def _mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x.mean(axes) if x.dtype.is_float or x.dtype.bits == 64 else x.to(ops.I64).mean(axes)
+
+
+def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    x = _real(x)
+    peak = x.max(axes, keepdims=True)
+    peak = ops.where(abs(peak) < math.inf, peak, 0)
+    return ops.log(ops.exp(x - peak).sum(axes)) + ops.squeeze(peak, axes)
+
+
+def _reduce(
+    formula: Formula, x: Tensor, axes: Tensor | None, keepdims: int, noop: int, declared: Declared
+) -> Tensor:
+    if axes is None or axes.size == 0:
+        flags = [int(not noop)] * x.rank
+    else:
+        flags = [flag | (not noop) & ops.equal(axes.size, 0) for flag in axis_flags(axes, x.rank)]
+    kept = [ops.where(flag, 1, size) for flag, size in zip(flags, x.shape)]
+    if all(isinstance(flag, int) for flag in flags):
+        y = formula(x, [axis for axis, flag in enumerate(flags) if flag]).to(x.dtype)
+        return y.reshape(kept) if keepdims else y
+    # Split each axis in two, a kept and a reduced one, of which one has size 1 at run time.
+    reduced = [ops.where(flag, size, 1) for flag, size in zip(flags, x.shape)]
+    y = formula(x.reshape([n for pair in zip(kept, reduced) for n in pair]), range(1, 2 * x.rank, 2)).to(
+        x.dtype
+    )
+    if keepdims:
+        return y
+    rank = x.rank - axes.size if axes is not None and isinstance(axes.size, int) else declared.rank
+    if rank is None:
+        raise Unsupported("the number of axes is known only at run time, and so is the rank of the result")
+    return y.reshape(without_flagged(kept, flags, rank))
+
+
+def _reduction(
+    op: str, old: tuple[int, ...], new: tuple[int, ...], formula: Formula, trusted: Callable[[Tensor], bool]
+) -> None:
+    """Versions `old` have the axes as an attribute, and `new` as an input."""
+    name = re.sub(r"(?<=.)([A-Z])", r"_\1", op).lower()
+
+    def stock_is_right(x: Tensor, axes: Tensor | None) -> bool:
+        listed = axes is None or (axes.is_constant and axes.size != 0)
+        return listed and x.rank > 0 and trusted(x)
+
+    @rules.rule(
+        op,
+        new,
+        name=name,
+        reason="stock needs constant axes, sums small floats in their own type, and mishandles several forms",
+        witness=f"(float[2,3] x = {{1, 2, 3, 4, 5, 6}}, int64[2] a = {{1, 0}}) => (float[1,1] y) {{ y = {op}(x, a) }}",
+        witness_opset=new[0],
+    )
+    def by_input(
+        x: Tensor,
+        axes: Tensor | None = None,
+        *,
+        keepdims: int,
+        noop_with_empty_axes: int,
+        outputs: Sequence[Declared],
+    ) -> Tensor:
+        leave_to_stock(stock_is_right(x, axes) and not noop_with_empty_axes)
+        return _reduce(formula, x, axes, keepdims, noop_with_empty_axes, outputs[0])
+
+    @rules.rule(
+        op, old, name=f"{name}_by_attribute", reason="stock skips old opsets, and mishandles several forms"
+    )
+    def by_attribute(x: Tensor, *, axes: list[int] | None, keepdims: int) -> Tensor:
+        listed = None if axes is None else ops.constant(axes)
+        leave_to_stock(stock_is_right(x, listed))
+        return _reduce(formula, x, listed, keepdims, 0, Declared())
+
+
+def _wide_float(x: Tensor) -> bool:
+    return x.dtype in (ops.F32, ops.F64)
+
+
+def _wide(x: Tensor) -> bool:
+    return x.dtype in (ops.F32, ops.F64, ops.I64)
+
+
+def _without_unit_axes(x: Tensor) -> bool:
+    return x.dtype is ops.F32 and x.is_static and 1 not in x.shape
+
+
+_OLD = (1, 11, 13)
+_reduction("ReduceSum", (1, 11), (13,), Tensor.sum, _wide)
+_reduction("ReduceMean", _OLD, (18,), _mean, _wide_float)
+_reduction("ReduceProd", _OLD, (18,), ops.prod, lambda x: _wide(x) and x.is_static)
+_reduction("ReduceMax", (1, 11, 12, 13), (18, 20), Tensor.max, _wide)
+_reduction("ReduceMin", (1, 11, 12, 13), (18, 20), Tensor.min, _wide)
+_reduction("ReduceL1", _OLD, (18,), lambda x, axes: abs(x).sum(axes), _wide)
+_reduction("ReduceL2", _OLD, (18,), lambda x, axes: ops.sqrt((_real(x) ** 2).sum(axes)), _without_unit_axes)
+_reduction("ReduceSumSquare", _OLD, (18,), lambda x, axes: (x.widen() * x.widen()).sum(axes), _wide)
+_reduction("ReduceLogSum", _OLD, (18, 28), lambda x, axes: ops.log(_real(x).sum(axes)), _wide_float)
+_reduction("ReduceLogSumExp", _OLD, (18, 28), _log_sum_exp, lambda x: False)
+
+
+def _arg_reduction(op: str, find: Callable[[Tensor, int, bool], Tensor]) -> None:
+    @rules.rule(
+        op,
+        (1, 11, 12, 13),
+        name=f"arg_{op[3:].lower()}",
+        reason="stock miscounts select_last_index along a dynamic axis",
+        witness=f"(float[N] x = {{1, 1, 1}}) => (int64[1] y) {{ y = {op}<select_last_index=1>(x) }}",
+    )
+    def arg_reduction(x: Tensor, *, axis: int, keepdims: int, select_last_index: int = 0) -> Tensor:
+        size = x.shape[x.axis(axis)]
+        leave_to_stock(not x.dtype.is_unsigned and (not select_last_index or x.is_static))
+        if select_last_index:
+            return size - 1 - find(ops.flip(x, axis), axis, bool(keepdims))
+        return find(x, axis, bool(keepdims))
+
+
+_arg_reduction("ArgMax", ops.argmax)
+_arg_reduction("ArgMin", ops.argmin)

@@ -1,0 +1,203 @@
+"""Ops that change a tensor's shape or the order of its axes, and those that read its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tmpatch import Declared, InvalidModel, Size, Tensor, Unsupported, leave_to_stock, ops
+from tmpatch_passes.axes import axis_flags, without_flagged
+from tmpatch_passes.stock import family
+
+rules = family(
+    "repair-onnx-reshaping", "Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Shape and their kin"
+)
+
+# The versions that only added element types.
+_LATER = (21, 23, 24, 25)
+_NARROW = "stock is not trusted with empty tensors and narrow types"
+
+
+def _sizes(shape: Tensor, declared: Declared) -> list[Size]:
+    """The elements of a shape operand, whose length may be known only from the declared result."""
+    if not isinstance(shape.size, int) and declared.rank is not None:
+        return ops.with_shape(shape, [declared.rank]).ints()
+    return shape.ints()
+
+
+@rules.rule(
+    "Identity", (1, 13, 14, 16, 19, *_LATER), reason="stock is not trusted with sequences and narrow types"
+)
+def identity(x: Any) -> Any:
+    leave_to_stock()
+    return x
+
+
+@rules.rule(
+    "Shape", (1, 13, 15, 19, *_LATER), reason="stock mishandles scalars, and start and end out of range"
+)
+def shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    leave_to_stock(0 <= start < x.rank and (end is None or start < end <= x.rank))
+    return ops.constant(list(x.shape[start:end]), ops.I64)
+
+
+@rules.rule("Size", (1, 13, 19, *_LATER), reason=_NARROW)
+def size(x: Tensor) -> Tensor:
+    leave_to_stock()
+    return ops.constant(x.size, ops.I64)
+
+
+@rules.rule(
+    "Reshape",
+    (5, 13, 14, 19, *_LATER),
+    reason="stock guesses which dynamic dims merge, and can guess wrongly",
+    witness="(float[B,S,4,8] x) => (float[?,32] y) <int64[2] s = {-1, 32}> { y = Reshape(x, s) }",
+)
+def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[Declared]) -> Tensor:
+    leave_to_stock(x.is_static and shape.is_constant and x.rank > 0 and shape.size != 0)
+    sizes = _sizes(shape, outputs[0])
+    if not allowzero:
+        if 0 in sizes[x.rank :]:
+            raise InvalidModel(f"a 0 in {sizes} copies an axis that {x} does not have")
+        # A size that comes from another shape is 0 only where the tensor is empty whatever is copied.
+        sizes[: x.rank] = [
+            new if _is_a_size(new) else ops.where(ops.equal(new, 0), old, new)
+            for new, old in zip(sizes, x.shape)
+        ]
+    if all(isinstance(n, int) or _is_a_size(n) for n in sizes) or -1 in sizes:
+        return x.reshape(sizes)
+    rest = x.size // ops.product(ops.where(n < 0, 1, n) for n in sizes)
+    return x.reshape([ops.where(n < 0, rest, n) for n in sizes])
+
+
+def _is_a_size(n: Size) -> bool:
+    return not isinstance(n, int) and (n < 0) is False
+
+
+@rules.rule("Reshape", 1, reason="stock skips this opset")
+def reshape_by_attribute(x: Tensor, *, shape: list[int] | None) -> Tensor:
+    return ops.onnx("Reshape", x, ops.constant(shape or []))
+
+
+@rules.rule("Flatten", (1, 9, 11, 13, *_LATER), reason="stock mishandles scalars")
+def flatten(x: Tensor, *, axis: int) -> Tensor:
+    leave_to_stock(x.rank > 0)
+    axis = axis if axis == x.rank else x.axis(axis)
+    return x.reshape([ops.product(x.shape[:axis]), ops.product(x.shape[axis:])])
+
+
+@rules.rule(
+    "Squeeze",
+    (13, *_LATER),
+    reason="stock needs constant axes, and static dims where there are no axes",
+    witness="(float[1,2,1] x, int64[1] a = {2}) => (float[?,?] y) { y = Squeeze(x, a) }",
+)
+def squeeze(x: Tensor, axes: Tensor | None = None, *, outputs: Sequence[Declared]) -> Tensor:
+    if axes is None or axes.size == 0:
+        leave_to_stock(x.is_static and axes is None and 1 in x.shape)
+        return _squeeze_all(x, outputs[0])
+    if axes.is_constant:
+        leave_to_stock(all(x.shape[x.axis(axis)] == 1 for axis in axes.numpy().flat))
+        return ops.squeeze(x, axes.numpy().reshape(-1).tolist())
+    rank = x.rank - axes.size if isinstance(axes.size, int) else _declared_rank(outputs[0])
+    return x.reshape(without_flagged(x.shape, axis_flags(axes, x.rank), rank))
+
+
+def _squeeze_all(x: Tensor, declared: Declared) -> Tensor:
+    """Which dynamic dims are 1 decides the rank. Where none is declared, none may be, which is checked."""
+    sizes = [size for size in x.shape if size != 1]
+    flags = [ops.equal(size, 1) for size in sizes]
+    fewest = sum(isinstance(size, int) for size in sizes)
+    rank = (
+        declared.rank if declared.rank is not None and fewest <= declared.rank <= len(sizes) else len(sizes)
+    )
+    ops.require(ops.equal(len(sizes) - sum(flags), rank), f"Squeeze without axes must give rank {rank}")
+    return x.reshape(sizes if rank == len(sizes) else without_flagged(sizes, flags, rank))
+
+
+def _declared_rank(declared: Declared) -> int:
+    if declared.rank is None:
+        raise Unsupported("the number of axes is known only at run time, and so is the rank of the result")
+    return declared.rank
+
+
+@rules.rule("Squeeze", (1, 11), reason="stock does not read the axes attribute")
+def squeeze_by_attribute(x: Tensor, *, axes: list[int] | None, outputs: Sequence[Declared]) -> Tensor:
+    return ops.squeeze(x, axes) if axes else _squeeze_all(x, outputs[0])
+
+
+@rules.rule(
+    "Unsqueeze",
+    (13, *_LATER),
+    reason="stock needs constant axes",
+    witness="(float[2,3] x, int64[1] a = {1}) => (float[?,?,?] y) { y = Unsqueeze(x, a) }",
+)
+def unsqueeze(x: Tensor, axes: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
+    if axes.is_constant:
+        leave_to_stock(axes.rank == 1 and axes.size != 0)
+        return ops.expand_dims(x, axes.numpy().reshape(-1).tolist())
+    rank = x.rank + axes.size if isinstance(axes.size, int) else _declared_rank(outputs[0])
+    flags = axis_flags(axes, rank)
+    sources = [axis - sum(flags[:axis]) for axis in range(rank)]
+    sizes = [sum(size * ops.equal(source, i) for i, size in enumerate(x.shape)) for source in sources]
+    return x.reshape([ops.where(flag, 1, size) for flag, size in zip(flags, sizes)])
+
+
+@rules.rule(
+    "Unsqueeze",
+    (1, 11),
+    reason="stock skips these opsets",
+    witness="(float[2] x) => (float[1,2] y) { y = Unsqueeze<axes=[0]>(x) }",
+)
+def unsqueeze_by_attribute(x: Tensor, *, axes: list[int]) -> Tensor:
+    return ops.expand_dims(x, axes)
+
+
+@rules.rule("Transpose", (1, 13, *_LATER), reason=_NARROW)
+def transpose(x: Tensor, *, perm: list[int] | None) -> Tensor:
+    leave_to_stock(x.rank > 1)
+    return x.transpose(range(x.rank)[::-1] if perm is None else perm)
+
+
+@rules.rule(
+    "Expand",
+    (8, 13),
+    reason="stock aborts where a dynamic dim turns out to be 1",
+    witness="(float[N,1] x = {5}, int64[2] s = {3, 2}) => (float[?,?] y) { y = Expand(x, s) }",
+)
+def expand(x: Tensor, shape: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
+    leave_to_stock(x.is_static and shape.is_constant and 0 < x.rank <= shape.size)
+    return ops.broadcast_to(x, ops.broadcast_shapes(x.shape, _sizes(shape, outputs[0])))
+
+
+def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
+    if x.rank != 4 or blocksize < 1 or mode not in ("DCR", "CRD"):
+        raise InvalidModel(
+            f"it needs a rank-4 input, a positive blocksize and mode DCR or CRD, not {x} and {mode!r}"
+        )
+
+
+@rules.rule("DepthToSpace", (1, 11, 13, 28), reason="stock reshapes dynamic dims by guessing")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(x, blocksize, mode)
+    leave_to_stock(x.is_static)
+    (n, c, h, w), b = x.shape, blocksize
+    if mode == "DCR":
+        blocks = x.reshape([n, b, b, c // b**2, h, w]).transpose([0, 3, 4, 1, 5, 2])
+    else:
+        blocks = x.reshape([n, c // b**2, b, b, h, w]).transpose([0, 1, 4, 2, 5, 3])
+    return blocks.reshape([n, c // b**2, h * b, w * b])
+
+
+@rules.rule(
+    "SpaceToDepth",
+    (1, 13, 28),
+    reason="stock ignores mode, and reshapes dynamic dims by guessing",
+    witness='(float[1,2,2,2] x) => (float[1,8,1,1] y) { y = SpaceToDepth<blocksize=2, mode="CRD">(x) }',
+)
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(x, blocksize, mode)
+    leave_to_stock(x.is_static and mode == "DCR")
+    (n, c, h, w), b = x.shape, blocksize
+    order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
+    return x.reshape([n, c, h // b, b, w // b, b]).transpose(order).reshape([n, c * b * b, h // b, w // b])

@@ -1,0 +1,231 @@
+"""Ops that cut, join, repeat and pad tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tmpatch import Declared, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch_passes.axes import for_axis
+from tmpatch_passes.stock import family
+
+rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCropPad and Trilu")
+
+# Beyond any size, yet far from overflowing: exporters write the extreme integers for "to the end".
+_FAR = 2**50
+
+
+def _are_constant(*operands: Tensor | None) -> bool:
+    return all(x is None or x.is_constant for x in operands)
+
+
+@rules.rule(
+    "Slice",
+    (10, 11, 13),
+    name="slice",
+    reason="stock needs constant axes and steps, and mishandles backward steps",
+    witness="""(float[4,3] x, int64[1] a = {1}) => (float[?,?] y) <int64[1] s = {1}, int64[1] e = {3}>
+        { y = Slice(x, s, e, a) }""",
+)
+def slice_(
+    x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
+) -> Tensor:
+    begins, stops = ([ops.clip(n, -_FAR, _FAR) for n in each.ints()] for each in (starts, ends))
+    listed = range(len(begins)) if axes is None else axes.ints()
+    strides = [1] * len(begins) if steps is None else [ops.clip(n, -_FAR, _FAR) for n in steps.ints()]
+    if 0 in strides:
+        raise InvalidModel("a step is 0")
+    leave_to_stock(
+        _are_constant(starts, ends, axes, steps) and len(begins) > 0 and all(n > 0 for n in strides)
+    )
+    leave_to_stock(x.is_static or len(begins) == 1)
+    for axis in range(x.rank):
+        bounds = ((begins, 0), (stops, _FAR), (strides, 1))
+        x = _slice_axis(
+            x, axis, *(for_axis(axis, x.rank, listed, values, default) for values, default in bounds)
+        )
+    return x
+
+
+def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Tensor:
+    size, backward = x.shape[axis], step < 0
+    start, end = (ops.where(n < 0, n + size, n) for n in (start, end))
+    start = ops.maximum(start, 0)
+    start = ops.where(backward, ops.minimum(start, size - 1), start)
+    end = ops.where(backward, ops.maximum(end, -1), ops.minimum(end, size))
+    length = ops.maximum(-((start - end) // step), 0)
+    if backward is False:
+        return ops.narrow(x, axis, ops.minimum(start, size), length, step)
+    return ops.take(x, ops.arange(length) * step + start, axis)
+
+
+@rules.rule(
+    "Slice",
+    1,
+    reason="stock skips these opsets",
+    witness="(float[4] x) => (float[2] y) { y = Slice<starts=[1], ends=[3]>(x) }",
+    witness_opset=9,
+)
+def slice_by_attributes(x: Tensor, *, starts: list[int], ends: list[int], axes: list[int] | None) -> Tensor:
+    return ops.onnx("Slice", x, *(ops.constant(each) for each in (starts, ends, axes) if each is not None))
+
+
+def _split(x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int) -> list[Tensor]:
+    total = x.shape[x.axis(axis)]
+    if sizes is None:
+        chunk = (total + count - 1) // count
+        # A dynamic size that is a multiple of the count gives provably equal parts.
+        sizes = [ops.clip(total - i * chunk, 0, chunk) for i in range(count)]
+    elif len(sizes) != count or (isinstance(total - sum(sizes), int) and sum(sizes) != total):
+        raise InvalidModel(f"the sizes {list(sizes)} do not split axis {axis} of {x} into {count} outputs")
+    return [ops.narrow(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
+
+
+@rules.rule("Split", (13, 18), reason="stock needs constant sizes, and a static axis")
+def split(
+    x: Tensor,
+    sizes: Tensor | None = None,
+    *,
+    axis: int,
+    num_outputs: int | None = None,
+    outputs: Sequence[Declared],
+) -> list[Tensor]:
+    total, count = x.shape[x.axis(axis)], len(outputs)
+    if num_outputs not in (None, count):
+        raise InvalidModel(f"num_outputs is {num_outputs}, but it has {count} outputs")
+    leave_to_stock(isinstance(total, int) and _are_constant(sizes) and all(outputs) and count > 1)
+    leave_to_stock(sizes is not None or total % count == 0)
+    listed = None if sizes is None or sizes.size == 0 else ops.with_shape(sizes, [count]).ints()
+    return _split(x, axis, listed, count)
+
+
+@rules.rule(
+    "Split",
+    (1, 2, 11),
+    reason="stock ignores the split attribute",
+    witness="(float[4] x) => (float[1] a, float[3] b) { a, b = Split<split=[1, 3]>(x) }",
+)
+def split_by_attribute(
+    x: Tensor,
+    sizes: Tensor | None = None,
+    *,
+    axis: int = 0,
+    split: list[int] | None,
+    outputs: Sequence[Declared],
+) -> list[Tensor]:
+    return _split(x, axis, (split or None) if sizes is None else sizes.ints(), len(outputs))
+
+
+@rules.rule("Concat", (1, 4, 11, 13), reason="stock is not trusted with empty tensors")
+def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+    leave_to_stock(not any(0 in x.shape for x in inputs))
+    # As onnxruntime does, skip an empty input whatever its other sizes are.
+    filled = [x for x in inputs if 0 not in x.shape]
+    return ops.concat(filled or inputs, axis)
+
+
+def _tile(x: Tensor, counts: Sequence[Size]) -> Tensor:
+    if len(counts) != x.rank:
+        raise InvalidModel(f"it has {len(counts)} repeats for {x}")
+    for axis, count in enumerate(counts):
+        if count != 1:
+            before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+            copies = ops.broadcast_to(ops.expand_dims(x, axis), [*before, count, size, *after])
+            x = copies.reshape([*before, count * size, *after])
+    return x
+
+
+@rules.rule(
+    "Tile",
+    (6, 13),
+    reason="stock reshapes dynamic dims by guessing",
+    witness="(float[N,M] x, int64[2] r = {2, 3}) => (float[?,?] y) { y = Tile(x, r) }",
+)
+def tile(x: Tensor, repeats: Tensor) -> Tensor:
+    leave_to_stock(x.is_static and repeats.is_constant and x.rank > 0)
+    return _tile(x, ops.with_shape(repeats, [x.rank]).ints())
+
+
+@rules.rule("Tile", 1, reason="stock skips these opsets")
+def tile_one_axis(x: Tensor, count: Tensor, axis: Tensor) -> Tensor:
+    return _tile(x, [for_axis(i, x.rank, [axis.item()], [count.item()], 1) for i in range(x.rank)])
+
+
+@rules.rule(
+    "Pad",
+    (11, 13, 18, 19, 21, 23, 24, 25),
+    reason="stock hangs on wrap, and needs constant pads for the other modes",
+    witness="""(float[1,4] x, int64[4] p = {0, 1, 0, 2}) => (float[?,?] y) { y = Pad<mode="reflect">(x, p) }""",
+)
+def pad(
+    x: Tensor, pads: Tensor, value: Tensor | None = None, axes: Tensor | None = None, *, mode: str
+) -> Tensor:
+    if mode not in ("constant", "reflect", "edge", "wrap"):
+        raise InvalidModel(f"{mode!r} is not a padding mode")
+    listed = range(x.rank) if axes is None else axes.ints()
+    amounts = ops.with_shape(pads, [2 * len(listed)]).ints()
+    leave_to_stock(mode == "constant" and x.dtype is ops.F32 and x.rank > 0 and axes is None)
+    leave_to_stock(
+        _are_constant(pads, value) and min(amounts, default=0) >= 0 and (value is None or value.rank == 0)
+    )
+    sides = amounts[: len(listed)], amounts[len(listed) :]
+    pairs = [
+        (for_axis(i, x.rank, listed, sides[0], 0), for_axis(i, x.rank, listed, sides[1], 0))
+        for i in range(x.rank)
+    ]
+    fill = 0 if value is None or value.size == 0 else value
+    if mode == "constant":
+        grown = ops.pad(x, [(ops.maximum(before, 0), ops.maximum(after, 0)) for before, after in pairs], fill)
+        for axis, (before, after) in enumerate(pairs):
+            grown = ops.narrow(grown, axis, ops.maximum(-before, 0), before + x.shape[axis] + after)
+        return grown
+    for axis, (before, after) in enumerate(pairs):
+        if (before, after) != (0, 0):
+            x = _pad_from_within(x, axis, before, after, mode)
+    return x
+
+
+def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
+    """Negative pads crop first, and the padding repeats what is left."""
+    first = ops.maximum(-before, 0)
+    size = x.shape[axis] - first - ops.maximum(-after, 0)
+    position = ops.arange(before + x.shape[axis] + after) - ops.maximum(before, 0)
+    if mode == "edge":
+        source = ops.clip(position, 0, size - 1)
+    elif mode == "wrap":
+        source = position % size
+    else:
+        period = ops.maximum(2 * size - 2, 1)
+        source = ops.minimum(position % period, period - position % period)
+    return ops.take(x, source + first, axis)
+
+
+@rules.rule("Pad", (1, 2), reason="stock does not read pads and value from attributes right")
+def pad_by_attributes(
+    x: Tensor, *, mode: str, value: float, pads: list[int] | None = None, paddings: list[int] | None = None
+) -> Tensor:
+    return ops.onnx("Pad", x, ops.constant(pads or paddings or []), ops.constant(value, x.dtype), mode=mode)
+
+
+@rules.rule(
+    "CenterCropPad",
+    18,
+    reason="stock mishandles dynamic dims, and axes that are cropped and padded at once",
+    witness="(float[N,4] x, int64[2] s = {5, 2}) => (float[?,?] y) { y = CenterCropPad(x, s) }",
+)
+def center_crop_pad(x: Tensor, shape: Tensor, *, axes: list[int] | None) -> Tensor:
+    listed = range(x.rank) if axes is None else axes
+    for axis, wanted in zip(map(x.axis, listed), ops.with_shape(shape, [len(listed)]).ints()):
+        missing = ops.maximum(wanted - x.shape[axis], 0)
+        padded = ops.pad(x, [(missing // 2, missing - missing // 2), *[(0, 0)] * (x.rank - axis - 1)])
+        x = ops.narrow(padded, axis, ops.maximum(x.shape[axis] - wanted, 0) // 2, wanted)
+    return x
+
+
+@rules.rule("Trilu", 14, reason="stock is right on static floats only")
+def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
+    if x.rank < 2:
+        raise InvalidModel(f"its input must have at least two axes, but is {x}")
+    leave_to_stock(x.dtype.is_float and x.is_static and (k is None or k.rank == 0))
+    above = ops.iota(x.shape[-2:], 1) - ops.iota(x.shape[-2:], 0)
+    offset = 0 if k is None else k.reshape([])
+    return ops.where(above >= offset if upper else above <= offset, x, ops.constant(0, x.dtype))
