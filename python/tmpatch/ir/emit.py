@@ -31,7 +31,7 @@ class Emitter:
             return self._attributes[value]
         return constants.write(value) if isinstance(value, np.ndarray) else value
 
-    def emit(self, block: Block, results: Iterable[Value], at: ir.InsertionPoint) -> list[ir.Operation]:
+    def emit(self, block: Block, results: Iterable[Value], at: ir.InsertionPoint) -> None:
         """Create the ops that `results` need, all or none, and set each value's `mlir`."""
         _mark_live([value.op for value in results if value.op] + _effects(block))
         created: list[ir.Operation] = []
@@ -41,7 +41,6 @@ class Emitter:
             for op in reversed(created):
                 op.erase()
             raise
-        return created
 
     def _emit_block(self, block: Block, at: ir.InsertionPoint, created: list[ir.Operation]) -> None:
         for op in block.ops:

@@ -33,7 +33,7 @@ class Editor:
     ) -> None:
         self._function, self._reader, self._emitter = function, reader, emitter
         self._types_are_hints, self._refine = types_are_hints, refine or types_are_hints
-        self._created: set[ir.Operation] = set()
+        self._created: set[ir.Value] = set()
         self._released: list[ir.Value] = []
         self.changed = False
 
@@ -50,7 +50,8 @@ class Editor:
             parts = [[part.value for part in _parts(x)] for x in results]
         used = [any(True for _ in result.uses) for result in old]
         needed = [v for value, own, is_used in zip(values, parts, used) if is_used for v in (value, *own)]
-        self._created.update(self._emitter.emit(block, needed, rewriter.ip))
+        self._emitter.emit(block, needed, rewriter.ip)
+        self._created.update(value.mlir for made in block.ops if made.live for value in made.results)
         self._released += [*op.operands, *(value.mlir for value in needed)]
         if len(op.regions):
             self._release_captured(op)
@@ -178,16 +179,19 @@ class Editor:
         self._released += [value for value in used if value not in inner]
 
     def _erase_unused(self) -> None:
-        """Owners are looked up before anything is erased, since a value of an erased op must not be touched."""
-        pending = [value.owner.operation for value in self._released if isinstance(value, ir.OpResult)]
-        erased: set[ir.Operation] = set()
+        """Goes by values, which hash by address: even hashing an erased op is a segfault."""
+        pending = self._released
+        erased: set[ir.Value] = set()
         while pending:
-            op = pending.pop()
-            if op in erased or any(True for result in op.results for _ in result.uses) or len(op.regions):
+            value = pending.pop()
+            if value in erased or not isinstance(value, ir.OpResult):
                 continue
-            if op in self._created or op.name == "torch.constant.none" or onnx_name(op) is not None:
-                pending += [value.owner.operation for value in op.operands if isinstance(value, ir.OpResult)]
-                erased.add(op)
+            op = value.owner.operation
+            if any(True for result in op.results for _ in result.uses) or len(op.regions):
+                continue
+            if value in self._created or op.name == "torch.constant.none" or onnx_name(op) is not None:
+                pending += op.operands
+                erased.update(op.results)
                 op.erase()
 
     def _update_signature(self) -> None:
