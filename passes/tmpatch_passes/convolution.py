@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch import InvalidModel, Size, Tensor, leave_to_stock, ops
 from tmpatch_passes.sliding import (
     SAME,
     Ints,
-    Size,
     Slide,
     along,
     choice,

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tmpatch import Dim, InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, Size, Tensor, ops
 
-Size = int | Dim
 Ints = Sequence[int] | None
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
