@@ -107,11 +107,16 @@ def mish(x: Tensor) -> Tensor:
     return x * ops.tanh(softplus(x))
 
 
-@rules.rule("Gelu", 20, reason=_HALF)
+@rules.rule(
+    "Gelu",
+    20,
+    reason="stock's tanh form is off in the fourth digit, and it has no erf for some types",
+    witness="(double[2] x) => (double[2] y) { y = Gelu(x) }",
+)
 def gelu(x: Tensor, *, approximate: str) -> Tensor:
     if approximate not in ("none", "tanh"):
         raise InvalidModel(f"approximate must be none or tanh, not {approximate!r}")
-    leave_to_stock(not x.dtype.is_half)
+    leave_to_stock(x.dtype is ops.F32 and approximate == "none")
     x = x.widen()
     if approximate == "tanh":
         return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))

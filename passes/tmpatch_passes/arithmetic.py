@@ -131,14 +131,13 @@ def mean(*inputs: Tensor) -> Tensor:
 @rules.rule(
     "Clip",
     (11, 12, 13),
-    reason="stock clips unsigned integers as signed",
+    reason="stock clips NaN to a bound, and takes unsigned integers as signed",
     witness="(uint8[2] x = {200, 9}, uint8 low = {100}) => (uint8[2] y) { y = Clip(x, low) }",
 )
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if any(bound is not None and isinstance(bound.size, int) and bound.size != 1 for bound in (low, high)):
         raise InvalidModel("min and max must be scalars")
-    leave_to_stock(x.dtype.is_float and all(bound is None or bound.rank == 0 for bound in (low, high)))
-    leave_to_stock(low is not None)
+    leave_to_stock(x.dtype in (ops.I32, ops.I64) and all(b is not None and b.rank == 0 for b in (low, high)))
     x = x if low is None else ops.maximum(x, low.reshape([]))
     return x if high is None else ops.minimum(x, high.reshape([]))
 

@@ -16,7 +16,7 @@ _REASON = "stock cannot cast to wide unsigned types, and misconverts large float
 def _stock_converts(source: DType, target: DType) -> bool:
     if target.is_unsigned:
         return target is ops.U8 and not source.is_float
-    return not (target.is_half and source is ops.F64)
+    return target is not ops.I16 and not (target.is_half and source is ops.F64)
 
 
 @rules.rule(

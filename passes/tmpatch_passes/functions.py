@@ -24,7 +24,6 @@ _plain("Sqrt", (1, 6, 13), ops.sqrt)
 _plain("Floor", (1, 6, 13), ops.floor)
 _plain("Ceil", (1, 6, 13), ops.ceil)
 _plain("Round", (11, 22), ops.rint)
-_plain("Erf", (9, 13), ops.erf)
 _plain("Tanh", (1, 6, 13), ops.tanh)
 _plain("Sigmoid", (1, 6, 13), ops.sigmoid)
 _plain("Sin", (7, 22), ops.sin)
@@ -47,9 +46,25 @@ def absolute(x: Tensor) -> Tensor:
     return abs(x)
 
 
-@rules.rule("Neg", (1, 6, 13), reason="stock is not trusted with empty tensors")
+@rules.rule(
+    "Erf",
+    (9, 13),
+    reason="stock skips opset 9, and its CPU pipeline has no erf for float64 or bfloat16",
+    witness="(double[2] x) => (double[2] y) { y = Erf(x) }",
+)
+def erf(x: Tensor) -> Tensor:
+    leave_to_stock(x.dtype in (ops.F32, ops.F16))
+    return ops.erf(x).to(x.dtype)
+
+
+@rules.rule(
+    "Neg",
+    (1, 6, 13),
+    reason="stock negates integers through a float",
+    witness="(int32[1] x = {2147483647}) => (int32[1] y) { y = Neg(x) }",
+)
 def neg(x: Tensor) -> Tensor:
-    leave_to_stock()
+    leave_to_stock(x.dtype.is_float)
     return -x
 
 

@@ -177,10 +177,15 @@ def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
         )
 
 
-@rules.rule("DepthToSpace", (1, 11, 13, 28), reason="stock reshapes dynamic dims by guessing")
+@rules.rule(
+    "DepthToSpace",
+    (1, 11, 13, 28),
+    reason="stock misorders mode CRD, and reshapes dynamic dims by guessing",
+    witness='(float[1,8,2,2] x) => (float[1,2,4,4] y) { y = DepthToSpace<blocksize=2, mode="CRD">(x) }',
+)
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     _check_blocks(x, blocksize, mode)
-    leave_to_stock(x.is_static)
+    leave_to_stock(x.is_static and mode == "DCR")
     (n, c, h, w), b = x.shape, blocksize
     if mode == "DCR":
         blocks = x.reshape([n, b, b, c // b**2, h, w]).transpose([0, 3, 4, 1, 5, 2])

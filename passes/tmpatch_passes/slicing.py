@@ -38,6 +38,7 @@ def slice_(
         _are_constant(starts, ends, axes, steps) and len(begins) > 0 and all(n > 0 for n in strides)
     )
     leave_to_stock(x.is_static or len(begins) == 1)
+    leave_to_stock(not x.is_constant or set(strides) == {1})  # its folder crashes on steps
     for axis in range(x.rank):
         bounds = ((begins, 0), (stops, _FAR), (strides, 1))
         x = _slice_axis(

@@ -1,7 +1,7 @@
 """What rules compute with, beside Tensor's operators. Names and meanings are NumPy's where it has them."""
 
 from tmpatch.ir.aten import aten, aten_results, require
-from tmpatch.ir.control import cond, for_loop, while_loop
+from tmpatch.ir.control import checkpoint, cond, for_loop, while_loop
 from tmpatch.ir.creation import arange, constant, full, iota
 from tmpatch.ir.dim import product
 from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
@@ -40,5 +40,6 @@ from tmpatch.ir.layout import (
     stack,
     with_shape,
 )
+from tmpatch.ir.ordering import argsort, flatnonzero, scatter
 from tmpatch.ir.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
 from tmpatch.rewrite.dispatch import onnx

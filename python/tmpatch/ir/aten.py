@@ -14,7 +14,7 @@ import numpy as np
 
 from tmpatch.errors import InvalidModel
 from tmpatch.ir import creation, trace
-from tmpatch.ir.dim import Atom, Dim, Shape, Size, equal, leaf
+from tmpatch.ir.dim import Atom, Dim, Shape, Size, equal, leaf, where
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
@@ -117,17 +117,28 @@ def _size(size: Dim) -> Value:
 
 
 def _atom(atom: Atom) -> Value:
-    if atom.kind == "item":
+    if atom.kind in ("item", "sum"):
         return operand(atom.args[0])
+    if atom.kind == "where":
+        condition, a, b = atom.args
+        return scalar_op("add.int", b, scalar_op("mul.int", condition, a - b))
     a, b = atom.args
     if atom.kind == "broadcast":
-        return operand(a + (b - a) * equal(a, 1))
-    if atom.kind in ("less", "equal"):
-        return scalar_op(
-            "Int.bool", scalar_op("lt.int" if atom.kind == "less" else "eq.int", a, b, type=BOOL)
-        )
+        return operand(where(equal(a, 1), b, a))
+    if atom.kind == "less":
+        return _test("lt.int", a, b)
+    if atom.kind == "equal":
+        return _equal(a, b)
     if atom.kind == "floordiv" and isinstance(b, Dim) and b.low <= 0:
-        # An empty tensor must not make the processor trap.
-        b = scalar_op("add.int", b, scalar_op("Int.bool", scalar_op("eq.int", b, 0, type=BOOL)))
+        b = scalar_op("add.int", b, _equal(b, 0))  # an empty tensor must not make the processor trap
     names = {"size": "size.int", "floordiv": "floordiv.int", "min": "prim.min.int", "max": "prim.max.int"}
     return scalar_op(names[atom.kind], a, b)
+
+
+def _test(name: str, a: Size, b: Size) -> Value:
+    return scalar_op("Int.bool", scalar_op(name, a, b, type=BOOL))
+
+
+def _equal(a: Size, b: Size) -> Value:
+    """Stock turns `eq.int` of a size and 0 into an assertion that the size is not 0."""
+    return scalar_op("mul.int", _test("le.int", a, b), _test("ge.int", a, b))

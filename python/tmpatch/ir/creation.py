@@ -53,9 +53,7 @@ def full(shape: Sequence[Size], value: Operand, dtype: DType) -> Tensor:
     if any(dim.bounds(size)[1] < 0 for size in shape):
         raise InvalidModel(f"the shape {list(shape)} has a negative size")
     if 0 not in shape:
-        element = as_tensor(value, dtype).reshape([])
-        stays_known = dim.bounds(dim.product(shape))[1] <= FOLD_LIMIT
-        return layout.broadcast_to(element if stays_known else unfoldable(element), shape)
+        return layout.broadcast_to(as_tensor(value, dtype).reshape([]), shape)
     empty = constant(np.zeros([1 if isinstance(size, Dim) else size for size in shape]), dtype)
     if empty.shape == tuple(shape):
         return empty

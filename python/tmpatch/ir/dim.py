@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from tmpatch.errors import InvalidModel, Unsupported
 
 LARGEST_SIZE = 1 << 48
+_MOST_TERMS = 16
 _serials = itertools.count()
 
 
@@ -19,7 +20,7 @@ def now() -> int:
 
 
 class Atom:
-    """A factor that no formula explains: a leaf (`size`, `item`), or an operation on two formulas."""
+    """A factor that no formula explains: a leaf (`size`, `item`), or an operation on formulas."""
 
     __slots__ = ("args", "born", "derived", "high", "kind", "low", "name", "serial")
 
@@ -85,6 +86,11 @@ class Dim:
     def __mul__(self, other: Size) -> Size:
         if not isinstance(other, int | Dim):
             return NotImplemented
+        if (
+            min(len(self.terms), len(_terms(other))) > 1
+            and len(self.terms) * len(_terms(other)) > _MOST_TERMS
+        ):
+            return _derive("sum", (self,), self.low, self.high) * other
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
             monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
@@ -164,7 +170,11 @@ def equal(a: Size, b: Size) -> Size:
 
 
 def where(condition: Size, a: Size, b: Size) -> Size:
-    return b + condition * (a - b)
+    if isinstance(condition, int) or a == b:
+        return a if a == b or condition else b
+    # An atom of its own keeps products of choices from multiplying out.
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return _derive("where", (condition, a, b), min(a_low, b_low), max(a_high, b_high))
 
 
 def minimum(a: Size, b: Size) -> Size:

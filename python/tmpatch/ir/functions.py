@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from tmpatch.ir import elementwise
-from tmpatch.ir.dtype import F32
+from tmpatch.ir.dtype import F32, F64
 from tmpatch.ir.tensor import Operand, Tensor
+
+_ERF_IS_ONE = 6
 
 
 def _function(name: str, concrete: Callable[[np.ndarray], Any]) -> Callable[[Tensor], Tensor]:
@@ -35,11 +38,32 @@ asin = _function("asin", np.arcsin)
 acos = _function("acos", np.arccos)
 atan = _function("atan", np.arctan)
 tanh = _function("tanh", np.tanh)
-erf = _function("erf", np.vectorize(math.erf, otypes=[float]))
+_erf = _function("erf", np.vectorize(math.erf, otypes=[float]))
 sigmoid = _function("sigmoid", lambda x: 1 / (1 + np.exp(-x)))
 floor = _function("floor", np.floor)
 ceil = _function("ceil", np.ceil)
 rint = _function("round", np.rint)
+
+
+def erf(x: Tensor) -> Tensor:
+    """Stock's CPU pipeline has no float64 erf, so that is a Chebyshev series, good to about 1e-13."""
+    if x.dtype is not F64 or x.known is not None:
+        return _erf(x)
+    magnitude = elementwise.minimum(abs(x), _ERF_IS_ONE)
+    t = magnitude * (2 / _ERF_IS_ONE) - 1
+    first, *others = _scaled_erfc_series()
+    twice_t, current, previous = t * 2, t * 0, t * 0
+    for coefficient in reversed(others):
+        current, previous = twice_t * current - previous + coefficient, current
+    tail = (t * current - previous + first) * exp(-x * x)
+    near_zero = 2 / math.sqrt(math.pi) * x * (1 - x * x / 3 + x**2 * x**2 / 10)
+    return elementwise.where(magnitude < 0.01, near_zero, elementwise.where(x < 0, tail - 1, 1 - tail))
+
+
+@functools.cache
+def _scaled_erfc_series() -> list[float]:
+    scaled_erfc = np.vectorize(lambda x: math.erfc(x) * math.exp(x * x))
+    return np.polynomial.Chebyshev.interpolate(scaled_erfc, 32, (0, _ERF_IS_ONE)).coef.tolist()
 
 
 def power(base: Operand, exponent: Operand) -> Tensor:

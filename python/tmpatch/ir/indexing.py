@@ -11,7 +11,7 @@ from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import aten, creation, dim, layout
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.dtype import I64
-from tmpatch.ir.tensor import Tensor
+from tmpatch.ir.tensor import FOLD_LIMIT, Tensor
 
 
 def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> Tensor:
@@ -27,6 +27,8 @@ def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> T
         if start < 0 or end > dim.bounds(x.shape[axis])[1]:
             raise InvalidModel(f"elements {start} to {end - 1} are out of range for axis {axis} of {x}")
         key = (slice(None),) * axis + (slice(start, end, step),)
+        if x.is_constant and dim.bounds(dim.product(shape))[1] <= FOLD_LIMIT:
+            return creation.constant(x.load()[key], x.dtype)  # stock's folder can crash on these
         folded = creation.fold(lambda array: array[key], [x], shape, x.dtype)
         if folded is not None:
             return folded

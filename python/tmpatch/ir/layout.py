@@ -188,6 +188,7 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     folded = creation.fold(lambda array: np.broadcast_to(array, shape), [x], shape, x.dtype)  # type: ignore[arg-type]
     if folded is not None:
         return folded
+    x = creation.unfoldable(x) if x.size == 1 else x
     x = x.reshape((1,) * (len(shape) - x.rank) + x.shape)
     if x.shape == shape:
         return x
