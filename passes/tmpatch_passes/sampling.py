@@ -46,14 +46,10 @@ def grid_sample(
     witness="(float[1,2,3] t) => (float[1,2,3,2] y) <int64[4] s = {1, 1, 2, 3}> { y = AffineGrid(t, s) }",
 )
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
-    if size.is_static:
-        rank = size.size - 2
-    else:
-        rank = theta.shape[1] if theta.rank == 3 else 0
+    sizes = size.ints()[2:]
+    rank = len(sizes)
     if theta.rank != 3 or rank not in (2, 3):
         raise InvalidModel(f"it needs [N,2,3] and 4 sizes, or [N,3,4] and 5, but has {theta} and {size}")
-    assert isinstance(rank, int)
-    sizes = ops.with_shape(size, [rank + 2]).ints()[2:]
     theta = ops.with_shape(theta, (theta.shape[0], rank, rank + 1)).widen()
     theta = theta.reshape([theta.shape[0], *[1] * rank, rank, rank + 1])
     terms = [theta[..., rank]]

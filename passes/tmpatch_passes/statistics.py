@@ -21,6 +21,12 @@ def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     return first + offset, centred, (centred * centred).mean(axes, keepdims=True)
 
 
+def inverse_rms(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """One over the root mean square, in the type to compute in and with `axes` kept."""
+    x = x.widen()
+    return ops.rsqrt((x * x).mean(axes, keepdims=True) + epsilon)
+
+
 def per_channel(parameter: Tensor, x: Tensor, name: str, spatial: int = 1) -> Tensor:
     """A parameter shaped to broadcast over `x`: one value for each channel or, if not `spatial`, activation."""
     sizes = (x.shape[1:2] if spatial else x.shape[1:]) or (1,)

@@ -61,6 +61,12 @@ def while_loop(
     return _loop(int(I64.highest), _truth((creation.opaque(1) > 0) & condition(*state)), step, state)
 
 
+def checkpoint() -> Callable[[Size], bool]:
+    """A test of whether a size is defined already, and so means the same outside a body that is traced later."""
+    moment = dim.now()
+    return lambda size: not isinstance(size, Dim) or size.born < moment
+
+
 def _hide_sizes(x: Tensor, sizes: _Sizes) -> Tensor:
     """MLIR pushes a start value's static size into the loop, even where the body changes it."""
     for axis, (size, kept) in enumerate(zip(x.shape, sizes)):

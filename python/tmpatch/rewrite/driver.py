@@ -13,11 +13,11 @@ from torch_mlir import ir, rewrite
 from tmpatch.errors import Unsupported
 from tmpatch.ir.emit import Emitter
 from tmpatch.ir.node import CHECKED, Node
-from tmpatch.ir.tensor import Tensor, type_text
+from tmpatch.ir.tensor import Composite, Tensor, type_text
 from tmpatch.report import Blocker, Remark, Report, Rewrite
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleTable, is_dynamic, running
 from tmpatch.rewrite.editor import Editor, is_returned
-from tmpatch.rewrite.graph import Findings, Graph, graphs_of
+from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
 from tmpatch.rewrite.reading import OPSET, FunctionReader, Unchecked, function_opsets, node_info, onnx_name
 
 
@@ -118,7 +118,7 @@ class _FunctionDriver:
                 graphs = graphs_of(op, reader, reader.fact, findings, is_in_place=True)
             reader.complete(node, graphs)
             outcome = dispatcher.evaluate(node, op.location)
-            if any(isinstance(finding, Blocker) for finding in findings.values()):
+            if is_blocked(findings):
                 raise Unchecked
             self._note_declines(op, node)
             if (
@@ -162,7 +162,10 @@ class _FunctionDriver:
             declines.clear()
 
     def _note_stay(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
-        if outcome.rule is None:
+        if any(isinstance(x, Composite) for x in node.inputs):
+            error = Unsupported("its sequence or optional was rewritten, so it must be too; use --tmpatch")
+            self._report.blockers.append(self._reader.blocker(op, node, error))
+        elif outcome.rule is None:
             if not self._dispatcher.opset.keep_unvouched(node):
                 error = Unsupported("other ops need a newer opset, and no rule upgrades this one to it")
                 self._report.blockers.append(self._reader.blocker(op, node, error))
@@ -172,7 +175,9 @@ class _FunctionDriver:
     def _visit_graphs(self, op: ir.Operation, graphs: Sequence[Graph]) -> None:
         for region, graph in zip(op.regions, graphs):
             for argument, given in zip(region.blocks[0].arguments, graph.last_arguments):
-                if isinstance(given, Tensor) and not self._reader.declared(argument).is_complete:
+                declared = self._reader.declared(argument)
+                # Stock's importer writes `[]` for an unknown rank.
+                if isinstance(given, Tensor) and not (declared.is_complete and declared.rank == given.rank):
                     argument.set_type(self._emitter.type(type_text(given.shape, given.dtype)))
         outside, self._inside = self._inside, op
         rewrite.walk_and_apply_patterns(op, self._patterns)

@@ -17,7 +17,8 @@ from tmpatch.report import Blocker, Rewrite
 from tmpatch.rewrite.dispatch import running
 from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name
 
-Findings = dict[ir.Operation, Rewrite | Blocker]
+Findings = dict[ir.Operation, Rewrite | Blocker | None]
+"""What became of the nodes in a graph. None is for one that depends on a blocked node."""
 
 
 class Graph:
@@ -62,6 +63,18 @@ class Graph:
                 raise Unsupported(result.why) if result.why else Unchecked
         return results
 
+    def attempt(self, *arguments: Any) -> list[Any] | None:
+        """As a call, but None if a node in the graph is blocked.
+
+        The rule can then go on for the sake of types. Its node is refused unless a later call gets through.
+        """
+        try:
+            return self(*arguments)
+        except Unchecked:
+            if is_blocked(self._findings):
+                return None
+            raise
+
     def _build(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> list[Any]:
         reader, dispatcher = self._reader, running.get()
         node, caller = reader.node(op, name, fact), dispatcher.rule
@@ -70,8 +83,7 @@ class Graph:
             reader.complete(node, graphs_of(op, reader, fact, self._findings, is_in_place=False))
             results, outcome = dispatcher.call(node, op.location)
         except Exception as error:
-            if not isinstance(error, Unchecked):
-                self._findings[op] = reader.blocker(op, node, error)
+            self._findings[op] = None if isinstance(error, Unchecked) else reader.blocker(op, node, error)
             dispatcher.rule = caller
             types = reader.fallback_types(node)
             return [tensor_of(Value(t.text), t) if t.is_complete else Untyped(None) for t in types]
@@ -104,6 +116,10 @@ class Graph:
     def _fact_or_value(self, value: ir.Value, fact: Callable[[ir.Value], Any]) -> Any:
         known = fact(value)
         return Value(self._reader.declared(value).text, mlir=value) if isinstance(known, Untyped) else known
+
+
+def is_blocked(findings: Findings) -> bool:
+    return not all(isinstance(finding, Rewrite) for finding in findings.values())
 
 
 def _as_declared(x: Any, declared: Declared) -> Value:

@@ -1,0 +1,199 @@
+"""GroupQueryAttention, as onnxruntime's GenAI builder writes it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch_passes import heads
+from tmpatch_passes.statistics import inverse_rms
+from tmpatch_passes.stock import family
+
+rules = family("decompose-microsoft-gqa", "GroupQueryAttention and its key and value cache", "com.microsoft")
+
+
+@rules.rule(
+    "GroupQueryAttention",
+    1,
+    reason="stock converts only some forms, and ignores several attributes",
+    witness="""(float[1,2,16] q, float[1,2,8] k, int32[1] n = {1}, int32 t = {2})
+        => (float[1,2,16] y, float[1,1,2,8] pk, float[1,1,2,8] pv)
+        { y, pk, pv = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, softcap=0.5>(q, k, k, , , n, t) }""",
+)
+def group_query_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    seqlens_k: Tensor | None = None,
+    total_length: Tensor | None = None,
+    cos: Tensor | None = None,
+    sin: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    bias: Tensor | None = None,
+    head_sink: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    q_norm_weight: Tensor | None = None,
+    k_norm_weight: Tensor | None = None,
+    query_seqlens: Tensor | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float = 0.0,
+    softcap: float = 0.0,
+    causal: int = 1,
+    local_window_size: int = -1,
+    sliding_window_cache: int = 0,
+    do_rotary: int = 0,
+    rotary_interleaved: int = 0,
+    smooth_softmax: int = -1,
+    qk_output: int = 0,
+    qk_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float | None = None,
+    k_norm_epsilon: float | None = None,
+    k_quant_type: str = "NONE",
+    v_quant_type: str = "NONE",
+    kv_cache_bit_width: int = 0,
+) -> list[Tensor]:
+    if seqlens_k is None or total_length is None:
+        raise InvalidModel("seqlens_k and total_sequence_length are required")
+    if (key is None) != (value is None) or (past_key is None) != (past_value is None):
+        raise InvalidModel("key goes with value, and past_key with past_value")
+    if (k_quant_type, v_quant_type) != ("NONE", "NONE") or k_scale is not None or v_scale is not None:
+        raise Unsupported("its cache is quantised; build the model with a float cache")
+    q, k, v = _unpacked(query, key, value, num_heads, kv_num_heads)
+    q = _normalised(q, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
+    k = _normalised(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon)
+    batch, _, queries, _ = q.shape
+    total = total_length.item()
+
+    # For each batch entry, the tokens so far, and those before this step. A first prompt is padded on the right.
+    ends = heads.per_batch(seqlens_k, batch) + 1
+    fresh = queries if query_seqlens is None else heads.per_batch(query_seqlens, batch)
+    starts = ops.maximum(ends - fresh, 0)
+    position = starts + ops.iota(q.shape, 2)
+    if do_rotary:
+        if cos is None or sin is None:
+            raise InvalidModel("do_rotary needs cos_cache and sin_cache")
+        turns = position[..., 0] if position_ids is None else _given_positions(position_ids, q)
+        cos, sin = heads.rows_at(cos, turns), heads.rows_at(sin, turns)
+        ops.require(k.shape[2] <= queries, "do_rotary needs a query for each new key")
+        q, k = (
+            heads.rotated(
+                x, ops.narrow(cos, 2, 0, x.shape[2]), ops.narrow(sin, 2, 0, x.shape[2]), rotary_interleaved
+            )
+            for x in (q, k)
+        )
+
+    capacity = 0 if past_key is None else heads.like_cache(past_key, k).shape[2]
+    # A layer that shares another's cache brings no keys of its own.
+    cached = ops.where(ops.equal(k.shape[2], 0), ends, starts)
+    if sliding_window_cache:
+        ops.require(
+            ops.minimum(local_window_size, capacity - local_window_size + 1) > 0,
+            "the cache must hold the local window",
+        )
+        first = _evicted(cached, capacity, local_window_size)
+        seen = _Rows(first, capacity + k.shape[2])
+        kept = _Rows(_evicted(ends, capacity, local_window_size), capacity)
+    else:
+        first = ops.constant(0)
+        seen = kept = _Rows(first, ops.maximum(total, capacity))
+    keys, values = (
+        seen.read(past, new, capacity, first, cached) for past, new in ((past_key, k), (past_value, v))
+    )
+    present = (
+        [keys, values]
+        if kept is seen
+        else [kept.read(past, new, capacity, first, cached) for past, new in ((past_key, k), (past_value, v))]
+    )
+
+    scores = heads.capped(heads.similarities(q, keys, scale or None), softcap)
+    column = ops.iota(scores.shape, 3) + first
+    if bias is not None:
+        scores = scores + _bias_at(bias, column, scores)
+    last = ops.minimum(position, ends - 1) if causal else ends - 1
+    visible = column <= last
+    if local_window_size >= 0:
+        visible = visible & (column > last - local_window_size)
+    if head_sink is None and smooth_softmax == 1:
+        head_sink = ops.full([num_heads], 0, scores.dtype)
+    weights = _softmax(ops.where(visible, scores, -math.inf), head_sink)
+    results = [heads.merge_heads(heads.grouped_product(weights, values)), *present]
+    if qk_output:
+        if sliding_window_cache:
+            raise Unsupported("onnxruntime defines no output_qk for a sliding-window cache")
+        results.append(ops.narrow(ops.where(visible, scores, 0) if qk_output == 1 else weights, 3, 0, total))
+    return [x.to(query.dtype) for x in results]
+
+
+@dataclass
+class _Rows:
+    """A run of `count` positions from `first` on, which may differ by batch entry."""
+
+    first: Tensor
+    count: Size
+
+    def read(
+        self, past: Tensor | None, new: Tensor, capacity: Size, held_from: Tensor, cached: Tensor
+    ) -> Tensor:
+        """Positions below `cached` are in `past`, which starts at `held_from`. Then come the new ones, then 0."""
+        source = (
+            new if past is None else ops.concat([heads.like_cache(past, new, capacity).to(new.dtype), new], 2)
+        )
+        shape = [*new.shape[:2], self.count, 1]
+        position = ops.iota(shape, 2) + self.first
+        row = ops.where(position < cached, position - held_from, position - cached + capacity)
+        inside = ops.clip(row, 0, source.shape[2] - 1)
+        rows = ops.gather(source, [ops.iota(shape[:3], 0), ops.iota(shape[:3], 1), inside[..., 0]])
+        return ops.where(row < source.shape[2], rows, 0)
+
+
+def _evicted(tokens: Tensor, capacity: Size, window: int) -> Tensor:
+    """How many of the oldest tokens a window-sized cache has dropped. It drops a block at a time."""
+    block = capacity - window + 1
+    return (ops.maximum(tokens - capacity, 0) + (block - 1)) // block * block
+
+
+def _unpacked(
+    q: Tensor, k: Tensor | None, v: Tensor | None, count: int, kv_count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    counts = count, kv_count, kv_count
+    if k is None or v is None:
+        heads.check_rank(q, "query", 3)
+        width = heads.share(q.shape[2], sum(counts), "heads")
+        q, k, v = heads.split_last(q, [each * width for each in counts])
+    return heads.aligned(*map(heads.split_heads, (q, k, v), counts))
+
+
+def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
+    if weight is None:
+        return x
+    return (x * inverse_rms(x, [3], epsilon) * ops.with_shape(weight, x.shape[3:])).to(x.dtype)
+
+
+def _given_positions(position_ids: Tensor, q: Tensor) -> Tensor:
+    heads.check_rank(position_ids, "position_ids", 2)
+    return ops.broadcast_to(position_ids, [q.shape[0], q.shape[2]])[:, None]
+
+
+def _bias_at(bias: Tensor, column: Tensor, scores: Tensor) -> Tensor:
+    """The bias has a column for each position so far, where the scores have one for each row of the cache."""
+    heads.check_rank(bias, "attention_bias", 4)
+    bias = ops.narrow(bias, 2, 0, scores.shape[2])
+    bias = ops.broadcast_to(bias, [*scores.shape[:3], bias.shape[3]])
+    inside = ops.broadcast_to(ops.minimum(column, bias.shape[3] - 1), scores.shape)
+    return ops.take_along_axis(bias, inside, 3)
+
+
+def _softmax(scores: Tensor, sinks: Tensor | None) -> Tensor:
+    """A head's sink is one more score, whose weight goes nowhere."""
+    if sinks is None:
+        return ops.softmax(scores, 3)
+    sinks = ops.with_shape(sinks.to(scores.dtype), scores.shape[1:2])[:, None, None]
+    peak = ops.maximum(scores.max(3, keepdims=True), sinks)
+    powers = ops.exp(scores - peak)
+    return powers / (powers.sum(3, keepdims=True) + ops.exp(sinks - peak))

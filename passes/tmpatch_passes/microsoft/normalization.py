@@ -1,0 +1,198 @@
+"""onnxruntime's fused normalisations."""
+
+from __future__ import annotations
+
+from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch_passes import heads
+from tmpatch_passes.statistics import inverse_rms, moments
+from tmpatch_passes.stock import family
+
+rules = family(
+    "decompose-microsoft-normalization",
+    "The Skip, Embed, Simplified and Group normalisations",
+    "com.microsoft",
+)
+
+_NO_CONVERTER = "stock has no converter"
+
+
+def _per_feature(parameter: Tensor, x: Tensor) -> Tensor:
+    return ops.with_shape(parameter.widen(), x.shape[-1:])
+
+
+def _layer_norm(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> list[Tensor]:
+    mean, centred, variance = moments(x, [x.rank - 1])
+    inverse_deviation = ops.rsqrt(variance + epsilon)
+    y = centred * inverse_deviation * _per_feature(gamma, x)
+    return [y if beta is None else y + _per_feature(beta, x), mean, inverse_deviation]
+
+
+def _with_skip(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
+    """Only the batch of `skip` broadcasts."""
+    heads.check_rank(x, "input", 2, 3)
+    heads.check_rank(skip, "skip", 2, 3)
+    total = x.widen() + heads.fitted(ops.with_shape(skip, [*skip.shape[:-2], *x.shape[-2:]]), x.shape)
+    return total if bias is None else total + _per_feature(bias, x)
+
+
+@rules.rule(
+    "SkipLayerNormalization",
+    1,
+    reason="stock converts only some combinations of inputs and outputs",
+    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y)
+        { y = com.microsoft.SkipLayerNormalization(x, s, g) }""",
+)
+def skip_layer_norm(
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor]:
+    total = _with_skip(x, skip, bias)
+    y, mean, inverse_deviation = _layer_norm(total, gamma, beta, epsilon)
+    return [y.to(x.dtype), mean.to(ops.F32), inverse_deviation.to(ops.F32), total.to(x.dtype)]
+
+
+@rules.rule(
+    "SkipSimplifiedLayerNormalization",
+    1,
+    reason="stock converts only some combinations of inputs and outputs",
+    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y)
+        { y = com.microsoft.SkipSimplifiedLayerNormalization(x, s, g) }""",
+)
+def skip_rms_norm(
+    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
+) -> list[Tensor]:
+    total = _with_skip(x, skip, bias)
+    factor = inverse_rms(total, [-1], epsilon)
+    y = total * factor * _per_feature(gamma, x)
+    return [y.to(x.dtype), ops.full(factor.shape, 0, ops.F32), factor.to(ops.F32), total.to(x.dtype)]
+
+
+@rules.rule(
+    "SimplifiedLayerNormalization",
+    1,
+    domain="",
+    reason="stock converts only the form with one output",
+    witness="""(float[2,3,4] x, float[3,4] s) => (float[2,3,4] y, float[2,1,1] r)
+        { y, r = SimplifiedLayerNormalization<axis=1>(x, s) }""",
+    witness_opset=17,
+)
+def simplified_layer_norm(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> list[Tensor]:
+    """onnxruntime puts this op in the default domain."""
+    factor = inverse_rms(x, range(x.axis(axis), x.rank), epsilon)
+    y = x * factor * heads.fitted(scale, x.shape)
+    return [y.to(scale.dtype), factor.to(DType.from_onnx(stash_type))]
+
+
+@rules.rule(
+    "GatedRMSNorm",
+    1,
+    reason=_NO_CONVERTER,
+    witness="(float[2,4] x, float[2] s) => (float[2,4] y) { y = com.microsoft.GatedRMSNorm(x, s, x) }",
+)
+def gated_rms_norm(
+    x: Tensor, scale: Tensor, gate: Tensor, *, activation: str = "silu", epsilon: float = 1e-5
+) -> Tensor:
+    if activation not in ("silu", "swish", "sigmoid"):
+        raise InvalidModel(f"activation must be silu, swish or sigmoid, not {activation!r}")
+    heads.check_rank(scale, "scale", 1)
+    count = heads.share(x.shape[x.axis(-1)], scale.size, "features")
+    groups, gate = x.reshape([*x.shape[:-1], count, scale.size]), ops.with_shape(gate.widen(), x.shape)
+    y = (groups * inverse_rms(groups, [-1], epsilon) * scale).reshape(x.shape) * ops.sigmoid(gate)
+    return (y if activation == "sigmoid" else y * gate).to(x.dtype)
+
+
+@rules.rule(
+    "EmbedLayerNormalization",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(int32[1,2] i = {2, 0}, float[3,4] w, float[4] g) => (float[1,2,4] y, int32[1] n)
+        { y, n = com.microsoft.EmbedLayerNormalization(i, , w, w, , g, g) }""",
+)
+def embed_layer_norm(
+    ids: Tensor,
+    segment_ids: Tensor | None = None,
+    words: Tensor | None = None,
+    positions: Tensor | None = None,
+    segments: Tensor | None = None,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> list[Tensor]:
+    """`mask_index_type` only tells onnxruntime's shape inference whether the second output is used."""
+    if words is None or positions is None or gamma is None or (segment_ids is None) != (segments is None):
+        raise InvalidModel(
+            "it needs word and position embeddings and gamma, and segment ids with their embedding"
+        )
+    heads.check_rank(ids, "input_ids", 2)
+    batch, length = ids.shape
+    total = heads.rows_at(words, ids).widen()
+    if position_ids is None:
+        ops.require(length <= positions.shape[0], "the sequence is longer than the position embedding")
+        total = total + ops.with_shape(ops.narrow(positions, 0, 0, length), total.shape[1:])
+    else:
+        total = total + heads.fitted(heads.rows_at(positions, position_ids), total.shape)
+    if segments is not None and segment_ids is not None:
+        total = total + ops.with_shape(heads.rows_at(segments, segment_ids), total.shape)
+    if mask is None:
+        lengths = ops.full([batch], 0, ops.I32)
+    else:
+        lengths = ops.equal(ops.with_shape(mask, ids.shape), 1).to(ops.I32).sum(1)
+    return [_layer_norm(total, gamma, beta, epsilon)[0].to(words.dtype), lengths, total.to(words.dtype)]
+
+
+@rules.rule("GroupNorm", 1, name="fused_group_norm", reason=_NO_CONVERTER)
+def group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    heads.check_rank(x, "X", 4)
+    if activation not in (0, 1):
+        raise InvalidModel(f"activation must be 0 for none or 1 for SiLU, not {activation}")
+    images = (ops.moveaxis(x, 3, 1) if channels_last else x).widen()
+    gamma, beta = (ops.with_shape(each.to(images.dtype), images.shape[1:2]) for each in (gamma, beta))
+    y: Tensor = ops.onnx("GroupNormalization", images, gamma, beta, num_groups=groups, epsilon=epsilon)
+    y = y * ops.sigmoid(y) if activation else y
+    return (ops.moveaxis(y, 1, 3) if channels_last else y).to(x.dtype)
+
+
+@rules.rule("SkipGroupNorm", 1, reason=_NO_CONVERTER)
+def skip_group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    skip: Tensor,
+    bias: Tensor | None = None,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> list[Tensor]:
+    def spread(term: Tensor) -> Tensor:
+        if term.rank <= 2:
+            term = ops.expand_dims(term, [-3, -2] if channels_last else [-2, -1])
+        return heads.fitted(term, x.shape)
+
+    total = x.widen() + spread(skip)
+    total = total if bias is None else total + spread(bias)
+    y = group_norm(
+        total, gamma, beta, groups=groups, activation=activation, channels_last=channels_last, epsilon=epsilon
+    )
+    return [y.to(x.dtype), total.to(x.dtype)]

@@ -1,0 +1,149 @@
+"""onnxruntime's fused products of matrices."""
+
+from __future__ import annotations
+
+from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch_passes import heads
+from tmpatch_passes.linear_attention import recurrence
+from tmpatch_passes.stock import family
+
+rules = family("decompose-microsoft-products", "FusedMatMul, FusedGemm and their kin", "com.microsoft")
+
+_NO_CONVERTER = "stock has no converter"
+_STANDARD_ACTIVATIONS = [
+    "Elu",
+    "HardSigmoid",
+    "LeakyRelu",
+    "Relu",
+    "Selu",
+    "Sigmoid",
+    "Softplus",
+    "Softsign",
+    "Tanh",
+    "ThresholdedRelu",
+]
+
+
+def _on(call: str) -> str:
+    return f"(float[3,2] a, float[3,4] b) => (float[2,4] y) {{ y = com.microsoft.{call}(a, b) }}"
+
+
+@rules.rule("FusedMatMul", 1, reason="stock ignores alpha", witness=_on("FusedMatMul<transA=1, alpha=0.5>"))
+@rules.rule(
+    "TransposeMatMul",
+    1,
+    name="transpose_matmul",
+    reason=_NO_CONVERTER,
+    witness=_on("TransposeMatMul<transA=1>"),
+)
+def fused_matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    if (transBatchA or transBatchB) and (a.rank != b.rank or a.rank < 3):
+        raise InvalidModel(f"transBatchA and transBatchB need one rank of at least 3, not {a} and {b}")
+
+    def arranged(x: Tensor, transposed: int, rows_first: int) -> Tensor:
+        x = ops.moveaxis(x, 0, -2) if rows_first else x
+        return (ops.moveaxis(x, -1, -2) if transposed and x.rank > 1 else x).widen()
+
+    y = arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB)
+    return (y if alpha == 1 else y * alpha).to(a.dtype)
+
+
+@rules.rule("FusedGemm", 1, reason=_NO_CONVERTER, witness=_on('FusedGemm<transA=1, activation="Relu">'))
+def fused_gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    activation: str = "",
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
+) -> Tensor:
+    operands = (None if x is None else x.widen() for x in (a, b, c))
+    y: Tensor = ops.onnx("Gemm", *operands, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    if activation in _STANDARD_ACTIVATIONS:
+        y = ops.onnx(activation, y, alpha=activation_alpha, beta=activation_beta, gamma=activation_gamma)
+    elif activation in ("ScaledTanh", "ParametricSoftplus"):
+        if activation_alpha is None or activation_beta is None:
+            raise InvalidModel(f"{activation} needs activation_alpha and activation_beta")
+        y = (
+            ops.onnx("Tanh" if activation == "ScaledTanh" else "Softplus", y * activation_beta)
+            * activation_alpha
+        )
+    elif activation:
+        raise Unsupported(
+            f"the activation {activation!r} is unknown; use the model from before it was optimised"
+        )
+    return y.to(a.dtype)
+
+
+@rules.rule("GemmFastGelu", 1, reason=_NO_CONVERTER)
+def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    y: Tensor = ops.onnx("FastGelu", x.widen() @ weights.widen(), bias, domain="com.microsoft")
+    return y.to(x.dtype)
+
+
+@rules.rule(
+    "CDist",
+    1,
+    reason=_NO_CONVERTER,
+    witness='(float[2,3] a, float[4,3] b) => (float[2,4] y) { y = com.microsoft.CDist<metric="euclidean">(a, b) }',
+)
+def pairwise_distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
+    if metric not in ("euclidean", "sqeuclidean"):
+        raise Unsupported(f"the metric {metric!r} is unknown; onnxruntime has euclidean and sqeuclidean")
+    heads.check_rank(a, "A", 2)
+    heads.check_rank(b, "B", 2)
+    # In float64, since the terms cancel for points that are close.
+    left, right = a.to(ops.F64), b.to(ops.F64).transpose([1, 0])
+    squares = (left * left).sum(1, keepdims=True) + (right * right).sum(0) - 2 * (left @ right)
+    squares = ops.maximum(squares, 0)
+    return (ops.sqrt(squares) if metric == "euclidean" else squares).to(a.dtype)
+
+
+@rules.rule(
+    "LinearAttention",
+    1,
+    name="linear_attention_of_onnxruntime",
+    reason=_NO_CONVERTER,
+    witness="""(float[1,3,4] q, float[1,3,2] k) => (float[1,3,4] y, float[1,1,2,2] s)
+        { y, s = com.microsoft.LinearAttention<q_num_heads=2, kv_num_heads=1, update_rule="linear">(q, k, k) }""",
+    same_as_standard=True,
+)
+def linear_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    past: Tensor | None = None,
+    decay: Tensor | None = None,
+    beta: Tensor | None = None,
+    *,
+    q_num_heads: int,
+    kv_num_heads: int,
+    update_rule: str = "gated_delta",
+    scale: float = 0.0,
+    chunk_size: int = 64,
+    state_window: int = 0,
+) -> list[Tensor]:
+    """It also takes fewer query or key heads than value heads. The key's width tells how many it has."""
+    if state_window:
+        raise Unsupported(
+            "a window of states is for speculative decoding; build the model with state_window=0"
+        )
+    q, v = heads.split_heads(q, q_num_heads), heads.split_heads(v, kv_num_heads)
+    heads.check_rank(k, "key", 3)
+    k = heads.split_heads(k, heads.share(k.shape[2], q.shape[3], "features"))
+    return recurrence(q, k, v, past, decay, beta, update_rule, scale)

@@ -1,0 +1,179 @@
+"""The recurrences of RNN, GRU and LSTM, apart from how their matrix products are computed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tmpatch import DType, InvalidModel, Size, Tensor, ops
+
+Product = Callable[[int, Tensor], Tensor]
+"""Multiplies a matrix by the weights of the direction with that number: [rows, width] to [rows, gates * hidden]."""
+Activation = Callable[[Tensor], Tensor]
+Cell = Callable[[int, Tensor, list[Tensor]], list[Tensor]]
+"""From a direction, one step of the projected input and the state, to the next state, which starts with H."""
+
+_RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+# Each function, and the default of each of alpha and beta that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[float | None]]] = {
+    "relu": (lambda x: ops.maximum(x, 0), []),
+    "tanh": (ops.tanh, []),
+    "sigmoid": (ops.sigmoid, []),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, [1.0, 0.0]),
+    "leakyrelu": (lambda x, alpha: ops.onnx("LeakyRelu", x, alpha=alpha), [0.01]),
+    "thresholdedrelu": (lambda x, alpha: ops.onnx("ThresholdedRelu", x, alpha=alpha), [1.0]),
+    "scaledtanh": (lambda x, alpha, beta: ops.tanh(x * beta) * alpha, [None, None]),
+    "hardsigmoid": (lambda x, alpha, beta: ops.clip(x * alpha + beta, 0, 1), [0.2, 0.5]),
+    "elu": (lambda x, alpha: ops.onnx("Elu", x, alpha=alpha), [1.0]),
+    "softsign": (lambda x: x / (abs(x) + 1), []),
+    "softplus": (lambda x: ops.onnx("Softplus", x), []),
+}
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """The attributes that the three ops share."""
+
+    hidden_size: Size
+    direction: str = "forward"
+    layout: int = 0
+    activations: Sequence[str] | None = None
+    activation_alpha: Sequence[float] | None = None
+    activation_beta: Sequence[float] | None = None
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.direction not in _RUNS_BACKWARDS:
+            raise InvalidModel(f"direction must be one of {', '.join(_RUNS_BACKWARDS)}")
+        if self.layout not in (0, 1):
+            raise InvalidModel("layout must be 0 or 1")
+
+    @property
+    def ways(self) -> int:
+        return len(_RUNS_BACKWARDS[self.direction])
+
+    def functions(self, *defaults: str) -> list[list[Activation]]:
+        """The activations of each direction. Those that take an alpha or a beta use them up in order."""
+        count = len(defaults)
+        names = self.activations or defaults * self.ways
+        if len(names) not in (count * self.ways, count * 2):
+            raise InvalidModel(f"it needs {count * self.ways} activations, but has {len(names)}")
+        supplies = iter(self.activation_alpha or ()), iter(self.activation_beta or ())
+        bound: list[Activation] = []
+        for name in names[: count * self.ways]:
+            if name.lower() not in _ACTIVATIONS:
+                raise InvalidModel(f"'{name}' is no activation of a recurrent op")
+            function, fallbacks = _ACTIVATIONS[name.lower()]
+            given = {key: next(s, f) for key, s, f in zip(("alpha", "beta"), supplies, fallbacks)}
+            if None in given.values():
+                raise InvalidModel(f"{name} needs an alpha and a beta")
+            bound.append(functools.partial(function, **given))
+        return [bound[way * count : (way + 1) * count] for way in range(self.ways)]
+
+    def clipped(self, x: Tensor) -> Tensor:
+        return x if self.clip is None else ops.clip(x, -self.clip, self.clip)
+
+    def gates(self, x: Tensor, count: int) -> list[Tensor]:
+        return [ops.narrow(x, -1, k * self.hidden_size, self.hidden_size) for k in range(count)]
+
+    def biases(self, b: Tensor, gates: int) -> tuple[Tensor, Tensor]:
+        """The input's and the recurrence's, each [directions, gates * hidden]."""
+        width = gates * self.hidden_size
+        b = ops.with_shape(b, [self.ways, 2 * width]).widen()
+        return ops.narrow(b, 1, 0, width), ops.narrow(b, 1, width, width)
+
+    def total_bias(self, b: Tensor | None, gates: int) -> Tensor | None:
+        if b is None:
+            return None
+        of_input, of_state = self.biases(b, gates)
+        return of_input + of_state
+
+    def run(
+        self,
+        x: Tensor,
+        project: Product,
+        bias: Tensor | None,
+        cell: Cell,
+        lengths: Tensor | None,
+        initial: Sequence[Tensor | None],
+    ) -> list[Tensor]:
+        """Y and each last state. The input of all steps is projected at once, and one loop runs both directions."""
+        if x.rank != 3:
+            raise InvalidModel(f"X must have rank 3, but is {x}")
+        x, ways, count = self._swapped(x.widen()), self.ways, len(initial)
+        steps, batch, width = x.shape
+        projected = [project(way, x.reshape([steps * batch, width])) for way in range(ways)]
+        projected = [p if bias is None else p + bias[way] for way, p in enumerate(projected)]
+        projected = [p.reshape([steps, batch, p.shape[1]]) for p in projected]
+        starts = [self._start(state, batch, x.dtype) for state in initial]
+        ends = None if lengths is None else ops.with_shape(lengths, [batch]).to(ops.I64)[:, None]
+
+        def step(i: Size, *carried: Tensor) -> list[Tensor]:
+            following = []
+            for way, backwards in enumerate(_RUNS_BACKWARDS[self.direction]):
+                y, *old = carried[way * (count + 1) : (way + 1) * (count + 1)]
+                t = steps - 1 - i if backwards else i
+                new = cell(way, projected[way][t], old)
+                h = new[0]
+                if ends is not None:
+                    live = ends > t
+                    h, new = ops.where(live, h, 0), [ops.where(live, a, b) for a, b in zip(new, old)]
+                following += [ops.update_slice(y, h[None], 0, t), *new]
+            return following
+
+        blank = ops.full([steps, batch, self.hidden_size], 0, x.dtype)
+        carried = [each for way in range(ways) for each in (blank, *(start[way] for start in starts))]
+        carried = ops.for_loop(steps, step, carried)
+        y, *last = (carried[k :: count + 1] for k in range(count + 1))
+        if ends is not None:  # as onnxruntime has it
+            last = [[ops.where(ends > 0, state, 0) for state in states] for states in last]
+        whole = ops.stack(y, 1)
+        return [
+            ops.moveaxis(whole, 2, 0) if self.layout else whole,
+            *(ops.stack(states, self.layout) for states in last),
+        ]
+
+    def _swapped(self, x: Tensor) -> Tensor:
+        return ops.moveaxis(x, 0, 1) if self.layout else x
+
+    def _start(self, state: Tensor | None, batch: Size, dtype: DType) -> Tensor:
+        shape = [self.ways, batch, self.hidden_size]
+        if state is None:
+            return ops.full(shape, 0, dtype)
+        return ops.with_shape(self._swapped(state), shape).to(dtype)
+
+
+def long_short_term_memory(
+    how: Recurrence,
+    x: Tensor,
+    times_w: Product,
+    times_r: Product,
+    b: Tensor | None = None,
+    sequence_lens: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    p: Tensor | None = None,
+    input_forget: int = 0,
+) -> list[Tensor]:
+    """Y, Y_h and Y_c, in the type that X is computed in. `times_r` is traced inside the loop."""
+    functions = how.functions("Sigmoid", "Tanh", "Tanh")
+    peepholes = None
+    if p is not None:
+        p = ops.with_shape(p, [how.ways, 3 * how.hidden_size]).widen()
+        peepholes = [how.gates(p[way], 3) for way in range(how.ways)]
+
+    def cell(way: int, projected: Tensor, state: list[Tensor]) -> list[Tensor]:
+        (hidden, memory), (f, g, h) = state, functions[way]
+        sums = how.gates(projected + times_r(way, hidden), 4)
+
+        def gate(k: int, seen: Tensor) -> Tensor:
+            return f(how.clipped(sums[k] if peepholes is None else sums[k] + peepholes[way][k] * seen))
+
+        admit = gate(0, memory)
+        retain = 1 - admit if input_forget else gate(2, memory)
+        memory = retain * memory + admit * g(how.clipped(sums[3]))
+        return [gate(1, memory) * h(memory), memory]
+
+    return how.run(x, times_w, how.total_bias(b, 4), cell, sequence_lens, [initial_h, initial_c])
