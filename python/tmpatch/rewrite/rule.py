@@ -55,7 +55,7 @@ class Rule:
     same_as_standard: bool
 
     def witness_text(self) -> str | None:
-        """The witness in ONNX's text format. A bare graph gets `witness_opset`: the rule's newest version, unless told."""
+        """The witness in ONNX's text format. A bare graph gets `witness_opset`."""
         if self.witness is None or self.witness.lstrip().startswith("<"):
             return self.witness
         opsets = {"": 21, self.domain: self.witness_opset}
@@ -63,17 +63,23 @@ class Rule:
         return f"<ir_version: 10, opset_import: [{imports}]>\nwitness {self.witness.strip()}"
 
     @functools.cached_property
-    def _signature(self) -> tuple[int, int | None, dict[str, bool]]:
-        """Inputs without a default, the most inputs, and whether each keyword has a default."""
+    def _signature(self) -> tuple[int, int | None, dict[str, bool], bool]:
+        """Inputs without a default, the most inputs, whether each keyword has a default, and whether it takes any."""
         parameters = inspect.signature(self.function).parameters.values()
         inputs = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         keywords = {p.name: p.default is not p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
-        return sum(p.default is p.empty for p in inputs), None if variadic else len(inputs), keywords
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        return (
+            sum(p.default is p.empty for p in inputs),
+            None if variadic else len(inputs),
+            keywords,
+            takes_any,
+        )
 
     def bind(self, node: Node, defaults: Mapping[str, Any] | None) -> tuple[list[Any], dict[str, Any]]:
         """The arguments for a node. Without a schema's `defaults`, the function's signature is the schema."""
-        required, most, keywords = self._signature
+        required, most, keywords, takes_any = self._signature
         inputs = list(node.inputs)
         while inputs and inputs[-1] is None:
             inputs.pop()
@@ -83,7 +89,7 @@ class Rule:
         if defaults is None and any(x is None for x in inputs[:required]):
             raise InvalidModel(f"its first {required} inputs are required")
         arguments = dict(node.attributes)
-        if unknown := arguments.keys() - keywords.keys():
+        if not takes_any and (unknown := arguments.keys() - keywords.keys()):
             # An attribute is never ignored: that is how stock came by many of its wrong numbers.
             raise Unsupported(f"the rule {self.name} does not know the attribute '{min(unknown)}'")
         for name, has_default in keywords.items():
