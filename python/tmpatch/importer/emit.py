@@ -142,6 +142,10 @@ class _Emitter:
                 f"torch.onnx.{name}": self._convert.attribute(node, name, proto)
                 for name, proto in node.attributes.items()
             }
+        if node.subgraphs and node.domain:
+            # The standard's graphs are all required, so their order names them. Another domain's may be optional.
+            names = [ir.StringAttr.get(name) for name in sorted(node.subgraphs)]
+            attributes["torch.onnx_meta.graphs"] = ir.ArrayAttr.get(names)
         result_types = self._types_of(node.outputs, graph)
         operator = self._operator(op, node.name, result_types, operands, attributes, len(node.subgraphs))
         if node.subgraphs:

@@ -23,6 +23,7 @@ from tmpatch.rewrite.schema import find_schema, newest_opsets
 
 OPSET = "torch.onnx_meta.opset_version"
 _OTHER_OPSETS = "torch.onnx_meta.opset_versions"
+_GRAPH_NAMES = "torch.onnx_meta.graphs"
 _INPUT_DIMS = "torch.onnx_meta.input_dims"
 
 
@@ -130,14 +131,27 @@ class FunctionReader(Reader):
             )
             raise InvalidModel(f"{missing}, so its meaning is unknown")
         if graphs:
-            schema = find_schema(node.domain, node.op, node.opset)
-            if schema and len(schema.graphs) != len(graphs):
-                raise InvalidModel(f"it has {len(graphs)} graphs, but takes {len(schema.graphs)}")
-            node.attributes.update(zip(schema.graphs if schema else ["body"], graphs))
+            node.attributes.update(zip(self._graph_names(node, len(graphs)), graphs))
         for x in node.inputs:
             if isinstance(x, Untyped):
                 self._dispatcher.table.for_node(node)  # an op that nothing knows is a blocker of its own
                 raise Unsupported(x.why) if x.why else Unchecked
+
+    def _graph_names(self, node: Node, count: int) -> Sequence[str]:
+        stated = (node.mlir_attributes or {}).get(_GRAPH_NAMES)
+        if isinstance(stated, ir.ArrayAttr) and len(stated) == count:
+            return [str(name) for name in self.attributes({"torch.onnx.names": stated})["names"]]
+        schema = find_schema(node.domain, node.op, node.opset)
+        if schema is None:
+            return ["body"]
+        if count < len(schema.graphs) and not any(schema.proto.attributes[g].required for g in schema.graphs):
+            raise Unsupported(
+                f"stock's importer did not say which of {' and '.join(schema.graphs)} it has; "
+                "give tmpatch the .onnx file"
+            )
+        if count != len(schema.graphs):
+            raise InvalidModel(f"it has {count} graphs, but takes {len(schema.graphs)}")
+        return schema.graphs
 
     def _recover_domain(self, node: Node) -> None:
         """Stock's importer drops domains. Take the one whose op has the node's form, and never guess."""
