@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, ops
+from tmpatch import Tensor, Unsupported, ops
+from tmpatch_passes.convolution import causal_conv_with_state
+from tmpatch_passes.sampling import grid_sample
 from tmpatch_passes.stock import family
 
 rules = family("decompose-microsoft-forerunners", "Contrib ops that became standard ones", "com.microsoft")
@@ -31,10 +33,45 @@ def range_of_onnxruntime(start: Tensor, limit: Tensor, delta: Tensor | None = No
     return _standard("Range", 11, *(x.reshape([]) for x in (start, limit, delta)))
 
 
-@rules.rule("GridSample", 1, reason=_REASON, same_as_standard=True)
+@rules.rule(
+    "GridSample",
+    1,
+    reason=_REASON,
+    witness="(float[1,1,3,3] x, float[1,2,2,2] grid) => (float[1,1,2,2] y)"
+    ' { y = com.microsoft.GridSample<padding_mode="border">(x, grid) }',
+    same_as_standard=True,
+)
 def grid_sample_of_onnxruntime(
     x: Tensor, grid: Tensor, *, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: int = 0
 ) -> Tensor:
-    return _standard(
-        "GridSample", 16, x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners
-    )
+    return grid_sample(x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+
+
+@rules.rule(
+    "CausalConvWithState",
+    1,
+    reason="stock has no converter",
+    witness="(float[1,2,4] x, float[2,1,3] w) => (float[1,2,4] y, float[1,2,2] s)"
+    " { y, s = com.microsoft.CausalConvWithState(x, w) }",
+    same_as_standard=True,
+)
+def causal_conv_of_onnxruntime(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+    ndim: int = 1,
+    channels_last: int = 0,
+) -> list[Tensor]:
+    if ndim != 1 or x.rank != 3 or (past is not None and past.rank != 3):
+        raise Unsupported("it needs ndim=1 and operands of rank 3; export it as Concat, Conv and Slice")
+
+    def swapped(signal: Tensor) -> Tensor:
+        return signal.transpose([0, 2, 1]) if channels_last else signal
+
+    past = None if past is None else swapped(past)
+    results = causal_conv_with_state(swapped(x), w, bias, past, activation=activation, dilation=dilation)
+    return [swapped(each).to(x.dtype) for each in results]

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.convolution import convolve
 from tmpatch_passes.pooling import window_max
-from tmpatch_passes.sampling import grid_sample
 from tmpatch_passes.sliding import Ints, slides, spatial_shape
 from tmpatch_passes.stock import family
 
-rules = family("decompose-microsoft-images", "FusedConv, NhwcMaxPool and GridSample", "com.microsoft")
+rules = family("decompose-microsoft-images", "FusedConv and NhwcMaxPool", "com.microsoft")
 
 # Each activation's function, and how many parameters it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
@@ -87,13 +86,3 @@ def nhwc_max_pool(
     x = ops.moveaxis(x, -1, 1)
     window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return ops.moveaxis(window_max(x, window), 1, -1)
-
-
-rules.rule(
-    "GridSample",
-    1,
-    name="microsoft_grid_sample",
-    reason="stock takes it for the standard's op, and has few of the modes",
-    witness="(float[1,1,3,3] x, float[1,2,2,2] grid) => (float[1,1,2,2] y)"
-    ' { y = com.microsoft.GridSample<padding_mode="border">(x, grid) }',
-)(grid_sample)
