@@ -13,6 +13,10 @@ def _sets(node: Node, *names: str) -> bool:
     return any(node.attributes.get(name) for name in names)
 
 
+def _is_dilated(node: Node) -> bool:
+    return any(step > 1 for step in node.attributes.get("dilations", ()))
+
+
 def _holds(node: Node, test: np.ufunc) -> bool:
     data = node.inputs[0]
     return data is not None and bool(test(data.astype(np.float64)).any())
@@ -84,8 +88,14 @@ FAULTS = [
     OracleFault(
         "reference",
         "AveragePool",
-        "what ceil_mode adds past the padding never counts",
-        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad"),
+        "without dilations, what ceil_mode adds past the padding never counts, as in PyTorch",
+        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad") and not _is_dilated(node),
+    ),
+    OracleFault(
+        "onnxruntime",
+        "AveragePool",
+        "with dilations, ONNX's conformance suite counts what ceil_mode adds past the padding",
+        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad") and _is_dilated(node),
     ),
     OracleFault(
         "onnxruntime",
