@@ -216,4 +216,4 @@ def test_control_flow():
 def test_iree_agrees():
     pytest.importorskip("iree.compiler")
     check(LAYOUT, [([np.arange(24, dtype=np.float32).reshape(2, 3, 4)], SHAPES[1])], "iree")
-    check(CONTROL[:2], [([np.array([1, 2, 3])], [["n"]])], "iree")
+    check(CONTROL, [([np.array([1, 2, 3])], [["n"]])], "iree")

@@ -52,6 +52,8 @@ def if_(
     leave_to_stock(
         condition.shape in ((), (1,)) and all(getattr(x, "dtype", None) in _STOCK_YIELDS for x in results)
     )
+    # Stock cannot lower a choice between two values that are both from outside.
+    leave_to_stock(all(a or b for a, b in zip(then_branch.computes, else_branch.computes)))
     return results
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import aten, creation, dim, indexing, layout, trace
+from tmpatch.ir import aten, creation, dim, elementwise, indexing, layout, trace
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.dtype import BOOL, I64, DType
 from tmpatch.ir.tensor import Tensor, type_text
@@ -13,6 +14,10 @@ from tmpatch.ir.trace import Value
 
 _Sizes = list[Size | None]
 """A shape, with None for a size that differs between branches or iterations."""
+
+
+class _ShapeChanges(Exception):
+    """IREE follows a carried tensor's shape through `scf.while`. In `scf.for` it keeps the first, silently."""
 
 
 def cond(
@@ -33,6 +38,11 @@ def cond(
         for a, b in zip(left, right)
     ]
     types = [_type(sizes, x.dtype) for sizes, x in zip(shapes, left)]
+    for position, a in enumerate(left):
+        # Where a branch computes the result anyway, the anchor is fused with that.
+        block, results = (first, left) if _is_built_in(first, a) else (second, right)
+        with trace.resume(block):
+            results[position] = _anchored(results[position])
     for block, results in ((first, left), (second, right)):
         with trace.resume(block):
             trace.record("torch.prim.If.yield", _values(results, types))
@@ -41,11 +51,35 @@ def cond(
     )
 
 
+def _is_built_in(block: trace.Block, x: Tensor) -> bool:
+    with trace.resume(block):
+        return x.known is None and x.value.op in block.ops
+
+
+def _anchored(x: Tensor) -> Tensor:
+    """`x`, from an op that stays in this branch.
+
+    If both branches' values fold to ones from outside, MLIR selects between them, which stock rejects for tensors.
+    """
+    zero = creation.opaque(0).to(x.dtype.storage)
+    if 0 in x.shape:
+        return aten.aten_results("broadcast_to", zero, list(x.shape), types=[(x.shape, x.dtype)])[0]
+    held = x.relabel(x.shape, x.dtype.storage)
+    return elementwise.where(creation.opaque(1) > 0, held, zero).relabel(x.shape, x.dtype)
+
+
 def for_loop(count: Size, body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -> list[Tensor]:
     """`state = body(i, *state)` for each i below `count`; i is a Dim."""
     if count == 0:
         return list(state)
-    return _loop(count, aten.operand(True), lambda i, now: (aten.operand(True), body(i, *now)), state)
+    always = aten.operand(True)
+    with contextlib.suppress(_ShapeChanges):
+        return _loop(count, always, lambda i, now: (always, body(i, *now)), state)
+
+    def step(i: Tensor, *now: Tensor) -> list[Tensor]:
+        return [i + 1, *body(dim.maximum(i.item(), 0), *now)]
+
+    return while_loop(lambda i, *_: i < count, step, [creation.constant(0), *state])[1:]
 
 
 def while_loop(
@@ -58,7 +92,8 @@ def while_loop(
         return _truth(condition(*following)), following
 
     # Stock drops the exit test of a loop whose first test folds to true.
-    return _loop(int(I64.highest), _truth((creation.opaque(1) > 0) & condition(*state)), step, state)
+    enter = _truth((creation.opaque(1) > 0) & condition(*state))
+    return _loop(None, enter, step, state)
 
 
 def checkpoint() -> Callable[[Size], bool]:
@@ -76,30 +111,44 @@ def _hide_sizes(x: Tensor, sizes: _Sizes) -> Tensor:
 
 
 def _loop(
-    count: Size,
+    count: Size | None,
     enter: Value,
     step: Callable[[Dim, list[Tensor]], tuple[Value, Sequence[Tensor]]],
     state: Sequence[Tensor],
 ) -> list[Tensor]:
-    """Trace the body again, with fewer sizes assumed, until it keeps all that are."""
+    """Trace the body again, with fewer sizes assumed, until it keeps all that are.
+
+    A loop without a `count` carries its condition too, and that is read afterwards. IREE crashes on an
+    `scf.while` whose results do not line up with its operands, the first of which is the condition.
+    """
+    flags = [enter] if count is None else []
+    flag_types = [flag.type for flag in flags]
     shapes: list[_Sizes] = [list(x.shape) for x in state]
     while True:
         types = [_type(sizes, x.dtype) for sizes, x in zip(shapes, state)]
         with trace.scope() as block:
-            block.arguments = [Value(type) for type in (aten.INT, *types)]
+            block.arguments = [Value(type) for type in (aten.INT, *flag_types, *types)]
             index = dim.leaf("item", (block.arguments[0],))
-            again, following = step(index, _tensors(block.arguments[1:], shapes, state))
+            again, following = step(index, _tensors(block.arguments[1 + len(flags) :], shapes, state))
             if len(following) != len(state):
                 raise InvalidModel(
                     f"the loop carries {len(state)} values, but its body gives {len(following)}"
                 )
             kept = [_common(sizes, x, y) for sizes, x, y in zip(shapes, state, following)]
             if kept == shapes:
-                trace.record("torch.prim.Loop.condition", [again, *_values(following, types)])
+                trace.record(
+                    "torch.prim.Loop.condition", [again, *[again] * len(flags), *_values(following, types)]
+                )
                 break
+        if count is not None:
+            raise _ShapeChanges
         shapes = kept
-    operands = [aten.operand(count), enter, *_values(list(map(_hide_sizes, state, shapes)), types)]
-    return _tensors(trace.record("torch.prim.Loop", operands, types, regions=[block]), shapes, state)
+    start = _values(list(map(_hide_sizes, state, shapes)), types)
+    operands = [aten.operand(int(I64.highest) if count is None else count), enter, *flags, *start]
+    results = trace.record("torch.prim.Loop", operands, [*flag_types, *types], regions=[block])
+    for going in results[: len(flags)]:
+        aten.require(dim.leaf("item", (aten.scalar_op("Int.bool", going),)) < 1, "a loop ended too soon")
+    return _tensors(results[len(flags) :], shapes, state)
 
 
 def _common(sizes: Sequence[Size | None], a: Tensor, b: Tensor) -> _Sizes:

@@ -20,6 +20,32 @@ from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_inf
 Findings = dict[ir.Operation, Rewrite | Blocker | None]
 """What became of the nodes in a graph. None is for one that depends on a blocked node."""
 
+# Ops that can turn out to give their first operand as it is, and the operand with which arithmetic does.
+_MAY_FORWARD = frozenset(
+    [
+        "Cast",
+        "CastLike",
+        "Concat",
+        "Dropout",
+        "Expand",
+        "Flatten",
+        "Identity",
+        "Max",
+        "Min",
+        "Pad",
+        "Reshape",
+        "Slice",
+        "Split",
+        "Squeeze",
+        "Sum",
+        "Tile",
+        "Transpose",
+        "Unsqueeze",
+        "Where",
+    ]
+)
+_NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
+
 
 class Graph:
     """Calling it builds the graph's nodes, each through its rule, on the given arguments.
@@ -43,6 +69,8 @@ class Graph:
         # For the driver: whether the op that has this graph can stay, and the types to give its arguments then.
         self.suits_stock = is_in_place
         self.last_arguments: tuple[Any, ...] = ()
+        # After a call: for each result, whether a node that no folder removes computes it in this graph.
+        self.computes: list[bool] = []
 
     def __call__(self, *arguments: Any) -> list[Any]:
         if len(arguments) != len(self._arguments):
@@ -61,6 +89,7 @@ class Graph:
         for result in results:
             if isinstance(result, Untyped):
                 raise Unsupported(result.why) if result.why else Unchecked
+        self.computes = [_is_computed(value, values, fact) for value in self._ops[-1].operands]
         return results
 
     def attempt(self, *arguments: Any) -> list[Any] | None:
@@ -116,6 +145,32 @@ class Graph:
     def _fact_or_value(self, value: ir.Value, fact: Callable[[ir.Value], Any]) -> Any:
         known = fact(value)
         return Value(self._reader.declared(value).text, mlir=value) if isinstance(known, Untyped) else known
+
+
+def _is_computed(value: ir.Value, inside: dict[ir.Value, Any], fact: Callable[[ir.Value], Any]) -> bool:
+    while value in inside and isinstance(value, ir.OpResult) and getattr(fact(value), "known", None) is None:
+        op = value.owner.operation
+        name = onnx_name(op)
+        if name is None or not len(op.operands) or len(op.regions):
+            return False
+        if name not in _MAY_FORWARD:
+            return not _is_neutral(name, list(map(fact, op.operands))) and not _has_twin(op, name, inside)
+        value = op.operands[0]
+    return False
+
+
+def _is_neutral(name: str, operands: list[Any]) -> bool:
+    known = (x.numpy() for x in operands if name in _NEUTRAL and x.is_constant)
+    return any((array == _NEUTRAL[name]).all() for array in known)
+
+
+def _has_twin(op: ir.Operation, name: str, inside: dict[ir.Value, Any]) -> bool:
+    """Whether the same op is on the same value outside, where it could stand in for this one."""
+    users = (use.owner.operation for use in op.operands[0].uses)
+    return any(
+        onnx_name(user) == name and user.results[0] not in inside and onnx_name(user.parent) is None
+        for user in users
+    )
 
 
 def is_blocked(findings: Findings) -> bool:
