@@ -84,7 +84,7 @@ def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
     witness="(bool[N] c = {1}, float[3] a, float[3] b) => (float[3] y) { y = Where(c, a, b) }",
 )
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(condition, x, y))
+    leave_to_stock(broadcasts_statically(condition, x, y) and not ops.are_identical(x, y))
     return ops.where(condition, x, y)
 
 

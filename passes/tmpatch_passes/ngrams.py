@@ -64,9 +64,8 @@ def tf_idf_vectorizer(
         raise InvalidModel(f"it cannot count n-grams of {x} in mode '{mode}', with {max_skip_count} skips")
     if weights and len(weights) != len(ngram_indexes):
         raise InvalidModel(f"it has {len(weights)} weights for {len(ngram_indexes)} n-grams")
-    leave_to_stock(
-        x.is_static and x.dtype is ops.I32 and mode == "TF" and ngram_indexes == [*range(len(ngram_indexes))]
-    )
+    is_in_order = ngram_indexes == [*range(len(ngram_indexes))]
+    leave_to_stock(x.is_static and x.dtype is ops.I32 and mode == "TF" and is_in_order)
     tokens = (x if x.rank == 2 else x[None]).to(ops.I64)
     counts = []
     for length, pool in enumerate(pools, 1):

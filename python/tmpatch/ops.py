@@ -5,7 +5,17 @@ from tmpatch.ir.control import checkpoint, cond, for_loop, while_loop
 from tmpatch.ir.creation import arange, constant, full, iota
 from tmpatch.ir.dim import product
 from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
-from tmpatch.ir.elementwise import clip, equal, isnan, maximum, minimum, ordered, unordered, where
+from tmpatch.ir.elementwise import (
+    are_identical,
+    clip,
+    equal,
+    isnan,
+    maximum,
+    minimum,
+    ordered,
+    unordered,
+    where,
+)
 from tmpatch.ir.functions import (
     acos,
     asin,

@@ -77,7 +77,7 @@ def linear_regressor(
     1,
     reason=NO_CONVERTER,
     witness=_classifier(
-        "LinearClassifier<coefficients=[1.0, 2.0, 3.0, 0.0], intercepts=[0.0, 1.0], classlabels_ints=[4, 7]>"
+        "LinearClassifier<coefficients=[1.0, 2.0], intercepts=[0.5], classlabels_ints=[4, 7]>"
     ),
 )
 def linear_classifier(
@@ -208,13 +208,10 @@ def svm_classifier(
     margins = _affine(kernels, pair_weights, rho)
     winners = ops.where(margins > 0, ops.constant(first), ops.constant(second))
     label = names[ops.argmax(ops.equal(winners[:, :, None], ops.arange(count)).to(ops.I64).sum(1), 1)]
+    if not prob_a and count == 2:
+        return [label, both_classes(margins, post_transform, post_transform != "NONE")]
     if not prob_a:
-        return [
-            label,
-            both_classes(margins, post_transform, post_transform != "NONE")
-            if count == 2
-            else transformed(margins, post_transform),
-        ]
+        return [label, transformed(margins, post_transform)]
     if not prob_b or len(prob_a) != len(first) or len(prob_b) != len(first):
         raise InvalidModel("prob_a and prob_b must have one value for each pair of classes")
     chances = ops.clip(ops.sigmoid(-(margins * ops.constant(prob_a) + ops.constant(prob_b))), 1e-7, 1 - 1e-7)

@@ -119,6 +119,12 @@ FAULTS = [
         lambda node: _sets(node, "post_transform") or node.attributes.get("aggregate_function", 1) > 1,
     ),
     OracleFault(
+        "onnxruntime",
+        "ai.onnx.ml.TreeEnsemble",
+        "post_transform 1 is SOFTMAX and 2 is LOGISTIC",
+        lambda node: node.attributes.get("post_transform") in (1, 2),
+    ),
+    OracleFault(
         "reference",
         "ai.onnx.ml.SVMClassifier",
         "the spec leaves votes and scores open; exporters follow onnxruntime",

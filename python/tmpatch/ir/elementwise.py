@@ -183,7 +183,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     condition = creation.as_tensor(condition, BOOL)
     x, y = promoted(a, b)
     for choice, test in ((x, np.asarray), (y, np.logical_not)):
-        if _is_constant(condition, test):
+        if _is_constant(condition, test) or are_identical(x, y):
             return layout.broadcast_to(choice, layout.broadcast_shapes(condition.shape, x.shape, y.shape))
     return pointwise("where.self", [condition, x, y], np.where, dim.where)
 
@@ -243,6 +243,15 @@ def shift_right(a: Operand, b: Operand) -> Tensor:
         count = y.to(I64)
         return (x.to(I64) >> count & ~shift_left(-2, 63 - count)).to(U64)
     return pointwise("bitwise_right_shift.Tensor", [ordered(x), ordered(y)], np.right_shift).to(x.dtype)
+
+
+def are_identical(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors are known to be one. Stock folds a choice between such two without broadcasting."""
+    if a.shape != b.shape:
+        return False
+    if a.is_constant and b.is_constant:
+        return a is b or a.load().tobytes() == b.load().tobytes()
+    return a is b or (a.known is None and b.known is None and a.value is b.value)
 
 
 def _are_sizes(*operands: Any) -> bool:

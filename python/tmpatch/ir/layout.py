@@ -24,7 +24,10 @@ def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         raise InvalidModel(f"an operand is {x}, but must have the shape {list(shape)}")
     if 0 in shape:
         return creation.full(shape, 0, x.dtype)
-    return Tensor(shape, x.dtype, cast_value(x.value, type_text(shape, x.dtype)))
+    # One cast that both adds and drops static sizes leaves stock's shape refinement inconsistent.
+    fullest = [old if isinstance(old, int) else new for old, new in zip(x.shape, shape)]
+    value = cast_value(x.value, type_text(fullest, x.dtype))
+    return Tensor(shape, x.dtype, cast_value(value, type_text(shape, x.dtype)))
 
 
 def cast_value(value: Value, type: str) -> Value:
