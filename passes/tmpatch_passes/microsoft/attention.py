@@ -43,14 +43,47 @@ def attention(
 ) -> list[Tensor]:
     heads.check_rank(x, "input", 3)
     heads.check_rank(weights, "weights", 2)
-    sizes = qkv_hidden_sizes or [heads.share(weights.shape[1], 3, "projections")] * 3
+    projected = x.widen() @ weights.widen()
+    results = attend_projected(
+        projected if bias is None else projected + ops.with_shape(bias, projected.shape[2:]),
+        mask,
+        past,
+        attention_bias,
+        past_length,
+        num_heads=num_heads,
+        unidirectional=unidirectional,
+        qkv_hidden_sizes=qkv_hidden_sizes,
+        scale=scale,
+        mask_filter_value=mask_filter_value,
+        do_rotary=do_rotary,
+        rotary_embedding_dim=rotary_embedding_dim,
+        past_present_share_buffer=past_present_share_buffer,
+    )
+    return [result.to(x.dtype) for result in results]
+
+
+def attend_projected(
+    projected: Tensor,
+    mask: Tensor | None,
+    past: Tensor | None,
+    attention_bias: Tensor | None = None,
+    past_length: Tensor | None = None,
+    *,
+    num_heads: int,
+    unidirectional: int,
+    qkv_hidden_sizes: list[int] | None = None,
+    scale: float,
+    mask_filter_value: float,
+    do_rotary: int,
+    rotary_embedding_dim: int = 0,
+    past_present_share_buffer: int,
+) -> list[Tensor]:
+    """Attention, from the queries, keys and values side by side in the last axis."""
+    sizes = qkv_hidden_sizes or [heads.share(projected.shape[2], 3, "projections")] * 3
     if len(sizes) != 3:
         raise InvalidModel(f"qkv_hidden_sizes must have three entries, not {len(sizes)}")
     if past_present_share_buffer and past is not None and past_length is None:
         raise InvalidModel("past_present_share_buffer needs past_sequence_length")
-    projected = x.widen() @ weights.widen()
-    if bias is not None:
-        projected = projected + ops.with_shape(bias, projected.shape[2:])
     q, k, v = heads.aligned(
         *(heads.split_heads(part, num_heads) for part in heads.split_last(projected, sizes))
     )
@@ -70,8 +103,8 @@ def attention(
     )
     y = heads.merge_heads(heads.grouped_product(ops.softmax(scores, 3), ops.narrow(v, 2, 0, total)))
     if isinstance(k.shape[3] - v.shape[3], int) and k.shape[3] != v.shape[3]:
-        return [y.to(x.dtype)]
-    return [y.to(x.dtype), ops.stack([k, v]).to(x.dtype)]
+        return [y]
+    return [y, ops.stack([k, v])]
 
 
 @rules.rule(

@@ -1,0 +1,206 @@
+"""onnxruntime's ops around a product of 8-bit codes."""
+
+from __future__ import annotations
+
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes import affine, heads
+from tmpatch_passes.microsoft.attention import attend_projected
+from tmpatch_passes.microsoft.normalization import embed_layer_norm
+from tmpatch_passes.recurrence import Product, Recurrence, long_short_term_memory
+from tmpatch_passes.stock import family
+
+rules = family(
+    "decompose-microsoft-integer-products",
+    "QGemm, QAttention, DynamicQuantizeMatMul and their kin",
+    "com.microsoft",
+)
+
+_NO_CONVERTER = "stock has no converter"
+
+
+@rules.rule(
+    "MatMulIntegerToFloat",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(uint8[2,3] a, uint8[3,2] b, float s = {0.125}) => (float[2,2] y)
+        { y = com.microsoft.MatMulIntegerToFloat(a, b, s, s) }""",
+)
+def matmul_integer_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    sums = affine.integer_product(a, a_zero, b, b_zero).to(ops.F32)
+    # onnxruntime's optimiser takes the two scales from a Mul in either order, so a vector is for columns.
+    y = sums * affine.product_scale(a, a_scale[None] if a_scale.rank == 1 else a_scale, b, b_scale)
+    return (y if bias is None else y + bias.widen()).to(a_scale.dtype)
+
+
+@rules.rule(
+    "DynamicQuantizeMatMul",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(float[2,3] a, uint8[3,2] b, float s = {0.125}) => (float[2,2] y)
+        { y = com.microsoft.DynamicQuantizeMatMul(a, b, s) }""",
+)
+def dynamic_quantize_matmul(
+    a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    codes, scale, zero = affine.quantized_by_range(a.widen())
+    return matmul_integer_to_float(codes, b, scale, b_scale, zero, b_zero, bias).to(a.dtype)
+
+
+@rules.rule(
+    "QGemm",
+    1,
+    name="qgemm",
+    reason=_NO_CONVERTER,
+    witness="""(uint8[2,3] a, float s = {0.125}, uint8 z = {3}) => (float[2,2] y)
+        { y = com.microsoft.QGemm<transB=1>(a, s, z, a, s, z) }""",
+)
+def qgemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    c: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    heads.check_rank(a, "A", 2)
+    heads.check_rank(b, "B", 2)
+    if (y_scale is None) != (y_zero is None):
+        raise InvalidModel("y_scale and y_zero_point go together")
+    a, b = (x.transpose([1, 0]) if transposed else x for x, transposed in ((a, transA), (b, transB)))
+    sums = affine.integer_product(a, affine.scalar(a_zero), b, b_zero)
+    sums = sums if c is None else sums + ops.broadcast_to(c, sums.shape)
+    scale = affine.scalar(a_scale) * alpha * affine.per_channel(b_scale, 1, sums)
+    if y_scale is None or y_zero is None:
+        return sums * scale
+    return affine.saturated(sums * (scale / affine.scalar(y_scale)), affine.scalar(y_zero), y_zero.dtype)
+
+
+@rules.rule(
+    "QAttention",
+    1,
+    name="qattention",
+    reason=_NO_CONVERTER,
+    witness="""(uint8[1,3,4] x, uint8[4,12] w, float[12] b, float s = {0.004}) => (float[1,3,4] y)
+        { y = com.microsoft.QAttention<num_heads=2>(x, w, b, s, s) }""",
+)
+def qattention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    num_heads: int,
+    unidirectional: int = 0,
+    scale: float = 0.0,
+    mask_filter_value: float = -10000.0,
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+) -> list[Tensor]:
+    heads.check_rank(x, "input", 3)
+    heads.check_rank(weights, "weights", 2)
+    results = attend_projected(
+        matmul_integer_to_float(x, weights, x_scale.widen(), weight_scale, x_zero, weight_zero, bias),
+        mask,
+        past,
+        num_heads=num_heads,
+        unidirectional=unidirectional,
+        scale=scale,
+        mask_filter_value=mask_filter_value,
+        do_rotary=do_rotary,
+        past_present_share_buffer=past_present_share_buffer,
+    )
+    return [result.to(bias.dtype) for result in results]
+
+
+@rules.rule(
+    "DynamicQuantizeLSTM",
+    1,
+    name="dynamic_quantize_lstm",
+    reason=_NO_CONVERTER,
+    witness="""(float[3,1,2] x, uint8[1,2,8] w, float[1] s = {0.01}, uint8[1] z = {128}) => (float[3,1,1,2] y)
+        { y = com.microsoft.DynamicQuantizeLSTM<hidden_size=2>(x, w, w, "", "", "", "", "", s, z, s, z) }""",
+)
+def dynamic_quantize_lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    sequence_lens: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    p: Tensor | None = None,
+    w_scale: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    r_scale: Tensor | None = None,
+    r_zero: Tensor | None = None,
+    *,
+    hidden_size: int,
+    direction: str = "forward",
+    activations: list[str] | None = None,
+    activation_alpha: list[float] | None = None,
+    activation_beta: list[float] | None = None,
+    clip: float | None = None,
+    input_forget: int = 0,
+) -> list[Tensor]:
+    """The input is quantised once for all steps, and the state anew at each."""
+    heads.check_rank(x, "X", 3)
+    how = Recurrence(hidden_size, direction, 0, activations, activation_alpha, activation_beta, clip)
+
+    def product(weights: Tensor, scale: Tensor | None, zero: Tensor | None, width: Size) -> Product:
+        if scale is None or zero is None:
+            raise InvalidModel("W and R each need a scale and a zero point")
+        weights = ops.with_shape(weights, [how.ways, width, 4 * hidden_size])
+        parts = [(weights[way], scale[way], zero[way]) for way in range(how.ways)]
+        return lambda way, rows: dynamic_quantize_matmul(rows, *parts[way])
+
+    times_w, times_r = product(w, w_scale, w_zero, x.shape[2]), product(r, r_scale, r_zero, hidden_size)
+    return long_short_term_memory(
+        how, x, times_w, times_r, b, sequence_lens, initial_h, initial_c, p, input_forget
+    )
+
+
+@rules.rule(
+    "MatMulInteger16",
+    1,
+    name="matmul_integer16",
+    reason=_NO_CONVERTER,
+    witness="(int16[2,2] a) => (int32[2,2] y) { y = com.microsoft.MatMulInteger16(a, a) }",
+)
+def matmul_integer16(a: Tensor, b: Tensor) -> Tensor:
+    return affine.integer_product(a, None, b, None).to(
+        ops.U32 if a.dtype.is_unsigned and b.dtype.is_unsigned else ops.I32
+    )
+
+
+@rules.rule("QEmbedLayerNormalization", 1, name="qembed_layer_norm", reason=_NO_CONVERTER)
+def qembed_layer_norm(
+    ids: Tensor, segment_ids: Tensor | None = None, *rest: Tensor | None, epsilon: float = 1e-12
+) -> list[Tensor]:
+    """After the ids come three tables, gamma and beta; the mask; their five scales; and their five zero points."""
+    if len(rest) != 16:
+        raise InvalidModel(f"it needs 18 inputs, not {len(rest) + 2}")
+    tables = [
+        None if codes is None or scale is None else affine.dequantized(codes, scale, zero)
+        for codes, scale, zero in zip(rest[:5], rest[6:11], rest[11:])
+    ]
+    return embed_layer_norm(ids, segment_ids, *tables, rest[5], epsilon=epsilon)[:2]
