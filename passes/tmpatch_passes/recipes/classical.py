@@ -201,6 +201,7 @@ def tree_ensemble(d: Draw) -> None:
                 table[f"nodes_{side}nodeids"].append(leaves + child - branches if is_leaf else nodes + child)
         nodes, leaves = nodes + branches, leaves + branches + 1
     modes = d.values([nodes], np.uint8, 0, 6)
+    x = np.rint(x) if 6 in modes else x  # onnxruntime truncates a value before it looks for it in a set
     members = [value for mode in modes if mode == 6 for value in (d.pick(-1, 0), 1, np.nan)]
     d.node(
         x,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from tmpatch.run.trial import Case, Outcome
 
 Verdict = Literal["needed", "not-needed", "no-witness", "bad-witness"]
+
+_DEFAULT = re.compile(r"=\s*\{[^}]*\}")
+# A dim named like n3 is dynamic, and 3 at run time.
+_SIZED_DIM = re.compile(r"\bn(\d+)(?=\s*[,\]])")
 
 
 @dataclass(frozen=True)
@@ -84,18 +89,20 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
     from tmpatch.run.isolate import isolated
     from tmpatch.run.trial import Case
 
+    # ONNX's parser allows a default only on a static input, so defaults and types are read apart.
+    inputs, arrow, rest = (rule.witness_text() or "").partition("=>")
     try:
-        model = onnx.parser.parse_model(rule.witness_text() or "")
+        model = onnx.parser.parse_model(_DEFAULT.sub("", inputs) + arrow + rest)
+        with_defaults = onnx.parser.parse_model(_SIZED_DIM.sub(r"\1", inputs) + arrow + rest)
     except onnx.parser.ParseError as error:
         raise InvalidModel(
             f"the witness of {rule.name} does not parse: {' '.join(str(error).split())}"
         ) from None
     graph = model.graph
-    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants = {
+        tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in with_defaults.graph.initializer
+    }
     defaults = {value.name: constants[value.name] for value in graph.input if value.name in constants}
-    for tensor in [tensor for tensor in graph.initializer if tensor.name in defaults]:
-        graph.initializer.remove(tensor)
-    # A dim named like n3 is dynamic, and 3 at run time.
     names = [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim]
     dims = {name: int(name[1:]) for name in names if name[:1] == "n" and name[1:].isdecimal()}
     feeds = seeded_inputs(model, dims=dims) | defaults
