@@ -1,4 +1,4 @@
-"""Convolutions. Every form ends in one forward `aten.convolution`."""
+"""Convolutions. Every form with static weights ends in one forward `aten.convolution`."""
 
 from __future__ import annotations
 
@@ -38,9 +38,17 @@ def convolve(
     """ONNX's Conv on floats or, exactly, on int32. Small floats give float32."""
     w = checked_weights(x, w, kernel_shape, group)
     x = ops.with_shape(x, (x.shape[0], w.shape[1] * group, *x.shape[2:]))
-    bias = None if bias is None else ops.with_shape(bias, w.shape[:1]).widen()
     window = slides(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
-    return _convolve(x.widen(), w.widen(), bias, window, group)
+    if bias is None:
+        return _convolve(x.widen(), w.widen(), None, window, group)
+    is_fused, bias = _takes_bias(w, bias), ops.with_shape(bias, w.shape[:1]).widen()
+    y = _convolve(x.widen(), w.widen(), bias if is_fused else None, window, group)
+    return y if is_fused else y + along(bias, 1, y.rank)
+
+
+def _takes_bias(w: Tensor, bias: Tensor) -> bool:
+    """Stock's lowering needs the number of filters to be static in both."""
+    return bias.is_static and isinstance(w.shape[0], int)
 
 
 def checked_weights(x: Tensor, w: Tensor, kernel_shape: Ints, group: int) -> Tensor:
@@ -64,6 +72,9 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide]
     shape = (x.shape[0], w.shape[0], *counts(window))
     if 0 in x.shape:
         return ops.broadcast_to(ops.constant(0, x.dtype) if bias is None else along(bias, 1, x.rank), shape)
+    if group > 1 and not w.is_static:
+        y = _as_product(x, w, window, group)
+        return y if bias is None else y + along(bias, 1, y.rank)
     if not _lowers(x, w, group):
         return _without_first_axis(x, w, bias, window, group)
     pads = [slide.before for slide in window]
@@ -72,6 +83,17 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide]
     strides, dilations = [s.stride for s in window], [s.dilation for s in window]
     arguments = strides, pads, dilations, False, [0] * len(window), group
     return ops.aten("convolution", x, w, bias, *arguments, shape=shape, dtype=x.dtype)
+
+
+def _as_product(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
+    """Each group's weights times its windows. Stock cannot split weights of dynamic shape into groups."""
+    batch, depth, x = x.shape[0], ops.product(w.shape[1:]), padded(x, window)
+    for axis, slide in reversed(list(enumerate(window, 2))):
+        x = ops.take(x, slide.taps(), axis)
+    x = x.transpose([0, 1, *range(3, x.rank, 2), *range(2, x.rank, 2)])
+    windows = x.reshape([batch, group, depth, ops.product(counts(window))])
+    y = w.reshape([group, w.shape[0] // group, depth]) @ windows
+    return y.reshape([batch, w.shape[0], *counts(window)])
 
 
 def _without_first_axis(
@@ -115,7 +137,8 @@ def conv(
         pads=pads,
         strides=strides,
     )
-    leave_to_stock(_lowers(x, w, group) and auto_pad != "" and (bias is None or not x.dtype.is_half))
+    leave_to_stock(_lowers(x, w, group) and auto_pad != "")
+    leave_to_stock(bias is None or (_takes_bias(w, bias) and not x.dtype.is_half))
     leave_to_stock(group == 1 or (w.is_static and isinstance(x.shape[1], int)))
     return y
 
@@ -142,6 +165,7 @@ def conv_transpose(
     strides: Ints,
 ) -> Tensor:
     leave_to_stock(w.is_static and (group == 1 or isinstance(x.shape[1], int)))
+    leave_to_stock(bias is None or bias.is_static)
     w, rank = checked_weights(x, w, kernel_shape, group), x.rank - 2
     x = ops.with_shape(x, (x.shape[0], w.shape[0], *x.shape[2:]))
     choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", *SAME)
@@ -151,6 +175,8 @@ def conv_transpose(
     # onnxruntime also takes an output_shape that starts with the batch and the channels.
     wanted = output_shape and per_axis("output_shape", output_shape[-rank:], rank, 0)
     leave_to_stock(auto_pad in ("NOTSET", "VALID") or (auto_pad in SAME and x.is_static))
+    # Stock multiplies the zeros that it inserts. In a vocoder, that is over ten times as slow.
+    leave_to_stock(rank > 1 or strides == [1] or isinstance(x.shape[2], int))
     leave_to_stock(not wanted and rank <= 3 and not _is_depthwise(w, group) and not x.dtype.is_half)
 
     # The op is the gradient of a convolution, whose window slides over our result.

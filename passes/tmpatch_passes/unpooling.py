@@ -25,13 +25,13 @@ def col2im(
         raise InvalidModel(f"its input must have rank 3, but is {x}")
     image, block = image_shape.ints(), block_shape.ints()
     window = slides(image, block, strides, dilations, pads)
-    leave_to_stock(len(window) == 2 and all(slide.is_symmetric for slide in window))
+    leave_to_stock(len(window) == 2 and all(s.is_symmetric and s.dilation == 1 for s in window))
     leave_to_stock(x.is_static and x.dtype is ops.F32 and image_shape.is_constant and block_shape.is_constant)
     volume, places = ops.product(block), ops.product(counts(window))
     channels = x.shape[1] // volume
-    x = ops.with_shape(x, (x.shape[0], channels * volume, places)).reshape(
-        [x.shape[0], channels, volume * places]
-    )
+    is_whole = ops.equal(channels * volume, x.shape[1]) & ops.equal(places, x.shape[2])
+    ops.require(is_whole, "its input does not hold a whole block for each place in the image")
+    x = x.reshape([x.shape[0], channels, volume * x.shape[2]])
 
     # Each pixel gathers from the few windows that cover it, on axes that follow the image's.
     covering = [(slide.span + slide.stride - 1) // slide.stride for slide in window]

@@ -21,6 +21,8 @@ _FLAGS = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-input-demote-f64-to-f32=false",
+    # Without this, 1-D convolutions are five to eight times as slow.
+    "--iree-global-opt-use-im2col-for-convs=true",
 )
 
 
