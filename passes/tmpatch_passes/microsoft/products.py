@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes import heads
+from tmpatch_passes.experimental import parametric_softplus, scaled_tanh
 from tmpatch_passes.linear_attention import recurrence
 from tmpatch_passes.stock import family
 
@@ -79,10 +80,8 @@ def fused_gemm(
     elif activation in ("ScaledTanh", "ParametricSoftplus"):
         if activation_alpha is None or activation_beta is None:
             raise InvalidModel(f"{activation} needs activation_alpha and activation_beta")
-        y = (
-            ops.onnx("Tanh" if activation == "ScaledTanh" else "Softplus", y * activation_beta)
-            * activation_alpha
-        )
+        activate = scaled_tanh if activation == "ScaledTanh" else parametric_softplus
+        y = activate(y, alpha=activation_alpha, beta=activation_beta)
     elif activation:
         raise Unsupported(
             f"the activation {activation!r} is unknown; use the model from before it was optimised"
