@@ -16,11 +16,11 @@ rules = family("decompose-onnx-attention", "Attention, FlexAttention and RotaryE
 
 @rules.rule(
     "Attention",
-    (23, 24, 25),
+    (24, 25),
     reason="stock has no converter for most forms",
     witness="""(float[1,2,4] q, float[1,3,4] k, float[1,3,4] v) => (float[1,2,4] y)
         { y = Attention<q_num_heads=2, kv_num_heads=2, softcap=0.5>(q, k, v) }""",
-    witness_opset=23,
+    witness_opset=24,
 )
 def attention(
     q: Tensor,
@@ -82,6 +82,50 @@ def attention(
         weights, y = ops.where(is_blind, 0, weights), ops.where(is_blind, 0, y)
     stage = (raw, capped, biased, weights)[qk_matmul_output_mode]
     return [heads.merge_heads(y) if is_packed else y, k, v, stage]
+
+
+@rules.rule(
+    "Attention",
+    23,
+    reason="stock has no converter for most forms",
+    witness="""(float[1,2,4] q, float[1,3,4] k, float[1,3,4] v) => (float[1,2,4] y)
+        { y = Attention<q_num_heads=2, kv_num_heads=2, softcap=0.5>(q, k, v) }""",
+)
+def attention_with_broadcast_mask(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    *,
+    is_causal: int,
+    q_num_heads: int | None,
+    kv_num_heads: int | None,
+    scale: float | None,
+    softcap: float,
+    softmax_precision: int | None,
+    qk_matmul_output_mode: int,
+) -> list[Tensor]:
+    """A mask of one column serves every key. Later opsets pad it instead."""
+    if mask is not None and mask.rank:
+        keys = sum(x.shape[x.axis(-2)] for x in (k, past_key) if x is not None)
+        mask = ops.broadcast_to(mask, [*mask.shape[:-1], keys])
+    return attention(
+        q,
+        k,
+        v,
+        mask,
+        past_key,
+        past_value,
+        is_causal=is_causal,
+        q_num_heads=q_num_heads,
+        kv_num_heads=kv_num_heads,
+        scale=scale,
+        softcap=softcap,
+        softmax_precision=softmax_precision,
+        qk_matmul_output_mode=qk_matmul_output_mode,
+    )
 
 
 def _as_bias(mask: Tensor, scores: Tensor) -> Tensor:

@@ -34,6 +34,8 @@ def rotary_embedding(
     """In onnxruntime, `scale` has no effect, and `is_packed_batching` only turns a check off."""
     heads.check_rank(x, "input", 3, 4)
     heads.check_rank(positions, "position_ids", 0, 1, 2)
+    if not positions.dtype.is_integer:
+        raise InvalidModel(f"position_ids must be integers, but is {positions}")
     if positions.rank < 2:
         positions = (ops.with_shape(positions.reshape([positions.size]), [1]) + ops.arange(x.shape[-2]))[None]
     cos, sin = heads.rows_at(cos, positions), heads.rows_at(sin, positions)
