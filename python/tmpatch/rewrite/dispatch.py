@@ -17,11 +17,9 @@ from tmpatch.ir.tensor import Composite, Tensor, inspected, type_text
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.opset import Opset
 from tmpatch.rewrite.rule import Rule, RuleSet, Verdict, verdict
-from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
+from tmpatch.rewrite.schema import LEGACY_HINT, Schema, find_schema, newest_opsets
 
 MAX_RULE_DEPTH = 48
-# A hint about memory in the first opsets, without meaning.
-_LEGACY_HINT = "consumed_inputs"
 
 running: ContextVar[Dispatcher] = ContextVar("tmpatch_dispatcher")
 
@@ -98,7 +96,7 @@ class Dispatcher:
 
     def evaluate(self, node: Node, location: Any = None) -> Outcome:
         self.rule = None
-        node.attributes.pop(_LEGACY_HINT, None)
+        node.attributes.pop(LEGACY_HINT, None)
         rules, schema = self.table.for_node(node)
         self.rule = rules[0]
         if any(getattr(x, "dtype", None) is STRING for x in (*node.inputs, *node.outputs)):

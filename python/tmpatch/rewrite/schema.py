@@ -10,6 +10,9 @@ from tmpatch.ir.dtype import DType
 from tmpatch.ir.node import Node
 from tmpatch.ir.tensor import Composite, Tensor
 
+# A hint about memory in the first opsets, without meaning.
+LEGACY_HINT = "consumed_inputs"
+
 _ATTRIBUTE_TYPES: dict[str, tuple[type, ...]] = {
     "INT": (int,),
     "FLOAT": (float, int),
@@ -33,7 +36,9 @@ class Schema:
             for name, attribute in proto.attributes.items()
             if attribute.default_value.type
         }
-        self._required = [name for name, attribute in proto.attributes.items() if attribute.required]
+        self._required = [
+            name for name, attribute in proto.attributes.items() if attribute.required and name != LEGACY_HINT
+        ]
         self._inputs = [(p.name, p.type_str, p.types, p.option.name, p.is_homogeneous) for p in proto.inputs]
         self._output_variables = [p.type_str if p.is_homogeneous else "" for p in proto.outputs]
         self._input_range = range(proto.min_input, proto.max_input + 1)
