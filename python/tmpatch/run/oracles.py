@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import TmpatchError
+from tmpatch.run.unsigned_weights import with_unsigned_weights
 
 _LARGEST_MESSAGE = (1 << 31) - (1 << 20)
 
@@ -71,8 +72,7 @@ def _session(model: onnx.ModelProto) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    # Without this, sums of 8-bit products saturate on x86 CPUs that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    model = with_unsigned_weights(model)
     providers = ["CPUExecutionProvider"]
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _LARGEST_MESSAGE:
         return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
