@@ -18,10 +18,14 @@ def scalar(x: Tensor) -> Tensor:
     return x.reshape([])
 
 
+def _is_zero(x: Tensor) -> bool:
+    return x.is_constant and x.known is not None and not x.known.any()
+
+
 def centered(codes: Tensor, zero: Tensor | None) -> Tensor:
     """`codes - zero`, exactly: as int32, or as float32 if the codes are floats."""
     wide = ops.I32 if codes.dtype.is_integer else ops.F32
-    if zero is None or (zero.known is not None and zero.is_constant and not zero.known.any()):
+    if zero is None or _is_zero(zero):
         return codes.to(wide)
     return codes.to(wide) - (scalar(zero) if zero.size == 1 else zero).to(wide)
 
@@ -69,7 +73,30 @@ def per_row(x: Tensor) -> Tensor:
 
 
 def integer_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
-    return centered(a, None if a_zero is None else per_row(a_zero)) @ centered(b, b_zero)
+    """(a - a_zero) @ (b - b_zero)."""
+    a_zero = None if a_zero is None else per_row(a_zero)
+    are_bytes = {a.dtype, b.dtype} <= {ops.U8, ops.I8}
+    if not are_bytes or a.rank < 2 or b.rank != 2 or 0 in a.shape + b.shape:
+        return centered(a, a_zero) @ centered(b, b_zero)
+    # A product of int8 runs twice as fast as one of int32, so the zero points are taken off afterwards.
+    (*rows, _), (depth, columns) = a.shape, b.shape
+    (a, a_zero), (b, b_zero) = _as_signed(ops.with_shape(a, [*rows, depth]), a_zero), _as_signed(b, b_zero)
+    count = ops.product(rows)
+    sums = ops.aten("mm", a.reshape([count, depth]), b, shape=[count, columns], dtype=ops.I32)
+    sums = sums.reshape([*rows, columns])
+    if not _is_zero(a_zero):
+        sums = sums - a_zero * b.to(ops.I32).sum(0)
+    if not _is_zero(b_zero):
+        sums = sums - b_zero * (a.to(ops.I32).sum(-1, keepdims=True) - a_zero * depth)
+    return ops.with_shape(sums, [*rows, columns])
+
+
+def _as_signed(codes: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The same values as int8 codes, with an int32 zero point."""
+    zero = (
+        ops.constant(0, ops.I32) if zero is None else (scalar(zero) if zero.size == 1 else zero).to(ops.I32)
+    )
+    return (codes, zero) if codes.dtype is ops.I8 else (codes.to(ops.I8) ^ -128, zero - 128)
 
 
 def product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:

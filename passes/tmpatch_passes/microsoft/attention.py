@@ -79,7 +79,7 @@ def attend_projected(
     past_present_share_buffer: int,
 ) -> list[Tensor]:
     """Attention, from the queries, keys and values side by side in the last axis."""
-    sizes = qkv_hidden_sizes or [heads.share(projected.shape[2], 3, "projections")] * 3
+    sizes: list[Size] = [*(qkv_hidden_sizes or [])] or [heads.share(projected.shape[2], 3, "projections")] * 3
     if len(sizes) != 3:
         raise InvalidModel(f"qkv_hidden_sizes must have three entries, not {len(sizes)}")
     if past_present_share_buffer and past is not None and past_length is None:

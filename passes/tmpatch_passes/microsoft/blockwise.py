@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
 from tmpatch_passes import affine
 from tmpatch_passes.bits import fields
 from tmpatch_passes.sliding import along
@@ -65,21 +65,38 @@ def matmul_nbits(
     if 0 in b.shape:
         y = ops.full([*x.shape[:-1], N], 0, x.dtype)
     else:
-        rounds_input = groups is None and (zeros is None or zeros.dtype is ops.U8) and block_size <= 256
-        if accuracy_level == _INT8_ACTIVATIONS and rounds_input:
+        # These are the forms for which onnxruntime has an int8 kernel.
+        has_kernel = (
+            groups is None
+            and (zeros is None or zeros.dtype is ops.U8)
+            and (bits > 2 or 32 <= block_size <= 128)
+        )
+        if accuracy_level == _INT8_ACTIVATIONS and has_kernel:
             x = _rounded_to_int8(x, block_size)
-        codes = fields(b.reshape([N, blocks, block_size * bits // 8]), bits).to(ops.F32)
+        b = b.reshape([N, blocks, block_size * bits // 8])
         scales, zeros = scales.reshape([N, blocks]).widen(), _zero_points(zeros, N, blocks, bits)
         if groups is None:
-            weights = ((codes - zeros[..., None]) * scales[..., None]).reshape([N, -1])[:, :K]
+            y = _product_by_fields(x, b, scales, zeros, bits)
         else:
-            groups = ops.clip(groups[:K], 0, blocks - 1)
-            weights = (codes.reshape([N, -1])[:, :K] - zeros[:, groups]) * scales[:, groups]
-        y = x @ weights.transpose([1, 0])
+            codes, groups = fields(b, bits).reshape([N, -1])[:, :K], ops.clip(groups[:K], 0, blocks - 1)
+            y = x @ ((codes - zeros[:, groups]) * scales[:, groups]).transpose([1, 0])
     return (y if bias is None else y + ops.with_shape(bias, [N]).widen()).to(a.dtype)
 
 
-def _zero_points(zeros: Tensor | None, rows: int, blocks: int, bits: int) -> Tensor:
+def _product_by_fields(x: Tensor, b: Tensor, scales: Tensor, zeros: Tensor, bits: int) -> Tensor:
+    """One product for each field of a byte. Decoding is then elementwise, which IREE fuses into the product."""
+    (*rows, depth), per_byte, width = x.shape, 8 // bits, b.shape[1] * b.shape[2]
+    x = ops.pad(x, [(0, width * per_byte - depth)]).reshape([*rows, width, per_byte])
+
+    def product(field: int) -> Tensor:
+        codes = b.to(ops.I32) >> field * bits & (1 << bits) - 1
+        weights = (codes - zeros[..., None]) * scales[..., None]
+        return x[..., field] @ weights.reshape([b.shape[0], width]).transpose([1, 0])
+
+    return sum(map(product, range(1, per_byte)), product(0))
+
+
+def _zero_points(zeros: Tensor | None, rows: int, blocks: Size, bits: int) -> Tensor:
     if zeros is None:
         return ops.full([rows, blocks], 1 << bits - 1, ops.F32)
     if zeros.dtype.is_float:

@@ -199,8 +199,10 @@ def qembed_layer_norm(
     """After the ids come three tables, gamma and beta; the mask; their five scales; and their five zero points."""
     if len(rest) != 16:
         raise InvalidModel(f"it needs 18 inputs, not {len(rest) + 2}")
-    tables = [
+    words, positions, segments, gamma, beta = [
         None if codes is None or scale is None else affine.dequantized(codes, scale, zero)
         for codes, scale, zero in zip(rest[:5], rest[6:11], rest[11:])
     ]
-    return embed_layer_norm(ids, segment_ids, *tables, rest[5], epsilon=epsilon)[:2]
+    return embed_layer_norm(
+        ids, segment_ids, words, positions, segments, gamma, beta, rest[5], epsilon=epsilon
+    )[:2]
