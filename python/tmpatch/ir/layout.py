@@ -24,10 +24,14 @@ def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         raise InvalidModel(f"an operand is {x}, but must have the shape {list(shape)}")
     if 0 in shape:
         return creation.full(shape, 0, x.dtype)
-    # One cast that both adds and drops static sizes leaves stock's shape refinement inconsistent.
-    fullest = [old if isinstance(old, int) else new for old, new in zip(x.shape, shape)]
-    value = cast_value(x.value, type_text(fullest, x.dtype))
-    return Tensor(shape, x.dtype, cast_value(value, type_text(shape, x.dtype)))
+    sizes = [old if isinstance(old, int) else new for old, new in zip(x.shape, shape)]
+    x = Tensor(tuple(sizes), x.dtype, cast_value(x.value, type_text(sizes, x.dtype)))
+    for axis, size in enumerate(shape):
+        if sizes[axis] != size:
+            # Stock would see through a cast that drops a static size, and crash where it cannot follow that up.
+            sizes[axis] = size
+            x = aten.aten("slice.Tensor", x, axis, 0, size, 1, shape=tuple(sizes), dtype=x.dtype)
+    return x
 
 
 def cast_value(value: Value, type: str) -> Value:
