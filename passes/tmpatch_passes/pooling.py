@@ -100,7 +100,7 @@ def _argmax(x: Tensor, window: Sequence[Slide], column_major: int) -> Tensor:
 @rules.rule(
     "AveragePool",
     (1, 7, 10, 11, 19, 22),
-    reason="stock divides by the wrong count with dilations or uneven pads, and sums small floats as they are",
+    reason="stock divides by the wrong count with dilations, ceil_mode or uneven pads, and sums halves as they are",
     witness="(float[1,1,6] x) => (float[1,1,5] y)"
     " { y = AveragePool<kernel_shape=[2], dilations=[2], pads=[0,1], count_include_pad=1>(x) }",
 )
@@ -118,7 +118,7 @@ def average_pool(
     window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     leave_to_stock(_stock_places(x, window, auto_pad, pads) and not x.dtype.is_half)
     leave_to_stock(all(s.is_symmetric and s.dilation == 1 for s in window))
-    leave_to_stock(not (ceil_mode and auto_pad in SAME))
+    leave_to_stock(not (ceil_mode and (count_include_pad or auto_pad in SAME)))
     return average(x, window, count_include_pad)
 
 

@@ -78,7 +78,8 @@ def group_query_attention(
     if do_rotary:
         if cos is None or sin is None:
             raise InvalidModel("do_rotary needs cos_cache and sin_cache")
-        turns = position[..., 0] if position_ids is None else _given_positions(position_ids, q)
+        is_prompt = query_seqlens is None and ops.equal(queries, total)
+        turns = position[..., 0] if position_ids is None else _given_positions(position_ids, q, is_prompt)
         cos, sin = heads.rows_at(cos, turns), heads.rows_at(sin, turns)
         ops.require(k.shape[2] <= queries, "do_rotary needs a query for each new key")
         q, k = (
@@ -175,9 +176,11 @@ def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
     return (x * inverse_rms(x, [3], epsilon) * ops.with_shape(weight, x.shape[3:])).to(x.dtype)
 
 
-def _given_positions(position_ids: Tensor, q: Tensor) -> Tensor:
+def _given_positions(position_ids: Tensor, q: Tensor, is_prompt: Size) -> Tensor:
+    """A first prompt counts on from the very first position, and the others are not read."""
     heads.check_rank(position_ids, "position_ids", 2)
-    return ops.broadcast_to(position_ids, [q.shape[0], q.shape[2]])[:, None]
+    given = ops.broadcast_to(position_ids, [q.shape[0], q.shape[2]])
+    return ops.where(ops.constant(is_prompt) > 0, given[:1, :1] + ops.arange(q.shape[2]), given)[:, None]
 
 
 def _bias_at(bias: Tensor, column: Tensor, scores: Tensor) -> Tensor:

@@ -77,7 +77,7 @@ def multi_head_attention(d: Draw) -> None:
         None if has_starts else mask,
         d.maybe(floats(d.pick(1, batch), d.pick(1, heads), queries, total)),
         *(floats(batch, heads, past, width) if past else None for _ in "kv"),
-        outputs=[True, presents, presents, mask is None and not causal and d.chance(0.3)],
+        outputs=[True, presents, presents, presents and mask is None and not causal and d.chance()],
         num_heads=heads,
         unidirectional=causal,
         scale=d.maybe(0.4),
@@ -104,9 +104,7 @@ def group_query_attention(d: Draw) -> None:
         cache[0][entry, :, end - length :] = cache[1][entry, :, end - length :] = 0
     parts = [floats(batch, length, count * width) for count in (heads, kv_heads, kv_heads)]
     pairs, causal = d.pick(8, width // 2), d.pick(None, None, None, 1, 0)
-    positions = np.arange(length) + (
-        d.values([batch, 1], np.int64, 0, 3) if past else np.zeros((batch, 1), np.int64)
-    )
+    positions = d.values([batch, length], np.int64, 0, 7)
     qk_output = d.pick(None, None, None, 2)
     d.results(
         *(parts if d.chance() else [np.concatenate(parts, 2), None, None]),

@@ -91,7 +91,9 @@ def fused_matmul(d: Draw) -> None:
         shape = [*lead, first, second]
         if moves_batch and d.chance(0.7):
             flags[f"transBatch{side}"], shape = 1, [first, *lead, second]
-        operands.append(d.values([depth] if not moves_batch and d.chance(0.1) else shape, dtype))
+        # Beside a vector, onnxruntime reads a transposed A as if it were not.
+        is_vector = not moves_batch and not flags["transA"] and d.chance(0.1)
+        operands.append(d.values([depth] if is_vector else shape, dtype))
     d.node(*operands, alpha=d.pick(None, 0.125, -2.0), **flags)
 
 
