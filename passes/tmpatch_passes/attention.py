@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch_passes import heads
 from tmpatch_passes.stock import family
 
@@ -158,7 +158,8 @@ def flex_attention(
     prob_mod: Callable[[Tensor], list[Tensor]] | None,
 ) -> Tensor:
     q, k, v = heads.aligned(q, k, v)
-    precisions = {None: q.dtype.accumulator, **{t.code: t for t in (ops.F16, ops.BF16, ops.F32, ops.F64)}}
+    precisions: dict[int | None, DType] = {t.code: t for t in (ops.F16, ops.BF16, ops.F32, ops.F64)}
+    precisions[None] = q.dtype.accumulator
     if softmax_precision not in precisions:
         raise InvalidModel(f"softmax_precision must name a float type, not {softmax_precision}")
 

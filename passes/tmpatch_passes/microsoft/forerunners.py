@@ -12,22 +12,46 @@ rules = family("decompose-microsoft-forerunners", "Contrib ops that became stand
 _REASON = "stock takes it for the standard's op, whatever the model's opset"
 
 
+def _at_opset_10(graph: str) -> str:
+    return f'<ir_version: 5, opset_import: ["": 10, "com.microsoft": 1]> witness {graph}'
+
+
 def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: object) -> Tensor:
     y: Tensor = ops.onnx(op, *inputs, outputs=1, opset=opset, domain="", **attributes)
     return y
 
 
-@rules.rule("Trilu", 1, reason=_REASON, same_as_standard=True)
+@rules.rule(
+    "Trilu",
+    1,
+    reason=_REASON,
+    witness=_at_opset_10("(float[2,3] x) => (float[2,3] y) { y = com.microsoft.Trilu(x) }"),
+    same_as_standard=True,
+)
 def trilu_of_onnxruntime(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     return _standard("Trilu", 14, x, k, upper=upper)
 
 
-@rules.rule("GatherND", 1, reason=_REASON, same_as_standard=True)
+@rules.rule(
+    "GatherND",
+    1,
+    reason=_REASON,
+    witness=_at_opset_10(
+        "(float[2,3] x, int32[1,1] i = {1}) => (float[1,3] y) { y = com.microsoft.GatherND(x, i) }"
+    ),
+    same_as_standard=True,
+)
 def gather_nd_of_onnxruntime(x: Tensor, indices: Tensor) -> Tensor:
     return _standard("GatherND", 13, x, indices.to(ops.I64))
 
 
-@rules.rule("Range", 1, reason=_REASON, same_as_standard=True)
+@rules.rule(
+    "Range",
+    1,
+    reason=_REASON,
+    witness=_at_opset_10("(int32 a = {1}, int32 b = {4}) => (int32[?] y) { y = com.microsoft.Range(a, b) }"),
+    same_as_standard=True,
+)
 def range_of_onnxruntime(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
     delta = ops.constant(1, start.dtype) if delta is None else delta
     return _standard("Range", 11, *(x.reshape([]) for x in (start, limit, delta)))

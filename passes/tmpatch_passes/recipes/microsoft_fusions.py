@@ -83,7 +83,8 @@ def fused_matmul(d: Draw) -> None:
     (rows, depth, columns), dtype = d.integers(3, 1, 4), _float(d)
     batch = d.integers(d.integer(0, 2), 1, 3)
     moves_batch = d.op == "FusedMatMul" and bool(batch) and d.chance(0.4)
-    operands, flags = [], {}
+    operands = []
+    flags: dict[str, Any] = {}
     for side, matrix in (("A", [rows, depth]), ("B", [depth, columns])):
         flags[f"trans{side}"] = d.flag()
         first, second = matrix[::-1] if flags[f"trans{side}"] else matrix
