@@ -48,7 +48,9 @@ def test_each_way_to_transform():
             "Resize", [floats(1, 1, n, n), None, SCALES], constants=(2,), antialias=1, mode="linear"
         ),
         lambda n: single_node("RoiAlign", [X, floats(n, 4), np.zeros(n, np.int64)], output_height=2),
-        lambda n: single_node("STFT", [floats(1, 40 * n, 1), np.array(20), floats(40)], constants=(1,)),
+        lambda n: single_node(
+            "STFT", [floats(1, 40 * n, 1), np.array(20), floats(40)], constants=(1,), onesided=0
+        ),
     ],
     ids=["Resize", "RoiAlign", "STFT"],
 )

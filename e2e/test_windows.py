@@ -22,6 +22,8 @@ def test_convolutions():
             case("Conv", x, w, bias, group=2, dynamic={2: [None]}),
             case("Conv", x, floats(6, 4, 3, 2), bias, dynamic={1: [None, 4, 3, 2]}),
             case("Conv", x, w, bias, group=2, strides=[2, 1], auto_pad="SAME_LOWER", dynamic=True),
+            # A static operand whose sizes the dynamic ones must match.
+            case("DeformConv", x, w, floats(2, 12, 3, 3), group=2, dynamic={0: [None] * 4}),
             case("ConvTranspose", x, floats(4, 3, 3, 2), bias, group=2, strides=[2, 3], dynamic=True),
             case("ConvTranspose", x, floats(4, 1, 3, 2), group=4, strides=[2, 2], pads=[0, 1, 1, 0]),
         ]
@@ -60,10 +62,8 @@ def test_pools():
 def test_col2im():
     image, block = np.array([5, 5]), np.array([2, 2])
     options = {"strides": [1, 3], "dilations": [2, 1]}
-    assert_all_match(
-        case("Col2Im", floats(1, 8, 6), image, block, constants=constants, **options)
-        for constants in ((), (2,), (1, 2))
-    )
+    cases = [case("Col2Im", floats(1, 8, 6), image, block, constants=each, **options) for each in ((), (2,))]
+    assert_all_match([*cases, case("Col2Im", floats(1, 4, 16), image, block, constants=(1, 2))])
 
 
 def test_the_layers_of_ordinary_networks_are_left_to_stock():

@@ -87,8 +87,9 @@ def dft(
 @rules.rule(
     "STFT",
     17,
-    reason="stock does not lower it to linalg",
-    witness="(float[1,8,1] x, float[4] w) => (float[1,3,3,2] y) <int64 step = {2}> { y = STFT(x, step, w) }",
+    reason="stock fails on complex signals, and on most forms but the usual one",
+    witness="(float[1,8,2] x, float[4] w) => (float[1,3,4,2] y) <int64 step = {2}>"
+    " { y = STFT<onesided=0>(x, step, w) }",
 )
 def stft(
     signal: Tensor,
@@ -102,6 +103,9 @@ def stft(
         raise InvalidModel(
             f"it needs a [batch, samples, parts] signal and a 1-D window, not {signal} and {window}"
         )
+    leave_to_stock(signal.dtype is ops.F32 and signal.shape[2:] == (1,) and onesided)
+    leave_to_stock(window is not None and window.is_static and frame_step.is_literal)
+    leave_to_stock(frame_length is None or frame_length.is_literal)
     # onnxruntime also takes a real signal without its last axis.
     signal = _signal(signal[..., None] if signal.rank == 2 else signal)
     batch, length, parts = signal.shape
@@ -113,6 +117,7 @@ def stft(
         length = _positive("frame_length", frame_length.item())
     step = _positive("frame_step", frame_step.item())
     count = ops.maximum((signal.shape[1] - length) // step + 1, 0)
+    leave_to_stock(count != 0 and length != 1)
     frames = signal[:, ops.arange(count)[:, None] * step + ops.arange(length)]
     if window is not None:
         frames = frames * ops.with_shape(window, [length])[:, None]
@@ -136,10 +141,10 @@ def _cosine_window(size: Tensor, periodic: int, code: int, coefficients: Sequenc
 
 
 def _window_witness(op: str) -> str:
-    return f"(int64 n = {{4}}) => (double[?] y) {{ y = {op}<output_datatype=11, periodic=0>(n) }}"
+    return f"(int64 n = {{5}}) => (int32[?] y) {{ y = {op}<output_datatype=6, periodic=0>(n) }}"
 
 
-_WINDOW_REASON = "stock computes it in float32, and fails on some types and sizes"
+_WINDOW_REASON = "for an integer type, stock cuts the peak to 0, or crashes"
 
 
 @rules.rule("HannWindow", 17, reason=_WINDOW_REASON, witness=_window_witness("HannWindow"))

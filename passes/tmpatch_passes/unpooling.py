@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.sliding import Ints, counts, per_axis, slides, spatial_shape
 from tmpatch_passes.stock import family
 
@@ -14,7 +14,7 @@ rules = family("repair-onnx-unpooling", "Col2Im and MaxUnpool")
 @rules.rule(
     "Col2Im",
     18,
-    reason="stock lowers only the 2-D form with even pads and constant shapes",
+    reason="stock converts only the 2-D form, and does not lower that to linalg",
     witness="(float[1,4,4] x, int64[2] image = {3, 3}, int64[2] block = {2, 2}) => (float[1,1,3,3] y)"
     " { y = Col2Im(x, image, block) }",
 )
@@ -25,8 +25,6 @@ def col2im(
         raise InvalidModel(f"its input must have rank 3, but is {x}")
     image, block = image_shape.ints(), block_shape.ints()
     window = slides(image, block, strides, dilations, pads)
-    leave_to_stock(len(window) == 2 and all(s.is_symmetric and s.dilation == 1 for s in window))
-    leave_to_stock(x.is_static and x.dtype is ops.F32 and image_shape.is_constant and block_shape.is_constant)
     volume, places = ops.product(block), ops.product(counts(window))
     channels = x.shape[1] // volume
     is_whole = ops.equal(channels * volume, x.shape[1]) & ops.equal(places, x.shape[2])

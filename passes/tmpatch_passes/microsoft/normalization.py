@@ -60,8 +60,8 @@ def skip_layer_norm(
     "SkipSimplifiedLayerNormalization",
     1,
     reason="stock converts only some combinations of inputs and outputs",
-    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y)
-        { y = com.microsoft.SkipSimplifiedLayerNormalization(x, s, g) }""",
+    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y, float[2,3,4] t)
+        { y, , , t = com.microsoft.SkipSimplifiedLayerNormalization(x, s, g) }""",
 )
 def skip_rms_norm(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12

@@ -47,7 +47,7 @@ def rotary_embedding(
     1,
     reason="stock has no converter",
     witness="""(float[1,1,6] x, int64[3,1,1] p = {1, 0, 2}, float[4,3] c, float[4,3] s) => (float[1,1,6] y)
-        { y = com.microsoft.MRotaryEmbedding<mrope_section=[1, 1, 1]>(x, p, c, s) }""",
+        { y = com.microsoft.MRotaryEmbedding<num_heads=1, mrope_section=[1, 1, 1]>(x, p, c, s) }""",
 )
 def multimodal_rotary_embedding(
     x: Tensor,
