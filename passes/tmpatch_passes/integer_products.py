@@ -60,9 +60,9 @@ def conv_integer(
     "QLinearMatMul",
     (10, 21),
     name="qlinear_matmul",
-    reason="stock rounds otherwise, and lacks float8 and scales of rows",
-    witness="""(uint8[2,3] a, float[2] s = {0.5, 0.25}, uint8[2] z, uint8[3,2] b, float t = {0.125}, uint8 o = {3})
-        => (uint8[2,2] y) { y = QLinearMatMul(a, t, o, b, s, z, t, o) }""",
+    reason="stock fails on vectors and on batches that broadcast, and scales in another order",
+    witness="""(uint8[3] a, float[2] s = {0.5, 0.25}, uint8[2] z, uint8[3,2] b, float t = {0.125}, uint8 o = {3})
+        => (uint8[2] y) { y = QLinearMatMul(a, t, o, b, s, z, t, o) }""",
 )
 def qlinear_matmul(
     a: Tensor,
@@ -94,6 +94,8 @@ def qlinear_matmul(
     domain="com.microsoft",
     name="qlinear_conv_of_onnxruntime",
     reason="stock ignores channels_last",
+    witness="""(uint8[1,3,3,2] x, uint8[1,2,2,2] w, float s = {0.125}, uint8 z = {3}) => (uint8[1,2,2,1] y)
+        { y = com.microsoft.QLinearConv<channels_last=1>(x, s, z, w, s, z, s, z) }""",
 )
 def qlinear_conv(
     x: Tensor,

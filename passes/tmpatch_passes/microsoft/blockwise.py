@@ -39,7 +39,7 @@ def _with_depth(a: Tensor, depth: int) -> Tensor:
     "MatMulNBits",
     1,
     name="matmul_nbits",
-    reason="stock has only 4 bits in whole blocks, without bias, and for one rank of A",
+    reason=_NO_CONVERTER,
     witness="""(float[2,16] a, uint8[3,1,4] b, float[3,1] s) => (float[2,3] y)
         { y = com.microsoft.MatMulNBits<K=16, N=3, bits=2, block_size=16>(a, b, s) }""",
 )
@@ -164,7 +164,7 @@ def gather_block_quantized(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> Tensor:
-    """Only what is gathered is unpacked. An index out of range gives zeros."""
+    """An index out of range gives zeros."""
     axis, blocked, is_packed = data.axis(gather_axis), data.axis(quantize_axis), data.dtype is ops.U8
     if not data.dtype.is_float:
         _check_blocks(bits, block_size)

@@ -16,13 +16,19 @@ from tmpatch_passes.stock import family
 rules = family("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
 
 _NO_CONVERTER = "stock has no converter"
-_ROUNDS = "stock rounds otherwise, and needs every zero point"
+_ROUNDS = "stock rounds before it adds the zero point, and crashes if one is absent"
+_CRASHES = "stock crashes if a zero point is absent"
 _OF_STANDARD = "stock takes it for the standard's op, whatever the model's opset"
 
 
 def _witness(call: str, shape: str = "1,2,3") -> str:
     return f"""(uint8[1,2,3] x, float s = {{0.125}}, uint8 z = {{3}}) => (uint8[{shape}] y)
         {{ y = com.microsoft.{call} }}"""
+
+
+def _tie(op: str) -> str:
+    return f"""(uint8[2] a = {{4, 4}}, uint8[2] b = {{3, 5}}, float s = {{0.5}}, float t = {{1}}, uint8 z = {{3}})
+        => (uint8[2] y) {{ y = com.microsoft.{op}(a, s, z, b, s, z, t, z) }}"""
 
 
 def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
@@ -64,7 +70,7 @@ def dequantize_linear_of_onnxruntime(
     return y
 
 
-@rules.rule("QLinearAdd", 1, reason=_ROUNDS, witness=_witness('QLinearAdd(x, s, "", x, s, z, s)'))
+@rules.rule("QLinearAdd", 1, reason=_ROUNDS, witness=_tie("QLinearAdd"))
 def qlinear_add(
     a: Tensor,
     a_scale: Tensor,
@@ -82,7 +88,7 @@ def qlinear_add(
     return saturated(_multiply_add(a, a_ratio, _multiply_add(b, b_ratio, fixed)), None, a.dtype)
 
 
-@rules.rule("QLinearMul", 1, reason=_ROUNDS, witness=_witness('QLinearMul(x, s, "", x, s, z, s)'))
+@rules.rule("QLinearMul", 1, reason=_ROUNDS, witness=_tie("QLinearMul"))
 def qlinear_mul(
     a: Tensor,
     a_scale: Tensor,
@@ -99,7 +105,7 @@ def qlinear_mul(
     return saturated(centered(a, a_zero) * centered(b, b_zero) * ratio + _offset(y_zero), None, a.dtype)
 
 
-@rules.rule("QLinearSigmoid", 1, reason=_ROUNDS, witness=_witness('QLinearSigmoid(x, s, "", s)'))
+@rules.rule("QLinearSigmoid", 1, reason=_CRASHES, witness=_witness('QLinearSigmoid(x, s, "", s, z)'))
 def qlinear_sigmoid(
     x: Tensor,
     scale: Tensor,
@@ -110,7 +116,7 @@ def qlinear_sigmoid(
     return _codes(ops.sigmoid(_real(x, scale, zero)), _required(y_scale), y_zero, x.dtype)
 
 
-@rules.rule("QLinearLeakyRelu", 1, reason=_ROUNDS, witness=_witness('QLinearLeakyRelu(x, s, "", s)'))
+@rules.rule("QLinearLeakyRelu", 1, reason=_CRASHES, witness=_witness('QLinearLeakyRelu(x, s, "", s, z)'))
 def qlinear_leaky_relu(
     x: Tensor,
     scale: Tensor,
@@ -236,9 +242,7 @@ def _window_sum(x: Tensor, window: Sequence[Slide]) -> Tensor:
 
 
 @rules.rule(
-    "QLinearConcat",
-    1,
-    reason="stock rounds otherwise, and fails on dynamic sizes",
+    "QLinearConcat", 1, reason="stock's quantised tensor types would invite its fusion with the ops around"
 )
 def qlinear_concat(y_scale: Tensor, y_zero: Tensor, *triples: Tensor, axis: int) -> Tensor:
     if not triples or len(triples) % 3:

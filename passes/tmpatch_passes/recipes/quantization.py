@@ -131,7 +131,10 @@ def qlinear(d: Draw) -> None:
         left, right = matmul_shapes(d, empty=False)
         each = d.pick([], right[-1:]) if len(right) == 2 else []
     a, b, y = (d.dtype(position, PLAIN) for position in (0, 3, 7))
-    real = d.dtype(1)
+    real, y_zero = d.dtype(1), codes(d, [], y)
+    if d.op == "QLinearConv" and not (a == y and b in (a, np.int8)):
+        # Only onnx.reference runs these types, and unlike onnxruntime it adds this before it rounds a tie.
+        y_zero = np.asarray(y_zero // 2 * 2, y)
     d.node(
         codes(d, left, a),
         d.parameter(scales(d, [], real, -5, -4)),
@@ -140,7 +143,7 @@ def qlinear(d: Draw) -> None:
         d.parameter(scales(d, each, real, -5, -4)),
         d.parameter(codes(d, each, b)),
         d.parameter(scales(d, [], real, -1, 0)),
-        d.parameter(codes(d, [], y)),
+        d.parameter(y_zero),
         **attributes,
     )
 
