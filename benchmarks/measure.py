@@ -1,0 +1,66 @@
+"""Paired measurements."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sysconfig
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    peer: str
+    unit: str
+    ours: list[float]
+    theirs: list[float]
+
+    def row(self) -> str:
+        """The ratio is the median over pairs, and its spread is their range."""
+        ratios = sorted(a / b for a, b in zip(self.ours, self.theirs))
+        ours, theirs = (f"{statistics.median(each):.3g} {self.unit}" for each in (self.ours, self.theirs))
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        return f"| {self.what} | {ours} | {self.peer} | {theirs} | **{statistics.median(ratios):.2f}** | {spread} |"
+
+
+HEADER = "| What | tmpatch | Peer | Peer's | Ratio | Spread |\n|---|--:|---|--:|--:|--:|"
+
+
+def paired(
+    what: str, peer: str, ours: Callable[[], float], theirs: Callable[[], float], pairs: int, unit: str = "s"
+) -> Figure:
+    """One pair warms up. The two then take turns at going first, so that drift hits both alike."""
+    samples: tuple[list[float], list[float]] = ([], [])
+    for turn in range(pairs + 1):
+        for side in (turn % 2, 1 - turn % 2):
+            samples[side].append((ours, theirs)[side]())
+    return Figure(what, peer, unit, samples[0][1:], samples[1][1:])
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@dataclass(frozen=True)
+class Process:
+    seconds: float
+    peak_gb: float
+
+
+def process(tool: str, *arguments: object) -> Process:
+    """Run a tool of this environment to its end."""
+    command: Sequence[str] = [str(Path(sysconfig.get_path("scripts"), tool)), *map(str, arguments)]
+    start = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return Process(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
