@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.containers import Listed, Maybe, Packed, common_shape, empty, packed, parts_of
 from tmpatch_passes.stock import family
 
@@ -27,6 +27,21 @@ class _TraceAgain(Exception):
     pass
 
 
+class _RankChanges(Unsupported):
+    """The body gives a carried tensor another rank than it had."""
+
+
+class RankConflict(Unsupported):
+    """The branches differ in the rank of the result at `position`."""
+
+    def __init__(self, position: int, then: Tensor, otherwise: Tensor) -> None:
+        super().__init__(
+            f"a result is {then} in one branch and {otherwise} in the other, and MLIR needs one rank; "
+            "if a size decides between them, pin it with --dim or --input-shape"
+        )
+        self.position, self.ranks = position, (then.rank, otherwise.rank)
+
+
 def branch(condition: Tensor, then: Callable[[], list[Any]], otherwise: Callable[[], list[Any]]) -> list[Any]:
     """`ops.cond` for any values, on a condition that is known only at run time."""
     is_outer = ops.checkpoint()
@@ -37,6 +52,9 @@ def branch(condition: Tensor, then: Callable[[], list[Any]], otherwise: Callable
         if others is not None:
             values = [_widened(a, b, is_outer) for a, b in zip(values, others)]
         latest[side] = values
+        for position, (a, b) in enumerate(zip(latest[0], values)):
+            if isinstance(a, Tensor) and isinstance(b, Tensor) and a.rank != b.rank:
+                raise RankConflict(position, a, b)
         if side and _forms(values) != _forms(latest[0]):
             raise _TraceAgain
         return _flattened(values)
@@ -54,7 +72,17 @@ def iterate(
 
     Returns the last state, the rows of each output, and the number of iterations.
     """
-    return _Loop(limit, enter, step, state).run()
+    try:
+        return _Loop(limit, enter, step, state).run()
+    except _RankChanges:
+        if (enter is not None and not _is_true(enter)) or (limit is not None and (limit > 0) is not True):
+            raise
+    # As in a sum that starts as a scalar. The first iteration surely runs, so it can be done before the loop.
+    going, state, firsts = step(0, state)
+    rest = _Loop(None if limit is None else limit - 1, going, lambda i, now: step(i + 1, now), state)
+    last, outputs, count = rest.run()
+    rows = [ops.concat([first[None], output.stacked(count)]) for first, output in zip(firsts, outputs)]
+    return last, [Packed(each, ops.constant(count + 1), {}) for each in rows], count + 1
 
 
 class _Loop:
@@ -100,10 +128,16 @@ class _Loop:
         values = _rebuilt(tensors, [*self._state, *self._outputs])
         return values[: len(self._state)], values[len(self._state) :]
 
+    def _check_ranks(self, following: list[Any]) -> None:
+        for a, b in zip(self._state, following):
+            if isinstance(a, Tensor) and isinstance(b, Tensor) and a.rank != b.rank:
+                raise _RankChanges(f"a carried value starts as {a} and becomes {b}, and MLIR needs one rank")
+
     def _advance(self, i: Size, tensors: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         state, outputs = self._unflattened(tensors)
         going, state, self._rows = self._step(i, state)
         going = ops.constant(True) if going is None else going.reshape([])
+        self._check_ranks(state)
         self._following = [_widened(a, b, self._is_outer) for a, b in zip(state, self._state)]
         stops_early = self._is_counted and not _is_true(going)
         self._is_counted &= not stops_early

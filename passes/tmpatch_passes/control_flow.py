@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import Declared, Graph, InvalidModel, Size, Tensor, leave_to_stock, ops
-from tmpatch_passes.carrying import branch, control_flow_family, iterate
+from tmpatch_passes.carrying import RankConflict, branch, control_flow_family, iterate
 
 rules = control_flow_family()
 
@@ -46,6 +46,13 @@ def if_(
         results = branch(
             flag, lambda: trace(then_branch, else_branch), lambda: trace(else_branch, then_branch)
         )
+    except RankConflict as conflict:
+        if not any(outputs[conflict.position].rank == rank > 0 for rank in conflict.ranks):
+            raise
+        # The model says which rank it has, and so that the other branch is never taken.
+        takes_then = outputs[conflict.position].rank == conflict.ranks[0]
+        ops.require(ops.equal(flag.to(ops.I64).item(), int(takes_then)), "a branch gives an undeclared rank")
+        return then_branch() if takes_then else else_branch()
     except _BlockedBranch as blocked:
         # A loop round this node may yet lift the block, by finding that a sequence in it is not always empty.
         return list(blocked.args[0]())

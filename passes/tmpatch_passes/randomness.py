@@ -19,6 +19,10 @@ _NO_SEED = "stock refuses a seed, and mishandles types other than float32"
 _SIGNIFICAND_BITS = {ops.BF16: 8, ops.F16: 11, ops.F32: 24, ops.F64: 53}
 
 
+def _witness(node: str) -> str:
+    return f"(float[2] x) => (float[2] y) {{ y = {node} }}"
+
+
 def _uniform(shape: Sequence[Size], dtype: DType, seed: float | None) -> Tensor:
     """In [0, 1), in the type that `dtype` is computed in, and below 1 even when rounded to `dtype`."""
     wide = dtype.accumulator
@@ -54,13 +58,15 @@ def _normal(shape: Sequence[Size], dtype: DType, seed: float | None, mean: float
     return (ops.sqrt(ops.log(1 - u) * -2) * ops.cos(v * math.tau) * scale + mean).to(dtype)
 
 
-@rules.rule("RandomUniform", (1, 22), reason=_NO_SEED)
+@rules.rule(
+    "RandomUniform", (1, 22), reason=_NO_SEED, witness=_witness("RandomUniform<seed=1.0, shape=[2]>()")
+)
 def random_uniform(*, shape: list[int], dtype: int, low: float, high: float, seed: float | None) -> Tensor:
     _leave_plain_forms(shape, _float_type(dtype), seed)
     return _between(shape, _float_type(dtype), seed, low, high)
 
 
-@rules.rule("RandomUniformLike", (1, 22), reason=_NO_SEED)
+@rules.rule("RandomUniformLike", (1, 22), reason=_NO_SEED, witness=_witness("RandomUniformLike<seed=1.0>(x)"))
 def random_uniform_like(
     x: Tensor, *, dtype: int | None, low: float, high: float, seed: float | None
 ) -> Tensor:
@@ -68,13 +74,13 @@ def random_uniform_like(
     return _between(x.shape, _float_type(dtype, x), seed, low, high)
 
 
-@rules.rule("RandomNormal", (1, 22), reason=_NO_SEED)
+@rules.rule("RandomNormal", (1, 22), reason=_NO_SEED, witness=_witness("RandomNormal<seed=1.0, shape=[2]>()"))
 def random_normal(*, shape: list[int], dtype: int, mean: float, scale: float, seed: float | None) -> Tensor:
     _leave_plain_forms(shape, _float_type(dtype), seed)
     return _normal(shape, _float_type(dtype), seed, mean, scale)
 
 
-@rules.rule("RandomNormalLike", (1, 22), reason=_NO_SEED)
+@rules.rule("RandomNormalLike", (1, 22), reason=_NO_SEED, witness=_witness("RandomNormalLike<seed=1.0>(x)"))
 def random_normal_like(
     x: Tensor, *, dtype: int | None, mean: float, scale: float, seed: float | None
 ) -> Tensor:
@@ -82,14 +88,19 @@ def random_normal_like(
     return _normal(x.shape, _float_type(dtype, x), seed, mean, scale)
 
 
-@rules.rule("Bernoulli", (15, 22), reason=_NO_SEED)
+@rules.rule("Bernoulli", (15, 22), reason=_NO_SEED, witness=_witness("Bernoulli<seed=1.0>(x)"))
 def bernoulli(p: Tensor, *, dtype: int | None, seed: float | None) -> Tensor:
     result = p.dtype if dtype is None else DType.from_onnx(dtype)
     _leave_plain_forms(p.shape, result, seed, p)
     return (_uniform(p.shape, p.dtype.accumulator, seed) < p.widen()).to(result)
 
 
-@rules.rule("Multinomial", (7, 22), reason="stock takes the input for probabilities, not their logarithms")
+@rules.rule(
+    "Multinomial",
+    (7, 22),
+    reason="stock takes the input for probabilities, not their logarithms, and refuses a seed",
+    witness="(float[1,2] x) => (int32[1,1] y) { y = Multinomial<seed=1.0>(x) }",
+)
 def multinomial(logits: Tensor, *, dtype: int, sample_size: int, seed: float | None) -> Tensor:
     result = DType.from_onnx(dtype)
     if logits.rank != 2 or logits.shape[1] == 0 or result not in (ops.I32, ops.I64):

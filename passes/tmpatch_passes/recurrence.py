@@ -14,6 +14,7 @@ Activation = Callable[[Tensor], Tensor]
 Cell = Callable[[int, Tensor, list[Tensor]], list[Tensor]]
 """From a direction, one step of the projected input and the state, to the next state, which starts with H."""
 
+_PAGE = 16
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 # Each function, and the default of each of alpha and beta that it takes.
@@ -110,23 +111,24 @@ class Recurrence:
         starts = [self._start(state, batch, x.dtype) for state in initial]
         ends = None if lengths is None else ops.with_shape(lengths, [batch]).to(ops.I64)[:, None]
 
-        def step(i: Size, *carried: Tensor) -> list[Tensor]:
-            following = []
+        def step(i: Size, carried: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            following, rows = [], []
             for way, backwards in enumerate(_RUNS_BACKWARDS[self.direction]):
-                y, *old = carried[way * (count + 1) : (way + 1) * (count + 1)]
+                old = list(carried[way * count : (way + 1) * count])
                 t = steps - 1 - i if backwards else i
                 new = cell(way, projected[way][t], old)
                 h = new[0]
                 if ends is not None:
                     live = ends > t
                     h, new = ops.where(live, h, 0), [ops.where(live, a, b) for a, b in zip(new, old)]
-                following += [ops.update_slice(y, h[None], 0, t), *new]
-            return following
+                following += new
+                rows.append(h)
+            return following, rows
 
-        blank = ops.full([steps, batch, self.hidden_size], 0, x.dtype)
-        carried = [each for way in range(ways) for each in (blank, *(start[way] for start in starts))]
-        carried = ops.for_loop(steps, step, carried)
-        y, *last = (carried[k :: count + 1] for k in range(count + 1))
+        first = [start[way] for way in range(ways) for start in starts]
+        carried, y = _collect(steps, step, first, ways)
+        y = [ops.flip(rows, 0) if back else rows for rows, back in zip(y, _RUNS_BACKWARDS[self.direction])]
+        last = [carried[k::count] for k in range(count)]
         if ends is not None:  # as onnxruntime has it
             last = [[ops.where(ends > 0, state, 0) for state in states] for states in last]
         whole = ops.stack(y, 1)
@@ -143,6 +145,42 @@ class Recurrence:
         if state is None:
             return ops.full(shape, 0, dtype)
         return ops.with_shape(self._swapped(state), shape).to(dtype)
+
+
+def _collect(
+    steps: Size,
+    step: Callable[[Size, Sequence[Tensor]], tuple[list[Tensor], list[Tensor]]],
+    state: list[Tensor],
+    outputs: int,
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The last state, and each output's rows, which are like the first tensor of the state.
+
+    Back ends copy a carried tensor whenever it is written to, so static rows are gathered a page at a time.
+    """
+
+    def blanks(rows: Size) -> list[Tensor]:
+        return [ops.full([rows, *state[0].shape], 0, state[0].dtype)] * outputs
+
+    def fill(first: Size, count: Size, room: Size, start: Sequence[Tensor]) -> list[Tensor]:
+        def fill_row(j: Size, *now: Tensor) -> list[Tensor]:
+            following, rows = step(first + j, now[outputs:])
+            return [*(ops.update_slice(y, row[None], 0, j) for y, row in zip(now, rows)), *following]
+
+        return ops.for_loop(count, fill_row, [*blanks(room), *start])
+
+    if not (isinstance(steps, int) and steps and state[0].is_static):
+        last = fill(0, steps, steps, state)
+        return last[outputs:], last[:outputs]
+    page = min(_PAGE, steps + 1)
+    pages = steps // page + 1
+
+    def fill_page(k: Size, *carried: Tensor) -> list[Tensor]:
+        done = fill(k * page, ops.minimum(steps - k * page, page), page, carried[outputs:])
+        filled = (ops.update_slice(y, rows, 0, k * page) for y, rows in zip(carried[:outputs], done))
+        return [*filled, *done[outputs:]]
+
+    last = ops.for_loop(pages, fill_page, [*blanks(pages * page), *state])
+    return last[outputs:], [ops.narrow(y, 0, 0, steps) for y in last[:outputs]]
 
 
 def long_short_term_memory(

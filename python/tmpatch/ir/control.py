@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import aten, creation, dim, elementwise, indexing, layout, trace
@@ -12,12 +13,19 @@ from tmpatch.ir.dtype import BOOL, I64, DType
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
 
+_ALIGNMENT_BITS = 512
 _Sizes = list[Size | None]
 """A shape, with None for a size that differs between branches or iterations."""
 
 
-class _ShapeChanges(Exception):
-    """IREE follows a carried tensor's shape through `scf.while`. In `scf.for` it keeps the first, silently."""
+class _Turn(NamedTuple):
+    """One iteration of a loop, in a block that still lacks its terminator."""
+
+    block: trace.Block
+    number: Dim
+    following: Sequence[Tensor]
+    shapes: list[_Sizes]
+    types: list[str]
 
 
 def cond(
@@ -27,6 +35,15 @@ def cond(
     flag = creation.as_tensor(condition, BOOL).reshape([])
     if flag.is_constant:
         return list(then() if flag.numpy() else otherwise())
+    return _branch(_truth(flag), then, otherwise, _fenced)
+
+
+def _branch(
+    truth: Value,
+    then: Callable[[], Sequence[Tensor]],
+    otherwise: Callable[[], Sequence[Tensor]],
+    finish: Callable[[Sequence[Tensor]], Sequence[Tensor]] = list,
+) -> list[Tensor]:
     with trace.scope() as first:
         left = list(then())
     with trace.scope() as second:
@@ -45,10 +62,8 @@ def cond(
             results[position] = _anchored(results[position])
     for block, results in ((first, left), (second, right)):
         with trace.resume(block):
-            trace.record("torch.prim.If.yield", _values(results, types))
-    return _tensors(
-        trace.record("torch.prim.If", [_truth(flag)], types, regions=[first, second]), shapes, left
-    )
+            trace.record("torch.prim.If.yield", _values(finish(results), types))
+    return _tensors(trace.record("torch.prim.If", [truth], types, regions=[first, second]), shapes, left)
 
 
 def _is_built_in(block: trace.Block, x: Tensor) -> bool:
@@ -72,28 +87,25 @@ def for_loop(count: Size, body: Callable[..., Sequence[Tensor]], state: Sequence
     """`state = body(i, *state)` for each i below `count`; i is a Dim."""
     if count == 0:
         return list(state)
+    turn = _trace_turn(body, state)
+    changes_shape = any(None in sizes for sizes in turn.shapes)
+    if changes_shape or _has_dynamic_flow(turn.block) or not all(map(_needs_no_padding, state)):
+        # IREE follows shapes through `scf.while`. Through `scf.for` it fails, or silently keeps the first.
+        return _while(turn, state, lambda i, _: i < count)
     always = aten.operand(True)
-    with contextlib.suppress(_ShapeChanges):
-        return _loop(count, always, lambda i, now: (always, body(i, *now)), state)
-
-    def step(i: Tensor, *now: Tensor) -> list[Tensor]:
-        return [i + 1, *body(dim.maximum(i.item(), 0), *now)]
-
-    return while_loop(lambda i, *_: i < count, step, [creation.constant(0), *state])[1:]
+    with trace.resume(turn.block):
+        trace.record("torch.prim.Loop.condition", [always, *_values(turn.following, turn.types)])
+    operands = [aten.operand(count), always, *_values(_fenced(state), turn.types)]
+    return _tensors(
+        trace.record("torch.prim.Loop", operands, turn.types, regions=[turn.block]), turn.shapes, state
+    )
 
 
 def while_loop(
     condition: Callable[..., Tensor], body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]
 ) -> list[Tensor]:
     """`state = body(*state)` for as long as `condition(*state)` holds."""
-
-    def step(_: Dim, now: list[Tensor]) -> tuple[Value, Sequence[Tensor]]:
-        following = body(*now)
-        return _truth(condition(*following)), following
-
-    # Stock drops the exit test of a loop whose first test folds to true.
-    enter = _truth((creation.opaque(1) > 0) & condition(*state))
-    return _loop(None, enter, step, state)
+    return _while(_trace_turn(lambda _, *now: body(*now), state), state, lambda _, now: condition(*now))
 
 
 def checkpoint() -> Callable[[Size], bool]:
@@ -110,45 +122,89 @@ def _hide_sizes(x: Tensor, sizes: _Sizes) -> Tensor:
     return x
 
 
-def _loop(
-    count: Size | None,
-    enter: Value,
-    step: Callable[[Dim, list[Tensor]], tuple[Value, Sequence[Tensor]]],
-    state: Sequence[Tensor],
-) -> list[Tensor]:
-    """Trace the body again, with fewer sizes assumed, until it keeps all that are.
-
-    A loop without a `count` carries its condition too, and that is read afterwards. IREE crashes on an
-    `scf.while` whose results do not line up with its operands, the first of which is the condition.
-    """
-    flags = [enter] if count is None else []
-    flag_types = [flag.type for flag in flags]
+def _trace_turn(body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -> _Turn:
+    """Trace the body again, with fewer sizes assumed, until it keeps all that are."""
     shapes: list[_Sizes] = [list(x.shape) for x in state]
     while True:
         types = [_type(sizes, x.dtype) for sizes, x in zip(shapes, state)]
         with trace.scope() as block:
-            block.arguments = [Value(type) for type in (aten.INT, *flag_types, *types)]
+            block.arguments = [Value(type) for type in (aten.INT, *types)]
             index = dim.leaf("item", (block.arguments[0],))
-            again, following = step(index, _tensors(block.arguments[1 + len(flags) :], shapes, state))
-            if len(following) != len(state):
-                raise InvalidModel(
-                    f"the loop carries {len(state)} values, but its body gives {len(following)}"
-                )
-            kept = [_common(sizes, x, y) for sizes, x, y in zip(shapes, state, following)]
-            if kept == shapes:
-                trace.record(
-                    "torch.prim.Loop.condition", [again, *[again] * len(flags), *_values(following, types)]
-                )
-                break
-        if count is not None:
-            raise _ShapeChanges
+            following = body(index, *_tensors(block.arguments[1:], shapes, state))
+        if len(following) != len(state):
+            raise InvalidModel(f"the loop carries {len(state)} values, but its body gives {len(following)}")
+        kept = [_common(sizes, x, y) for sizes, x, y in zip(shapes, state, following)]
+        if kept == shapes:
+            return _Turn(block, index, following, shapes, types)
         shapes = kept
-    start = _values(list(map(_hide_sizes, state, shapes)), types)
-    operands = [aten.operand(int(I64.highest) if count is None else count), enter, *flags, *start]
-    results = trace.record("torch.prim.Loop", operands, [*flag_types, *types], regions=[block])
-    for going in results[: len(flags)]:
-        aten.require(dim.leaf("item", (aten.scalar_op("Int.bool", going),)) < 1, "a loop ended too soon")
-    return _tensors(results[len(flags) :], shapes, state)
+
+
+def _has_dynamic_flow(block: trace.Block) -> bool:
+    """Whether a tensor of dynamic shape leaves a branch or a loop in this block."""
+    return any(
+        any("?" in value.type for value in op.results) or any(map(_has_dynamic_flow, op.regions))
+        for op in block.ops
+        if op.regions
+    )
+
+
+def _while(
+    turn: _Turn, state: Sequence[Tensor], goes_on: Callable[[Size, Sequence[Tensor]], Tensor | Size]
+) -> list[Tensor]:
+    """Beside the state, the loop carries its condition and the number of the iteration.
+
+    IREE crashes on an `scf.while` whose results do not line up with its operands, the first of which is the
+    condition. So that is a result too, and is read afterwards to keep it one. They also fall out of line when
+    IREE rotates a loop to hoist something, so the body is in a branch that is always taken.
+    """
+    # These tests compare tensors: with integers read from a constant, IREE's hoisting gives wrong results.
+    one, first = creation.opaque(1), goes_on(0, state)
+    # Stock drops the exit test of a loop whose first test folds to true.
+    enter = _truth((one > 0) & creation.as_tensor(first, BOOL))
+    always = _truth(one < 2 + _depth(turn.block))
+    start = _fenced(list(map(_hide_sizes, state, turn.shapes)))
+    with trace.resume(turn.block):
+        again = _truth(goes_on(turn.number + 1, turn.following))
+        following = _fenced(turn.following)
+        trace.record("torch.prim.If.yield", [again, *_values(following, turn.types)])
+    with trace.scope() as body:
+        body.arguments, turn.block.arguments = [Value(aten.INT), Value(aten.BOOL), *turn.block.arguments], []
+        with trace.scope() as idle:
+            kept = list(map(_anchored, _tensors(body.arguments[3:], turn.shapes, state)))
+            trace.record("torch.prim.If.yield", [aten.operand(False), *_values(kept, turn.types)])
+        again, *values = trace.record(
+            "torch.prim.If", [always], [aten.BOOL, *turn.types], regions=[turn.block, idle]
+        )
+        trace.record("torch.prim.Loop.condition", [again, again, aten.operand(turn.number + 1), *values])
+    operands = [aten.operand(int(I64.highest)), enter, enter, aten.operand(0), *_values(start, turn.types)]
+    going, _, *last = trace.record(
+        "torch.prim.Loop", operands, [aten.BOOL, aten.INT, *turn.types], regions=[body]
+    )
+    aten.require(dim.leaf("item", (aten.scalar_op("Int.bool", going),)) < 1, "a loop ended too soon")
+    return _tensors(last, turn.shapes, state)
+
+
+def _depth(block: trace.Block) -> int:
+    """Tells a loop's test from that of one round it, which would decide it."""
+    return 0 if block.parent is None else 1 + _depth(block.parent)
+
+
+def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Each dynamic tensor in a buffer of its own, by a copy in a branch that no folder merges with another.
+
+    IREE packs tensors into shared buffers. Where paths join, it overlooks an offset that has dynamic padding.
+    """
+
+    def copy(x: Tensor, position: int) -> Tensor:
+        always = _truth(creation.opaque(1) > -position)
+        return _branch(always, lambda: [_anchored(x)], lambda: [x])[0]
+
+    return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]
+
+
+def _needs_no_padding(x: Tensor) -> bool:
+    row = math.prod(size for size in x.shape if isinstance(size, int))
+    return x.is_static or row * x.dtype.storage.bits % _ALIGNMENT_BITS == 0
 
 
 def _common(sizes: Sequence[Size | None], a: Tensor, b: Tensor) -> _Sizes:
@@ -159,7 +215,9 @@ def _common(sizes: Sequence[Size | None], a: Tensor, b: Tensor) -> _Sizes:
     return [size if size == other else None for size, other in zip(sizes, b.shape)]
 
 
-def _truth(flag: Tensor) -> Value:
+def _truth(flag: Tensor | Size) -> Value:
+    if not isinstance(flag, Tensor):
+        return aten.scalar_op("Bool.int", flag if isinstance(flag, Dim) else int(flag), type=aten.BOOL)
     return aten.scalar_op("Bool.Tensor", flag.reshape([]), type=aten.BOOL)
 
 
