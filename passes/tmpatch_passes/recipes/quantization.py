@@ -132,8 +132,8 @@ def qlinear(d: Draw) -> None:
         each = d.pick([], right[-1:]) if len(right) == 2 else []
     a, b, y = (d.dtype(position, PLAIN) for position in (0, 3, 7))
     real, y_zero = d.dtype(1), codes(d, [], y)
-    if d.op == "QLinearConv" and not (a == y and b in (a, np.int8)):
-        # Only onnx.reference runs these types, and unlike onnxruntime it adds this before it rounds a tie.
+    if d.op == "QLinearConv" and not a == b == y:
+        # onnx.reference is the oracle for mixed types, and unlike onnxruntime it adds this before it rounds a tie.
         y_zero = np.asarray(y_zero // 2 * 2, y)
     d.node(
         codes(d, left, a),
