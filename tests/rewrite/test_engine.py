@@ -181,3 +181,31 @@ def test_every_version_of_every_op_has_a_rule():
     claimed = {(rule.domain, rule.op, version) for rule in all_rules() for version in rule.versions}
     schemas = {(s.domain, s.name, s.since_version) for s in onnx.defs.get_all_schemas_with_history()}
     assert not schemas - claimed
+
+
+def test_nodes_of_one_form_are_traced_once_unless_a_constant_that_the_rule_read_differs():
+    traced = []
+
+    @tmpatch.rule("Reshape", 21)
+    def spy(x, shape, *, allowzero):
+        traced.append(shape.ints())
+        tmpatch.leave_to_stock()
+        return x.reshape(shape.ints())
+
+    module = tmpatch.import_onnx(
+        as_model("""g (float[6] x) => (float[] a, float[] b, float[] c, float[] d)
+            <int64[2] s = {2, 3}, int64[2] same = {2, 3}, int64[2] other = {3, 2}> {
+            t = Relu(x) a = Reshape(t, s) b = Reshape(t, other) c = Reshape(t, same) d = Reshape(t, other) }"""),
+        rules=[spy],
+    )
+    assert traced == [[2, 3], [3, 2]]
+    types = [str(op.result.type) for op in find_ops(module, "torch.operator")[-4:]]
+    assert types == [f"!torch.vtensor<[{sizes}],f32>" for sizes in ("2,3", "3,2", "2,3", "3,2")]
+
+
+def test_a_precedent_does_not_cover_other_dims_or_a_repeated_operand():
+    report = tmpatch.api.import_and_rewrite(
+        as_model("""g (float[N] x, float[N] y, float[M] z, bool[2,N] k) => (float[] a, float[] b, float[] c, float[] d) {
+            a = Add(x, y) [stretches] b = Add(x, z) c = Where(k, x, y) [repeats] d = Where(k, x, x) }""")
+    )[1]
+    assert [rewrite.node.name for rewrite in report.rewrites] == ["stretches", "repeats"]

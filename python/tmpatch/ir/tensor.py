@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
@@ -218,6 +218,25 @@ class Tensor:
         if self._elements is None or dim.bounds(self.size)[1] > FOLD_LIMIT:
             return None
         return self.load()
+
+    @property
+    def form(self) -> Hashable:
+        """All that a rule can learn of this tensor without reading a constant."""
+        if self._elements is None:
+            return self.shape, self.dtype
+        return self.shape, self.dtype, self.is_literal, self.is_constant or tuple(self.load().flat)
+
+    def watched(self, on_read: Callable[[], None]) -> Tensor:
+        """This constant, but it tells when its elements are first read."""
+
+        def load() -> np.ndarray:
+            on_read()
+            return self.load()
+
+        return Tensor(self.shape, self.dtype, self._source, load, self.is_literal)
+
+    def held_in(self, value: Value) -> Tensor:
+        return Tensor(self.shape, self.dtype, value, self._elements, self.is_literal)
 
     def relabel(self, shape: Shape, dtype: DType) -> Tensor:
         """The same value, under a shape and type that have the same MLIR spelling."""

@@ -18,6 +18,7 @@ from tmpatch.report import Blocker, Remark, Report, Rewrite
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleTable, is_dynamic, running
 from tmpatch.rewrite.editor import Editor, is_returned
 from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
+from tmpatch.rewrite.precedents import Precedent, Precedents
 from tmpatch.rewrite.reading import OPSET, FunctionReader, Unchecked, function_opsets, node_info, onnx_name
 
 
@@ -61,6 +62,8 @@ class _FunctionDriver:
         self._dispatcher = Dispatcher(table, function_opsets(function))
         self._reader = FunctionReader(function, self._dispatcher, freshly_imported)
         self._editor = Editor(function, self._reader, emitter, freshly_imported, table.flags is None)
+        self._precedents = Precedents(self._reader.facts, len(table.for_op("", "Constant")) == 1)
+        self._freshly_imported = freshly_imported
         self._inside = function
         self._proved: list[ir.Operation] = []
         self._failure: BaseException | None = None
@@ -91,8 +94,15 @@ class _FunctionDriver:
         """Returns False where it rewrote the op, as the bindings want. No exception may cross them."""
         try:
             op = view.operation
-            name = None if self._failure else onnx_name(op)
-            return name is None or not self._is_due(op) or not self._visit(op, name, rewriter)
+            if self._failure or (op.parent != self._inside and not self._is_due(op)):
+                return True
+            precedent = self._precedents.follow(op)
+            if precedent is None:
+                name = onnx_name(op)
+                return name is None or not self._visit(op, name, rewriter)
+            if precedent.is_proved:
+                self._proved.append(op)
+            return True
         except BaseException as error:
             self._failure = error
             return True
@@ -117,9 +127,12 @@ class _FunctionDriver:
             if len(op.regions):
                 graphs = graphs_of(op, reader, reader.fact, findings, is_in_place=True)
             reader.complete(node, graphs)
+            if not graphs:
+                self._precedents.watch(node)
             outcome = dispatcher.evaluate(node, op.location)
             if is_blocked(findings):
                 raise Unchecked
+            is_ordinary = not graphs and not dispatcher.declines and outcome.stays
             self._note_declines(op, node)
             if (
                 (not outcome.stays or _returns_unsigned_constant(op, outcome))
@@ -135,6 +148,8 @@ class _FunctionDriver:
                 ]
                 return True
             self._editor.keep(op, node, outcome)
+            if is_ordinary and len(node.outputs) == 1:
+                self._set_precedent(op, node, outcome)
         except Exception as error:
             dispatcher.declines.clear()
             self._editor.keep(op, node, Outcome())
@@ -147,6 +162,17 @@ class _FunctionDriver:
         if graphs:
             self._visit_graphs(op, graphs)
         return False
+
+    def _set_precedent(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
+        """Only where nothing but the node's form decides what becomes of it: its users must not."""
+        x = self._reader.facts[op.result]
+        if not isinstance(x, Tensor) or outcome.block is None or (x.dtype.is_unsigned and x.is_constant):
+            return
+        is_retyped = x.value.type != node.outputs[0].text
+        if self._freshly_imported or not is_retyped:
+            is_proved = self._table.is_selected(outcome.rule) and is_dynamic((*node.inputs, x))
+            precedent = Precedent(x, x.value.type, op.result.type if is_retyped else None, is_proved)
+            self._precedents.add(node, outcome.block, precedent)
 
     def _answers_for(self, node: Node) -> bool:
         """With only some passes selected, faults of other nodes are not theirs to report."""
