@@ -32,6 +32,15 @@ def test_a_grid_far_outside_reads_zeros():
     assert_all_match([case("GridSample", X, grid, expected=np.zeros((1, 2, 1, 2), np.float32))])
 
 
+def test_cubic_sampling_of_a_volume_is_a_loop():
+    inputs = [floats(2, 2, 4, 3, 2), floats(2, 2, 1, 3, 3)]
+    assert_all_match([case("GridSample", *inputs, mode="cubic", dynamic=True)])
+    cubic, linear = (
+        op_count(single_node("GridSample", inputs, mode=mode)[0]) for mode in ("cubic", "linear")
+    )
+    assert cubic < 2 * linear
+
+
 def test_each_way_to_transform():
     def spectrum(length, **options):
         x = floats(1, length, 1)

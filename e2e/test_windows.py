@@ -30,12 +30,13 @@ def test_convolutions():
     )
 
 
-def test_speech_convolutions_under_iree():
+def test_speech_convolutions_and_uneven_pads_under_iree():
     x, options = floats(1, 4, 9), {"dynamic": LENGTH, "constants": (1, 2)}
     assert_all_match(
         [
             case("Conv", x, floats(3, 4, 3), floats(3), dilations=[3], pads=[3, 3], **options),
             case("ConvTranspose", x, floats(4, 2, 8), floats(2), strides=[4], pads=[2, 2], **options),
+            case("MaxPool", floats(1, 2, 4, 4), kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
         ],
         backend="iree",
     )

@@ -11,6 +11,8 @@ from tmpatch import Size, Tensor, ops
 
 # Beyond any image, and small enough for every integer type that a back end may use for indices.
 _FAR = float(1 << 30)
+# With a gather each for more neighbours than this, compiling takes too long.
+_MOST_UNROLLED = 16
 
 
 def to_index(position: Tensor) -> Tensor:
@@ -53,12 +55,25 @@ def sample(x: Tensor, positions: Sequence[Tensor], mode: str, padding: str, alig
     """Sample [N, C, *sizes] at [N, P] positions along each spatial axis, in pixels. Gives [N, C, P]."""
     if mode == "nearest":
         return _pixels(x, [to_index(ops.rint(position)) for position in positions], padding, align_corners)
-    terms = []
-    for corner in itertools.product(*(neighbours(position, mode) for position in positions)):
+    axes = [neighbours(position, mode) for position in positions]
+
+    def term(corner: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
         indices, weights = zip(*corner)
-        weight = functools.reduce(operator.mul, weights).to(x.dtype)
-        terms.append(_pixels(x, indices, padding, align_corners) * weight[:, None])
-    return total(terms)
+        weight: Tensor = functools.reduce(operator.mul, weights).to(x.dtype)
+        return _pixels(x, indices, padding, align_corners) * weight[:, None]
+
+    taps = len(axes[0])
+    if taps ** len(axes) <= _MOST_UNROLLED:
+        return total(map(term, itertools.product(*axes)))
+    tables = [[ops.stack(column) for column in zip(*axis)] for axis in axes]
+
+    def add_corner(i: Size, y: Tensor) -> list[Tensor]:
+        places = [i // taps**axis % taps for axis in range(len(axes))]
+        return [y + term([(index[at], weight[at]) for (index, weight), at in zip(tables, places)])]
+
+    zeros = ops.full([*x.shape[:2], positions[0].shape[1]], 0, x.dtype)
+    y: Tensor = ops.for_loop(taps ** len(axes), add_corner, [zeros])[0]
+    return y
 
 
 def _pixels(x: Tensor, indices: Sequence[Tensor], padding: str, align_corners: int) -> Tensor:

@@ -69,9 +69,8 @@ def max_pool(
     window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     leave_to_stock(_stock_places(x, window, auto_pad, pads) and x.dtype.is_float)
     leave_to_stock(len(outputs) == 1 and not storage_order and not (ceil_mode and auto_pad in SAME))
-    # Stock turns uneven pads into data, and gives that a wrong type if a size is dynamic.
-    is_static = all(isinstance(slide.size, int) for slide in window)
-    leave_to_stock(all(slide.is_symmetric for slide in window) or (is_static and not ceil_mode))
+    # Stock turns uneven pads into data: of a wrong type if a size is dynamic, and of a value that IREE rejects.
+    leave_to_stock(all(slide.is_symmetric for slide in window))
     y = window_max(x, window)
     return [y] if len(outputs) == 1 else [y, _argmax(x, window, storage_order)]
 
