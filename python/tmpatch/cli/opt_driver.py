@@ -22,7 +22,7 @@ from tmpatch.files import atomic_write, is_stream
 from tmpatch.importer import parse_mlir, sniff
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
-from tmpatch.ir.context import new_context
+from tmpatch.ir.context import new_context, skip_python_op_classes
 from tmpatch.report import Report
 
 _SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
@@ -33,6 +33,7 @@ def run(args: argparse.Namespace, destination: str) -> int:
     if args.list_passes:
         print(list_passes(loaded_rules(args)))
         return 0
+    skip_python_op_classes()
     driver = _Driver(args)
     modules = driver.process_input()
     driver.write([module for module in modules if module is not None], destination)

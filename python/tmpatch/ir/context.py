@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torch_mlir import ir
-from torch_mlir._mlir_libs import _torchMlir
+from torch_mlir._mlir_libs import _mlir, _torchMlir
 from torch_mlir.passmanager import PassManager
 
 _UPSTREAM_DIALECTS = ("func", "arith", "math", "complex", "scf", "cf", "tensor", "linalg")
@@ -14,6 +14,11 @@ def new_context() -> ir.Context:
     context = ir.Context(load_on_create_dialects=[])
     load_dialects(context)
     return context
+
+
+def skip_python_op_classes() -> None:
+    """For a process of our own: loading the class of every torch op takes longer than a small rewrite."""
+    _mlir.globals.dialect_search_modules = []
 
 
 def load_dialects(context: ir.Context) -> None:
