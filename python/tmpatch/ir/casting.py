@@ -10,7 +10,7 @@ from tmpatch.ir.dtype import BOOL, F32, I32, I64, U64, DType
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
 
-# PyTorch's ScalarType. It has no wide unsigned or 4-bit integers; stock goes by the result type there.
+# PyTorch's ScalarType. Where that has no such type, or stock crashes on its code, stock goes by the result type.
 _TORCH_CODES = {
     **{
         "ui8": 0,
@@ -24,7 +24,7 @@ _TORCH_CODES = {
         "i1": 11,
         "bf16": 15,
     },
-    **{"ui16": 2, "ui32": 3, "ui64": 4, "si4": 1, "ui4": 0, "f8E8M0FNU": 28, "f4E2M1FN": 29},
+    **{"ui16": 2, "ui32": 3, "ui64": 4, "si4": 1, "ui4": 0, "f8E8M0FNU": 24, "f4E2M1FN": 24},
     **{"f8E5M2": 23, "f8E4M3FN": 24, "f8E5M2FNUZ": 25, "f8E4M3FNUZ": 26},
 }
 
