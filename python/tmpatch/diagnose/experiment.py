@@ -80,7 +80,7 @@ class Experiment:
         if len(outcome.outputs) != len(expected):
             detail = f"got {len(outcome.outputs)} outputs, expected {len(expected)}"
             return replace(outcome, status="wrong", detail=detail), []
-        precision = _Precision(model)
+        precision = Precision(model)
         comparisons = [
             compare(got, want, self._tolerance(precision.tolerance(want)), value.name)
             for value, got, want in zip(model.graph.output, outcome.outputs, expected)
@@ -94,7 +94,7 @@ class Experiment:
         )
 
 
-class _Precision:
+class Precision:
     """How close two right implementations of a whole network come."""
 
     def __init__(self, model: onnx.ModelProto) -> None:

@@ -51,28 +51,39 @@ def compile_iree(module: ir.Module, flags: Sequence[str] = ()) -> bytes:
 
 def run_iree(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Compile and call the public function of a module that is already lowered to linalg."""
-    require_iree()
-    import iree.runtime as runtime
+    return IreeProgram(module).call(inputs)
 
-    function = entry_function(module)
-    signature = Signature(function)
-    arguments, results = signature.arguments(inputs), signature.results
-    function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
-    program = compile_iree(module, ["--iree-input-type=tm_tensor"])
 
-    config = runtime.Config("local-task")
-    context = runtime.SystemContext(config=config)
-    loaded = runtime.VmModule.copy_buffer(context.instance, program)
-    context.add_vm_module(loaded)
-    given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
-    for array in arguments:
-        given.push_ref(_to_device(config.device, array))
-    try:
-        context.vm_context.invoke(loaded.lookup_function(_ENTRY), given, returned)
-    except (RuntimeError, ValueError, IndexError) as error:
-        raise TmpatchError(f"IREE failed at run time: {one_line(str(error))}") from None
-    views = [returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))]
-    return [_to_host(view, dtype) for view, (dtype, _) in zip(views, results)]
+class IreeProgram:
+    """The public function of a module in linalg, compiled once to be called at any input shapes."""
+
+    def __init__(self, module: ir.Module) -> None:
+        require_iree()
+        import iree.runtime as runtime
+
+        function = entry_function(module)
+        self._signature = Signature(function)
+        function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
+        program = compile_iree(module, ["--iree-input-type=tm_tensor"])
+
+        self._config = runtime.Config("local-task")
+        self._context = runtime.SystemContext(config=self._config)
+        self._loaded = runtime.VmModule.copy_buffer(self._context.instance, program)
+        self._context.add_vm_module(self._loaded)
+
+    def call(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        import iree.runtime as runtime
+
+        arguments, results = self._signature.arguments(inputs), self._signature.results
+        given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
+        for array in arguments:
+            given.push_ref(_to_device(self._config.device, array))
+        try:
+            self._context.vm_context.invoke(self._loaded.lookup_function(_ENTRY), given, returned)
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise TmpatchError(f"IREE failed at run time: {one_line(str(error))}") from None
+        views = [returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))]
+        return [_to_host(view, dtype) for view, (dtype, _) in zip(views, results)]
 
 
 def _to_device(device: Any, array: np.ndarray) -> Any:
