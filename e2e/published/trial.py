@@ -1,0 +1,77 @@
+"""One model through stock or tmpatch: compiled once, and run at each of its sizes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from torch_mlir import ir
+
+import tmpatch
+from e2e.published.catalog import Model
+from tmpatch.diagnose.experiment import Precision
+from tmpatch.pipeline import entry_function, hand_over, lower_module, stock_import
+from tmpatch.run.compare import compare
+from tmpatch.run.iree import IreeProgram
+from tmpatch.run.isolate import Note, isolated
+from tmpatch.run.jit import Program
+from tmpatch.run.oracles import onnxruntime_outputs
+from tmpatch.run.trial import Backend
+
+_SECONDS_A_STAGE = 1800
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fault: str = ""
+    """Empty if every output of every run is right."""
+    error: float | None = None
+    """The largest absolute one, if the model ran."""
+    scale: float | None = None
+    """The largest magnitude in the expected output that has that error."""
+
+
+def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], None], stock: bool) -> Verdict:
+    """In a child process, so that a crash or a hang is a verdict too."""
+    start = time.monotonic()
+    ending = isolated(
+        lambda note: _attempt(model, path, backend, note, stock),
+        timeout=_SECONDS_A_STAGE,
+        on_note=lambda stage: say(f"{time.monotonic() - start:5.0f} s  {stage}"),
+    )
+    how = "failed" if ending.how == "raised" else ending.how
+    return ending.value or Verdict(f"{how} at {ending.notes[-1]}: {ending.detail}")
+
+
+def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool) -> Verdict:
+    note("import")
+    proto = onnx.load(path)
+    module = stock_import(proto) if stock else hand_over(tmpatch.import_onnx(path))
+    lower_module(module, "linalg", note)
+    note("compile")
+    call = _compiled(module, backend)
+    precision, faults, errors = Precision(proto), [], [(0.0, 0.0)]
+    for sizes in model.sizes:
+        stage = f"run {'x'.join(map(str, sizes.values()))}"
+        note(stage)
+        feeds = model.feeds(proto, sizes)
+        outputs, expected = call(list(feeds.values())), onnxruntime_outputs(proto, feeds)
+        for value, got, wanted in zip(proto.graph.output, outputs, expected, strict=True):
+            comparison = compare(got, wanted, precision.tolerance(wanted))
+            if comparison.mismatch:
+                faults.append(f"wrong at {stage}: {value.name}: {comparison.mismatch}")
+            if comparison.max_abs_error is not None:
+                errors.append((comparison.max_abs_error, float(np.abs(wanted).max(initial=0))))
+    return Verdict("".join(faults[:1]), *max(errors))
+
+
+def _compiled(module: ir.Module, backend: Backend) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    if backend == "iree":
+        return IreeProgram(module).call
+    entry_function(module).attributes["sym_name"] = ir.StringAttr.get("model", module.context)
+    program = Program(module, large=True)
+    return lambda inputs: program.call("model", inputs)
