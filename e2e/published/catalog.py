@@ -24,6 +24,8 @@ class Model:
     """The dynamic dims of each run."""
     adjust: Callable[[Feeds], None] = lambda feeds: None
     """Replaces those seeded inputs that would make no sense."""
+    cuts: Sequence[str] = ()
+    """Values that are compared, and then replaced by onnxruntime's."""
 
     def file(self, cache: Path) -> Path:
         path = cache / f"{self.name}.onnx"
@@ -88,6 +90,10 @@ def _plain_voice(feeds: Feeds) -> None:
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCES = [{"batch_size": b, "sequence_length": n} for b, n in ((1, 1), (1, 16), (3, 7))]
 _STEPS = [{"batch": b, "past": p, "tokens": n} for b, p, n in ((1, 0, 5), (1, 5, 1), (2, 3, 4))]
+# Kokoro takes the sine of a large running sum, and then the phase of STFT bins that hold only rounding error.
+_KOKORO_CUTS = [
+    f"/decoder/decoder/generator/{node}_output_0" for node in ("m_source/l_sin_gen/Transpose_3", "STFT")
+]
 _BATCHES = [{"batch": 1}, {"batch": 2}]
 
 MODELS = {
@@ -106,6 +112,7 @@ MODELS = {
             _download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
             [{"sequence_length": 3}, {"sequence_length": 6}],
             _plain_voice,
+            _KOKORO_CUTS,
         ),
         Model("whisper-encoder", _export("whisper_encoder"), _BATCHES),
         Model(

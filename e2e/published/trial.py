@@ -13,6 +13,7 @@ from torch_mlir import ir
 
 import tmpatch
 from e2e.published.catalog import Model
+from e2e.published.cutting import cut_at, with_outputs
 from tmpatch.diagnose.experiment import Precision
 from tmpatch.pipeline import entry_function, hand_over, lower_module, stock_import
 from tmpatch.run.compare import compare
@@ -48,10 +49,11 @@ def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], N
 
 
 def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool) -> Verdict:
-    note("import")
+    module = _lowered(path, note, stock)
     proto = onnx.load(path)
-    module = stock_import(proto) if stock else hand_over(tmpatch.import_onnx(path))
-    lower_module(module, "linalg", note)
+    if model.cuts:
+        module = _lowered(cut_at(proto, model.cuts), note, stock)
+        proto = with_outputs(proto, model.cuts)
     note("compile")
     call = _compiled(module, backend)
     precision, faults, errors = Precision(proto), [], [(0.0, 0.0)]
@@ -59,14 +61,26 @@ def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool
         stage = f"run {'x'.join(map(str, sizes.values()))}"
         note(stage)
         feeds = model.feeds(proto, sizes)
-        outputs, expected = call(list(feeds.values())), onnxruntime_outputs(proto, feeds)
+        expected = onnxruntime_outputs(proto, feeds)
+        at_cuts = expected[len(expected) - len(model.cuts) :]
+        outputs = call([*feeds.values(), *map(np.ravel, at_cuts)])
         for value, got, wanted in zip(proto.graph.output, outputs, expected, strict=True):
             comparison = compare(got, wanted, precision.tolerance(wanted))
             if comparison.mismatch:
                 faults.append(f"wrong at {stage}: {value.name}: {comparison.mismatch}")
-            if comparison.max_abs_error is not None:
+            if comparison.max_abs_error is not None and value.name not in model.cuts:
                 errors.append((comparison.max_abs_error, float(np.abs(wanted).max(initial=0))))
     return Verdict("".join(faults[:1]), *max(errors))
+
+
+def _lowered(source: Path | onnx.ModelProto, note: Note, stock: bool) -> ir.Module:
+    note("import")
+    if stock:
+        module = stock_import(onnx.load(source) if isinstance(source, Path) else source)
+    else:
+        module = hand_over(tmpatch.import_onnx(source))
+    lower_module(module, "linalg", note)
+    return module
 
 
 def _compiled(module: ir.Module, backend: Backend) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
