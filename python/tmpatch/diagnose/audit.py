@@ -108,6 +108,10 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
     feeds = seeded_inputs(model, dims=dims) | defaults
     if is_random(model):
         return Case(rule.name, model, feeds)
+    if all(f"expected_{output.name}" in constants for output in graph.output):
+        return Case(
+            rule.name, model, feeds, [constants[f"expected_{output.name}"] for output in graph.output]
+        )
 
     def answer() -> Answer | None:
         converts = any("Cast" in node.op_type or "uantize" in node.op_type for node in graph.node)
