@@ -37,14 +37,8 @@ class Run:
 def node_runs() -> list[Run]:
     cases = [case for case in collect_cases().values() if case.feeds is not None]
     stock, ours = (dict(run_trials(cases, front, jobs=JOBS, timeout=20)) for front in (STOCK, TMPATCH))
-    nodes = [
-        [node for node in case.model.graph.node if node.op_type != "Constant"] or case.model.graph.node
-        for case in cases
-    ]
-    return [
-        Run(_name(own[-1].domain, own[-1].op_type), stock[case].status, ours[case].status)
-        for case, own in zip(cases, nodes)
-    ]
+    tested = [case.model.graph.node[-1] for case in cases]  # type: ignore[union-attr]
+    return [Run(_name(n.domain, n.op_type), stock[c].status, ours[c].status) for c, n in zip(cases, tested)]
 
 
 def sweep_runs() -> list[Run]:
@@ -110,9 +104,9 @@ def page(suites: dict[str, list[Run]]) -> str:
     return f"""# Supported ops
 
 `python -m benchmarks.coverage` writes this page and its chart from real runs, here with {packages}.
-Each case is lowered to linalg, run, and compared. The node suite is the core cases of ONNX's own tests: those with plain
-tensors at the boundary and one right answer. The sweep is `tmpatch sweep --seed {SEED} --cases {SWEEP_CASES}`, less the
-cases that it sets aside. See [limits](limits.md) for the forms that are refused.
+Each case is lowered to linalg, run, and compared. The node suite is the core cases of ONNX's own tests: those with
+plain tensors at the boundary and one right answer. The sweep is `tmpatch sweep --seed {SEED} --cases {SWEEP_CASES}`,
+less the cases that it sets aside. See [limits](limits.md) for the forms that are refused.
 
 {_table(["", *OUTCOMES], totals)}
 
@@ -134,11 +128,14 @@ def _table(head: list[str], rows: Iterable[list[str]]) -> str:
 
 def under_iree() -> None:
     cases = [case for case in collect_cases().values() if case.feeds is not None]
-    outcomes = dict(run_trials(cases, backend="iree", jobs=JOBS))
-    for case, outcome in outcomes.items():
+    right = 0
+    for case, outcome in run_trials(cases, backend="iree", jobs=JOBS):
+        right += outcome.ok
         if not outcome.ok:
-            print(f"{case.name} [{', '.join(outcome.report.counts) or 'left to stock'}]: {outcome}")
-    print(f"{sum(outcome.ok for outcome in outcomes.values())} of {len(cases)} are right under IREE")
+            print(
+                f"{case.name} [{', '.join(outcome.report.counts) or 'left to stock'}]: {outcome}", flush=True
+            )
+    print(f"{right} of {len(cases)} are right under IREE")
 
 
 def main() -> None:
