@@ -80,6 +80,8 @@ class _Driver:
         if kind == "bytecode":
             return [self._process(bytes(data), is_onnx=False, comments=b"")]
         text = as_utf8(bytes(data))
+        if kind == "onnxtxt" and args.split_input_file:
+            return [self._process(piece, is_onnx=True, comments=piece) for piece in _split(text, b"#")]
         if kind == "onnxtxt":
             source = args.input if args.input != "-" and os.path.isfile(args.input) else text
             return [self._process(source, is_onnx=True, comments=text)]
@@ -203,9 +205,9 @@ class _Driver:
             self._seconds[name] += time.perf_counter() - start
 
 
-def _split(text: bytes) -> Iterator[bytes]:
+def _split(text: bytes, comment: bytes = b"//") -> Iterator[bytes]:
     """Each piece is padded to keep its line numbers, and is never blank, which would be an error."""
     lines_before = 0
     for piece in _SPLIT_MARKER.split(text):
-        yield b"//\n" * lines_before + piece + b"\n//"
+        yield (comment + b"\n") * lines_before + piece + b"\n" + comment
         lines_before += piece.count(b"\n")
