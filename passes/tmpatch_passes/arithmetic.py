@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
+
 from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
 from tmpatch_passes.stock import broadcasts_statically, family
 
@@ -13,7 +15,7 @@ _STRETCH = "stock does not broadcast a dynamic dim that turns out to be 1"
 
 
 def _stretching(op: str) -> str:
-    return f"(float[N] a = {{2}}, float[3] b) => (float[3] y) {{ y = {op}(a, b) }}"
+    return f"(float[n1] a = {{2}}, float[3] b) => (float[3] y) {{ y = {op}(a, b) }}"
 
 
 @rules.rule("Add", (7, 13, 14), reason=_STRETCH, witness=_stretching("Add"))
@@ -34,26 +36,37 @@ def mul(a: Tensor, b: Tensor) -> Tensor:
     return a * b
 
 
+def _divides_right(a: Tensor, b: Tensor) -> bool:
+    """Where a short tensor of integers turns out to be a size, stock rounds it as if nothing were negative."""
+    may_be_sizes = a.dtype in (ops.I32, ops.I64) and all(x.is_static and x.size <= 16 for x in (a, b))
+    is_plain = not may_be_sizes or (_is_natural(a) and _is_natural(b))
+    return broadcasts_statically(a, b) and not a.dtype.is_unsigned and is_plain
+
+
+def _is_natural(x: Tensor) -> bool:
+    return x.known is not None and all((n < 0) is False for n in x.known.reshape(-1).tolist())
+
+
 @rules.rule(
     "Div",
     (7, 13, 14),
-    reason="stock divides unsigned integers as signed",
+    reason="stock divides unsigned integers as signed, and rounds a negative quotient down in a size",
     witness="(uint8[2] a = {200, 9}, uint8[2] b = {3, 2}) => (uint8[2] y) { y = Div(a, b) }",
 )
 def div(a: Tensor, b: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(a, b) and (a.dtype.is_float or a.dtype in (ops.I32, ops.I64)))
+    leave_to_stock(_divides_right(a, b))
     return a / b
 
 
 @rules.rule(
     "Mod",
     (10, 13, 28),
-    reason="stock takes unsigned integers as signed, and loses precision with fmod=1",
+    reason="stock takes unsigned integers as signed, mis-signs a remainder in a size, and loses a float's with fmod=1",
     witness="(uint8[2] a = {200, 9}, uint8[2] b = {7, 2}) => (uint8[2] y) { y = Mod(a, b) }",
     witness_opset=13,
 )
 def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
-    leave_to_stock(broadcasts_statically(a, b) and not fmod and a.dtype in (ops.I32, ops.I64))
+    leave_to_stock(_divides_right(a, b) and not (fmod and a.dtype.is_float))
     a, b = a.widen(), b.widen()
     if not fmod:
         return a % b
@@ -66,11 +79,15 @@ def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
 @rules.rule(
     "Pow",
     (7, 12, 13, 15),
-    reason="stock computes integer powers in floats, and misreads unsigned exponents",
-    witness="(int64[1] x = {3}, int64[1] e = {33}) => (int64[1] y) { y = Pow(x, e) }",
+    reason="stock rounds integer powers that it computes in floats, and takes unsigned exponents as signed",
+    witness="(float[1] x = {1.01}, uint8[1] e = {200}) => (float[1] y) { y = Pow(x, e) }",
 )
 def power(x: Tensor, exponent: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(x, exponent) and x.dtype.is_float and exponent.dtype is x.dtype)
+    leave_to_stock(broadcasts_statically(x, exponent) and x.dtype.is_float)
+    leave_to_stock(
+        exponent.dtype is x.dtype
+        or (not x.dtype.is_half and (exponent.dtype.kind == "signed" or exponent.dtype.is_half))
+    )
     if x.dtype.is_integer and exponent.dtype.is_integer:
         return _integer_power(x, exponent)
     # Only float64 holds the parity of every integer exponent.
@@ -87,38 +104,45 @@ def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
     return ops.where((exponent < 0) & ~ops.equal(abs(x), 1), 0, result)
 
 
+def _combines_right(inputs: tuple[Tensor, ...]) -> bool:
+    """Stock gives each partial result the type of the last."""
+    return broadcasts_statically(*inputs) if len(inputs) == 2 else len({x.shape for x in inputs}) == 1
+
+
+def _picks_right(inputs: tuple[Tensor, ...]) -> bool:
+    """Stock keeps a NaN only in the last operand."""
+    return _combines_right(inputs) and not any(map(_may_hold_nan, inputs[:-1]))
+
+
+def _may_hold_nan(x: Tensor) -> bool:
+    return x.dtype.is_float and not (x.is_constant and not np.isnan(x.numpy()).any())
+
+
 @rules.rule(
     "Max",
     (1, 6, 8, 12, 13),
-    reason="stock drops a NaN in the first operand",
+    reason="stock drops a NaN in any operand but the last",
     witness="(float[2] a = {nan, 1}, float[2] b = {1, nan}) => (float[2] y) { y = Max(a, b) }",
 )
 def maximum(*inputs: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(*inputs) and inputs[0].dtype.kind == "signed" and len(inputs) <= 2)
+    leave_to_stock(_picks_right(inputs))
     return functools.reduce(ops.maximum, inputs)
 
 
 @rules.rule(
     "Min",
     (1, 6, 8, 12, 13),
-    reason="stock drops a NaN in the first operand",
+    reason="stock drops a NaN in any operand but the last",
     witness="(float[2] a = {nan, 1}, float[2] b = {1, nan}) => (float[2] y) { y = Min(a, b) }",
 )
 def minimum(*inputs: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(*inputs) and inputs[0].dtype.kind == "signed" and len(inputs) <= 2)
+    leave_to_stock(_picks_right(inputs))
     return functools.reduce(ops.minimum, inputs)
-
-
-def _sums_right(inputs: tuple[Tensor, ...]) -> bool:
-    """Stock gives each partial sum the type of the result."""
-    if len(inputs) == 2:
-        return broadcasts_statically(*inputs)
-    return len({x.shape for x in inputs}) == 1 and not inputs[0].dtype.is_half
 
 
 @rules.rule("Sum", (1, 6, 8, 13), name="sum", reason=_STRETCH, witness=_stretching("Sum"))
 def total(*inputs: Tensor) -> Tensor:
-    leave_to_stock(_sums_right(inputs))
+    leave_to_stock(_combines_right(inputs) and (len(inputs) <= 2 or not inputs[0].dtype.is_half))
     return functools.reduce(Tensor.__add__, [x.widen() for x in inputs])
 
 
@@ -137,7 +161,8 @@ def mean(*inputs: Tensor) -> Tensor:
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if any(bound is not None and isinstance(bound.size, int) and bound.size != 1 for bound in (low, high)):
         raise InvalidModel("min and max must be scalars")
-    leave_to_stock(x.dtype in (ops.I32, ops.I64) and all(b is not None and b.rank == 0 for b in (low, high)))
+    bounds = [bound for bound in (low, high) if bound is not None]
+    leave_to_stock(not bounds or (x.dtype.kind == "signed" and all(bound.rank == 0 for bound in bounds)))
     x = x if low is None else ops.maximum(x, low.reshape([]))
     return x if high is None else ops.minimum(x, high.reshape([]))
 

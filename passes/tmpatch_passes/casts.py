@@ -16,7 +16,7 @@ _REASON = "stock cannot cast to wide unsigned types, and misconverts large float
 def _stock_converts(source: DType, target: DType) -> bool:
     if target.is_unsigned:
         return target is ops.U8 and not source.is_float
-    return target is not ops.I16 and not (target.is_half and source is ops.F64)
+    return target is not ops.I16 and not (target is ops.BF16 and source is ops.F64)
 
 
 @rules.rule(
@@ -34,7 +34,12 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
     return x.to(dtype)
 
 
-@rules.rule("Cast", 1, reason="stock cannot read a type given by name")
+@rules.rule(
+    "Cast",
+    1,
+    reason="stock cannot read a type given by name",
+    witness='(float[1] x = {2}) => (double[1] y) <double[1] expected_y = {2}> { y = Cast<to="DOUBLE">(x) }',
+)
 def cast_by_name(x: Tensor, *, to: str) -> Tensor:
     import onnx
 

@@ -13,8 +13,8 @@ rules = family("repair-onnx-constants", "Constant, ConstantOfShape, Range and Ey
 @rules.rule(
     "Constant",
     (1, 9, 11, 12, 13, 19, 21, 23, 24, 25),
-    reason="stock does not convert value_floats",
-    witness="(float[2] x) => (float[2] y) { c = Constant<value_floats=[1.0, 2.0]>() y = Add(x, c) }",
+    reason="stock does not convert value_floats, and mistypes an unsigned constant that is returned",
+    witness="() => (uint8[2] y) { y = Constant<value=uint8[2] {200, 1}>() }",
 )
 def constant(
     *,
@@ -41,15 +41,19 @@ def constant(
 @rules.rule(
     "ConstantOfShape",
     (9, 20, 21, 23, 24, 25),
-    reason="stock needs the sizes as constants, and mishandles several element types",
-    witness="(int64[2] s = {2, 3}) => (uint8[?,?] y) { y = ConstantOfShape<value=uint8[1] {200}>(s) }",
+    reason="stock mistypes the unsigned constant that it folds to, and is not trusted with large integers",
+    witness="() => (uint8[2] y) <int64[1] s = {2}> { y = ConstantOfShape<value=uint8[1] {200}>(s) }",
 )
 def constant_of_shape(shape: Tensor, *, value: Tensor | None) -> Tensor:
     fill = ops.constant(0.0) if value is None else value
-    leave_to_stock(
-        shape.is_constant and shape.size != 0 and fill.dtype in (ops.F32, ops.I64) and _is_small(fill)
-    )
+    leave_to_stock(shape.is_static and shape.size != 0 and not fill.dtype.is_unsigned and _is_small(fill))
     return ops.full(shape.ints(), fill, fill.dtype)
+
+
+@rules.rule("Fill", 1, domain="tmpatch", reason="MLIR has no attributes of narrow types")
+def narrow_fill(value: Tensor, shape: Tensor) -> Tensor:
+    """How the importer spells a ConstantOfShape of a narrow type."""
+    return ops.broadcast_to(value, shape.ints())
 
 
 def _is_small(x: Tensor) -> bool:
@@ -60,7 +64,7 @@ def _is_small(x: Tensor) -> bool:
 @rules.rule(
     "Range",
     (11, 27),
-    reason="stock fails on an empty range and on small floats",
+    reason="stock gives a negative size where the limit is before the start, and fails on 16-bit floats",
     witness="(int32 a = {5}, int32 b = {1}, int32 d = {2}) => (int32[?] y) { y = Range(a, b, d) }",
 )
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
@@ -72,6 +76,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         count = ops.ceil((limit - start).to(ops.F64) / delta.to(ops.F64)).to(ops.I64).item()
     else:
         count = -((start.item() - limit.item()) // delta.item())
+    leave_to_stock(dtype.is_integer and (count < 0) is False)
     count = ops.maximum(count, 0)
     steps = ops.arange(count, dtype)
     return steps if _equals(start, 0) and _equals(delta, 1) else steps * delta + start
@@ -84,12 +89,16 @@ def _equals(x: Tensor, number: int) -> bool:
 @rules.rule(
     "EyeLike",
     (9, 22),
-    reason="stock mishandles dynamic dims, far diagonals and several element types",
+    reason="stock mishandles diagonals that may lie outside the matrix, and several element types",
     witness="(float[2,3] x) => (uint32[2,3] y) { y = EyeLike<k=1, dtype=12>(x) }",
 )
 def eye_like(x: Tensor, *, dtype: int | None, k: int) -> Tensor:
     if x.rank != 2:
         raise InvalidModel(f"its input must be a matrix, but is {x}")
-    leave_to_stock(x.is_static and x.dtype is ops.F32 and dtype in (None, 1) and k == 0)
+    target = x.dtype if dtype is None else DType.from_onnx(dtype)
+    leave_to_stock(
+        (k == 0 or (x.is_static and -x.shape[0] < k < x.shape[1]))
+        and target in (ops.F32, ops.F64, ops.I32, ops.I64)
+    )
     diagonal = ops.equal(ops.iota(x.shape, 0) + k, ops.iota(x.shape, 1))
-    return diagonal.to(x.dtype if dtype is None else DType.from_onnx(dtype))
+    return diagonal.to(target)

@@ -6,23 +6,34 @@ import math
 from collections.abc import Callable
 
 from tmpatch import Tensor, leave_to_stock, ops
-from tmpatch_passes.stock import family
+from tmpatch_passes.stock import ONLY_TYPES, family
 
 rules = family("repair-onnx-functions", "Mathematical functions of one tensor")
 
 
-def _plain(op: str, versions: tuple[int, ...], formula: Callable[[Tensor], Tensor]) -> None:
-    @rules.rule(op, versions, name=op.lower(), reason="stock is right on floats only, and from some opset on")
+def _plain(
+    op: str, versions: tuple[int, ...], formula: Callable[[Tensor], Tensor], skipped: int | None = None
+) -> None:
+    """`skipped` is an opset at which stock does not convert the op."""
+
+    @rules.rule(
+        op,
+        versions,
+        name=op.lower(),
+        reason="stock skips old opsets" if skipped else ONLY_TYPES,
+        witness=f"(float[0] x) => (float[0] y) {{ y = {op}(x) }}" if skipped else None,
+        witness_opset=skipped,
+    )
     def function(x: Tensor) -> Tensor:
         leave_to_stock(x.dtype.is_float)
         return formula(x).to(x.dtype)
 
 
-_plain("Exp", (1, 6, 13), ops.exp)
+_plain("Exp", (1, 6, 13), ops.exp, skipped=1)
 _plain("Log", (1, 6, 13), ops.log)
 _plain("Sqrt", (1, 6, 13), ops.sqrt)
-_plain("Floor", (1, 6, 13), ops.floor)
-_plain("Ceil", (1, 6, 13), ops.ceil)
+_plain("Floor", (1, 6, 13), ops.floor, skipped=11)
+_plain("Ceil", (1, 6, 13), ops.ceil, skipped=11)
 _plain("Round", (11, 22), ops.rint)
 _plain("Tanh", (1, 6, 13), ops.tanh)
 _plain("Sigmoid", (1, 6, 13), ops.sigmoid)
@@ -75,7 +86,7 @@ def neg(x: Tensor) -> Tensor:
     witness="(float[2] x = {nan, -2}) => (float[2] y) { y = Sign(x) }",
 )
 def sign(x: Tensor) -> Tensor:
-    leave_to_stock(x.dtype in (ops.I32, ops.I64))
+    leave_to_stock(x.dtype.kind == "signed")
     return ops.where(x > 0, 1, x if x.dtype.is_unsigned else ops.where(x < 0, -1, x))
 
 
@@ -115,23 +126,15 @@ def _half_exp(x: Tensor) -> Tensor:
     return root / 2 * root
 
 
-@rules.rule(
-    "Cosh",
-    (9, 22),
-    reason="stock's formula overflows early",
-    witness="(float[1] x = {89}) => (float[1] y) { y = Cosh(x) }",
-)
+@rules.rule("Cosh", (9, 22), reason=ONLY_TYPES)
 def cosh(x: Tensor) -> Tensor:
+    leave_to_stock()
     return _half_exp(x.widen()) + _half_exp(-x.widen())
 
 
-@rules.rule(
-    "Sinh",
-    (9, 22),
-    reason="stock's formula overflows early, and cancels near 0",
-    witness="(float[1] x = {89}) => (float[1] y) { y = Sinh(x) }",
-)
+@rules.rule("Sinh", (9, 22), reason=ONLY_TYPES)
 def sinh(x: Tensor) -> Tensor:
+    leave_to_stock()
     x = x.widen()
     return ops.where(abs(x) < 1, (ops.expm1(x) - ops.expm1(-x)) / 2, _half_exp(x) - _half_exp(-x))
 
@@ -143,8 +146,7 @@ _LARGE = 1e9
 @rules.rule(
     "Asinh",
     (9, 22),
-    reason="stock's formula cancels for negative inputs, and overflows for large ones",
-    witness="(float[1] x = {-10000}) => (float[1] y) { y = Asinh(x) }",
+    reason="stock is right on its own CPU pipeline, so there is no witness, but IREE's formula cancels below -100",
 )
 def asinh(x: Tensor) -> Tensor:
     a = abs(x.widen())
@@ -154,20 +156,16 @@ def asinh(x: Tensor) -> Tensor:
     return ops.where(x < 0, -magnitude, magnitude)
 
 
-@rules.rule(
-    "Acosh",
-    (9, 22),
-    reason="stock's formula overflows for large inputs",
-    witness="(float[1] x = {1e30}) => (float[1] y) { y = Acosh(x) }",
-)
+@rules.rule("Acosh", (9, 22), reason=ONLY_TYPES)
 def acosh(x: Tensor) -> Tensor:
+    leave_to_stock()
     x = x.widen()
     return ops.where(
         x > _LARGE, ops.log(x) + math.log(2), ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1))
     )
 
 
-@rules.rule("Atanh", (9, 22), reason="stock's formula loses precision in small floats")
+@rules.rule("Atanh", (9, 22), reason=ONLY_TYPES)
 def atanh(x: Tensor) -> Tensor:
-    leave_to_stock(not x.dtype.is_half)
+    leave_to_stock()
     return (ops.log1p(x.widen()) - ops.log1p(-x.widen())) / 2

@@ -17,7 +17,8 @@ rules = family("repair-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsu
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     y = a @ b
     same_batches = a.shape[:-2] == b.shape[:-2] or b.rank == 2 or (a.is_static and b.is_static)
-    leave_to_stock(a.dtype.is_float and min(a.rank, b.rank) >= 2 and same_batches and 0 not in b.shape)
+    suits = min(a.rank, b.rank) >= 2 or a.rank == b.rank
+    leave_to_stock(a.dtype.is_float and suits and same_batches and 0 not in b.shape)
     return y
 
 
@@ -68,6 +69,7 @@ def grouped_matmul(
     if (x.rank, weights.rank, groups.rank) != (2, 3, 2):
         raise InvalidModel(f"it needs ranks 2, 3 and 2, not {x}, {weights} and {groups}")
     groups = ops.with_shape(groups, [x.shape[0], groups.shape[1]])
+    x = ops.with_shape(x, [groups.shape[0], x.shape[1]])
     shape = [*groups.shape, weights.shape[1 if transB else 2]]
 
     def with_group(group: Size, y: Tensor) -> list[Tensor]:
@@ -84,19 +86,31 @@ def grouped_matmul(
 @rules.rule(
     "Einsum",
     (12, 28),
-    reason="stock fails on several kinds of equation, and reshapes dynamic dims by guessing",
+    reason="stock fails on integers, scalars and implicit results, and is not trusted to reshape dynamic dims",
     witness='(float x) => (float y) { y = Einsum<equation="->">(x) }',
     witness_opset=12,
 )
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     """Contracts the operands from left to right, each pair in one batched product."""
     terms, result = _parse_equation(equation, [x.rank for x in inputs])
+    leave_to_stock("->" in equation and _is_plain_product(inputs, terms, result))
     operands = [_diagonals(x.widen(), term) for x, term in zip(inputs, terms)]
     y, labels = operands[0]
     for i, (x, term) in enumerate(operands[1:], 2):
         y, labels = _contract(y, labels, x, term, result + "".join(terms[i:]))
     y, labels = _sum_out(y, labels, result)
     return y.transpose([labels.index(label) for label in result])
+
+
+def _is_plain_product(inputs: tuple[Tensor, ...], terms: list[str], result: str) -> bool:
+    """One or two static float tensors, without a diagonal, an ellipsis or a size that is broadcast."""
+    sizes = {pair for x, term in zip(inputs, terms) for pair in zip(term, x.shape)}
+    return (
+        len(inputs) <= 2
+        and all(x.is_static and x.dtype in (ops.F32, ops.F64) for x in inputs)
+        and all(term.isalpha() and len(set(term)) == len(term) for term in [*terms, result])
+        and len(sizes) == len(set("".join(terms)))
+    )
 
 
 def _parse_equation(equation: str, ranks: list[int]) -> tuple[list[str], str]:

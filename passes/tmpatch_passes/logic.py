@@ -5,8 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+import numpy as np
+
 from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
-from tmpatch_passes.stock import broadcasts_statically, family
+from tmpatch_passes.stock import ONLY_TYPES, broadcasts_statically, family
 
 rules = family("repair-onnx-logic", "Comparisons, Where, and logical and bitwise ops")
 
@@ -21,7 +23,7 @@ def _binary(
         versions,
         name=op.lower(),
         reason="stock does not broadcast a dynamic dim that turns out to be 1",
-        witness=f"({type}[N] a = {{1}}, {type}[3] b) => ({result}[3] y) {{ y = {op}(a, b) }}",
+        witness=f"({type}[n1] a = {{1}}, {type}[3] b) => ({result}[3] y) {{ y = {op}(a, b) }}",
     )
     def binary(a: Tensor, b: Tensor) -> Tensor:
         leave_to_stock(broadcasts_statically(a, b))
@@ -53,8 +55,8 @@ def equal(a: Tensor, b: Tensor) -> Tensor:
     return ops.equal(a, b)
 
 
-@rules.rule("Not", 1, name="not", reason="stock is not trusted with empty tensors")
-@rules.rule("BitwiseNot", 18, name="bitwise_not", reason="stock is not trusted with empty tensors")
+@rules.rule("Not", 1, name="not", reason=ONLY_TYPES)
+@rules.rule("BitwiseNot", 18, name="bitwise_not", reason=ONLY_TYPES)
 def invert(x: Tensor) -> Tensor:
     leave_to_stock()
     return ~x
@@ -63,13 +65,18 @@ def invert(x: Tensor) -> Tensor:
 @rules.rule(
     "BitShift",
     (11, 28),
-    reason="stock shifts the top bit of an unsigned integer in from the left, and wraps large counts",
-    witness='(uint8[1] x = {200}, uint8[1] n = {1}) => (uint8[1] y) { y = BitShift<direction="RIGHT">(x, n) }',
-    witness_opset=11,
+    reason="stock's result is undefined where the count is not below the type's width",
+    witness='(uint32[1] x = {200}, uint32[1] n = {33}) => (uint32[1] y) { y = BitShift<direction="LEFT">(x, n) }',
+    witness_opset=28,
 )
 def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
     if direction not in ("LEFT", "RIGHT"):
         raise InvalidModel(f"direction must be LEFT or RIGHT, not {direction!r}")
+    leave_to_stock(
+        broadcasts_statically(x, count)
+        and count.is_constant
+        and all(0 <= n < x.dtype.bits for n in np.unique(count.numpy()))
+    )
     fits = (count >= 0) & (count < x.dtype.bits)
     count = ops.where(fits, count, x.dtype.bits - 1)
     if direction == "RIGHT" and not x.dtype.is_unsigned:
@@ -80,22 +87,35 @@ def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
 @rules.rule(
     "Where",
     (9, 16),
-    reason="stock does not broadcast a dynamic dim that turns out to be 1",
-    witness="(bool[N] c = {1}, float[3] a, float[3] b) => (float[3] y) { y = Where(c, a, b) }",
+    reason="stock does not broadcast a dynamic dim that turns out to be 1, nor two equal sides",
+    witness="(bool[n1] c = {1}, float[3] a, float[3] b) => (float[3] y) { y = Where(c, a, b) }",
 )
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    leave_to_stock(broadcasts_statically(condition, x, y) and not ops.are_identical(x, y))
-    return ops.where(condition, x, y)
+    result = ops.where(condition, x, y)
+    # Stock folds two equal sides to one, and computed ones may be equal once it has merged subexpressions.
+    may_be_same = ops.are_identical(x, y) or (x.shape == y.shape and not x.is_constant and not y.is_constant)
+    leave_to_stock(broadcasts_statically(condition, x, y) and not (may_be_same and x.shape != result.shape))
+    return result
 
 
-@rules.rule("IsNaN", (9, 13, 20), reason="stock is not trusted with 8-bit floats")
+@rules.rule(
+    "IsNaN",
+    (9, 13, 20),
+    reason="stock's pipeline cannot compute with narrow types",
+    witness="(float[2] x = {nan, 1}) => (bool[2] y) { small = Cast<to=17>(x) y = IsNaN(small) }",
+)
 def is_nan(x: Tensor) -> Tensor:
     leave_to_stock()
     return ops.isnan(x)
 
 
-@rules.rule("IsInf", (10, 20), reason="stock is not trusted with 8-bit floats or one sign alone")
+@rules.rule(
+    "IsInf",
+    (10, 20),
+    reason="stock's pipeline cannot compute with narrow types",
+    witness="(float[2] x = {inf, 1}) => (bool[2] y) { small = Cast<to=19, saturate=0>(x) y = IsInf(small) }",
+)
 def is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
-    leave_to_stock(detect_negative and detect_positive)
+    leave_to_stock()
     negative, positive = ops.equal(x, float("-inf")), ops.equal(x, float("inf"))
     return (negative & bool(detect_negative)) | (positive & bool(detect_positive))

@@ -44,8 +44,7 @@ def negative_log_likelihood(
     "SoftmaxCrossEntropyLoss",
     (12, 13),
     reason="stock lowers only a matrix of scores, and misweights the mean",
-    witness="""(float[2,2] x, int64[2] t = {0, 1}, float[2] w = {1, 3}) => (float y)
-        { y = SoftmaxCrossEntropyLoss(x, t, w) }""",
+    witness="(float[1,2,2] x, int64[1,2] t = {0, 1}) => (float y) { y = SoftmaxCrossEntropyLoss(x, t) }",
 )
 def softmax_cross_entropy(
     scores: Tensor,
@@ -56,7 +55,7 @@ def softmax_cross_entropy(
     reduction: str,
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
-    plain = weights is None and ignore_index is None and len(outputs) == 1
+    plain = all(outputs) and (weights is None or (weights.is_static and reduction != "mean"))
     leave_to_stock(plain and scores.rank == 2 and scores.dtype is ops.F32 and labels.dtype is ops.I64)
     leave_to_stock(scores.is_static and labels.is_static)
     log_probabilities = ops.onnx("LogSoftmax", scores.widen(), axis=1)

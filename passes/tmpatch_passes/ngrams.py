@@ -33,9 +33,9 @@ def _first_places(values: np.ndarray) -> np.ndarray:
 @rules.rule(
     "TfIdfVectorizer",
     9,
-    reason="stock ignores ngram_indexes",
-    witness="""(int32[6] x) => (float[3] y) { y = TfIdfVectorizer<mode="TFIDF", min_gram_length=1, max_gram_length=1,
-        max_skip_count=0, ngram_counts=[0], ngram_indexes=[2, 0], pool_int64s=[1, 2], weights=[2.0, 3.0]>(x) }""",
+    reason="stock mishandles dynamic dims, and the modes IDF and TFIDF",
+    witness="""(int32[n4] x = {1, 1, 2, 3}) => (float[2] y) { y = TfIdfVectorizer<mode="IDF", min_gram_length=1,
+        max_gram_length=1, max_skip_count=0, ngram_counts=[0], ngram_indexes=[0, 1], pool_int64s=[1, 2]>(x) }""",
 )
 def tf_idf_vectorizer(
     x: Tensor,
@@ -64,8 +64,7 @@ def tf_idf_vectorizer(
         raise InvalidModel(f"it cannot count n-grams of {x} in mode '{mode}', with {max_skip_count} skips")
     if weights and len(weights) != len(ngram_indexes):
         raise InvalidModel(f"it has {len(weights)} weights for {len(ngram_indexes)} n-grams")
-    is_in_order = ngram_indexes == [*range(len(ngram_indexes))]
-    leave_to_stock(x.is_static and x.dtype is ops.I32 and mode == "TF" and is_in_order)
+    leave_to_stock(x.is_static and mode == "TF" and ngram_indexes == [*range(len(ngram_indexes))])
     tokens = (x if x.rank == 2 else x[None]).to(ops.I64)
     counts = []
     for length, pool in enumerate(pools, 1):

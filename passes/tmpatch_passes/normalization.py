@@ -12,6 +12,12 @@ from tmpatch_passes.stock import family
 rules = family("repair-onnx-normalization", "The normalisations, in inference mode")
 
 
+def _is_static_but_for_batch(x: Tensor, *parameters: Tensor) -> bool:
+    return (
+        x.rank > 2 and all(isinstance(n, int) for n in x.shape[1:]) and all(p.is_static for p in parameters)
+    )
+
+
 def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     _, centred, variance = moments(x, axes)
     return centred * ops.rsqrt(variance + epsilon)
@@ -21,9 +27,9 @@ def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     "BatchNormalization",
     (1, 6, 7, 9, 14, 15),
     reason="stock skips opsets before 15, and mishandles spatial=0 and mixed types",
-    witness="""(float[2,2] x, float[2] s, float[2] b, float[2] m, float[2] v = {1, 2}) => (float[2,2] y)
+    witness="""(float[2,2] x, float[2] s, float[2] b, double[2] m, double[2] v = {1, 2}) => (float[2,2] y)
         { y = BatchNormalization(x, s, b, m, v) }""",
-    witness_opset=9,
+    witness_opset=14,
 )
 def batch_norm(
     x: Tensor,
@@ -53,7 +59,7 @@ def batch_norm(
     witness="(float[1,2,H,3] x, float[2] s, float[2] b) => (float[1,2,H,3] y) { y = InstanceNormalization(x, s, b) }",
 )
 def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
-    leave_to_stock(all(each.is_static for each in (x, scale, bias)) and x.dtype is ops.F32 and x.rank > 2)
+    leave_to_stock(_is_static_but_for_batch(x, scale, bias))
     return _standardized(x, range(2, x.rank), epsilon) * per_channel(scale, x, "scale") + per_channel(
         bias, x, "B"
     )
@@ -65,17 +71,29 @@ def _grouped(x: Tensor, groups: int) -> Tensor:
     return x.reshape([x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
 
 
-@rules.rule("GroupNormalization", 21, reason="stock reshapes dynamic dims by guessing")
+@rules.rule(
+    "GroupNormalization",
+    21,
+    reason="stock converts it only where stash_type is the input's type",
+    witness="""(double[1,2,3] x, double[2] s, double[2] b) => (double[1,2,3] y)
+        { y = GroupNormalization<num_groups=2>(x, s, b) }""",
+)
 def group_norm(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int, stash_type: int
 ) -> Tensor:
-    leave_to_stock(all(each.is_static for each in (x, scale, bias)) and x.dtype is ops.F32 and x.rank > 2)
+    leave_to_stock(_is_static_but_for_batch(x, scale, bias) and x.dtype is ops.F32)
     leave_to_stock(stash_type == ops.F32.code)
     y = _standardized(_grouped(x, num_groups), range(2, x.rank + 1), epsilon).reshape(x.shape)
     return y * per_channel(scale, x, "scale") + per_channel(bias, x, "bias")
 
 
-@rules.rule("GroupNormalization", 18, reason="stock takes a scale for each group as one for each channel")
+@rules.rule(
+    "GroupNormalization",
+    18,
+    reason="stock takes a scale for each group as one for each channel",
+    witness="""(float[2,4,3] x, float[2] s, float[2] b) => (float[2,4,3] y)
+        { y = GroupNormalization<num_groups=2>(x, s, b) }""",
+)
 def group_norm_by_group(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int) -> Tensor:
     groups = _grouped(x, num_groups)
     y = _standardized(groups, range(2, groups.rank), epsilon)
@@ -89,11 +107,16 @@ def _trailing(x: Tensor, axis: int) -> range:
 @rules.rule(
     "LayerNormalization",
     17,
-    reason="stock needs static normalised dims, and a scale of just their shape",
-    witness="(float[2,N] x, float[N] s) => (float[2,N] y) { y = LayerNormalization(x, s) }",
+    reason="stock needs all outputs or one, and does not broadcast a dynamic dim of the scale that turns out to be 1",
+    witness="(float[2,3] x, float[n1] s) => (float[2,3] y) { y = LayerNormalization(x, s) }",
 )
 @rules.rule(
-    "LayerNormalization", 1, name="layer_norm_of_onnxruntime", reason="stock skips it before opset 17"
+    "LayerNormalization",
+    1,
+    name="layer_norm_of_onnxruntime",
+    reason="stock skips it before opset 17",
+    witness="(float[2,3] x, float[3] s) => (float[2,3] y) { y = LayerNormalization(x, s) }",
+    witness_opset=14,
 )
 def layer_norm(
     x: Tensor,
@@ -108,10 +131,10 @@ def layer_norm(
     """onnxruntime's optimiser also writes this op into models of older opsets."""
     axes = _trailing(x, axis)
     normalised = x.shape[axes.start :]
+    leave_to_stock(all(p is None or p.shape == normalised for p in (scale, bias)) and len(axes) > 0)
     leave_to_stock(
-        all(p is None or (p.is_static and p.shape == normalised) for p in (scale, bias)) and len(axes) > 0
+        x.dtype is not ops.F64 and stash_type == ops.F32.code and all(outputs) and len(outputs) != 2
     )
-    leave_to_stock(x.dtype is ops.F32 and stash_type == ops.F32.code and all(outputs) and len(outputs) != 2)
     mean, centred, variance = moments(x, axes)
     inverse_deviation = ops.rsqrt(variance + epsilon)
     y = centred * inverse_deviation * ops.broadcast_to(scale, x.shape)
@@ -148,7 +171,13 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
     return x / ops.where(ops.equal(norm, 0), 1, norm)
 
 
-@rules.rule("MeanVarianceNormalization", (9, 13, 29), reason="stock ignores epsilon, and needs static dims")
+@rules.rule(
+    "MeanVarianceNormalization",
+    (9, 13, 29),
+    reason="stock's converter adds epsilon under the root, and its importer's expansion fails but on float32",
+    witness="(double[2,2,2,2] x) => (double[2,2,2,2] y) { y = MeanVarianceNormalization(x) }",
+    witness_opset=13,
+)
 def mean_variance_norm(x: Tensor, *, axes: list[int], epsilon: float = 1e-9) -> Tensor:
     _, centred, variance = moments(x, [x.axis(axis) for axis in axes] or range(x.rank))
     return centred / (ops.sqrt(variance) + epsilon)

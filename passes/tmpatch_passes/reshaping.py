@@ -15,7 +15,11 @@ rules = family(
 
 # The versions that only added element types.
 _LATER = (21, 23, 24, 25)
-_NARROW = "stock is not trusted with empty tensors and narrow types"
+_NARROW = "stock's pipeline cannot compute with narrow types"
+
+
+def _is_static(sizes: Sequence[Size]) -> bool:
+    return all(isinstance(n, int) for n in sizes)
 
 
 def _sizes(shape: Tensor, declared: Declared) -> list[Size]:
@@ -26,7 +30,12 @@ def _sizes(shape: Tensor, declared: Declared) -> list[Size]:
 
 
 @rules.rule(
-    "Identity", (1, 13, 14, 16, 19, *_LATER), reason="stock is not trusted with sequences and narrow types"
+    "Identity",
+    (1, 13, 14, 16, 19, *_LATER),
+    reason="stock does not convert it on sequences",
+    witness="""(float[2] x) => (float[2] y) <int64 i = {0}>
+        { s = SequenceConstruct(x) t = Identity(s) y = SequenceAt(t, i) }""",
+    witness_opset=16,
 )
 def identity(x: Any) -> Any:
     leave_to_stock()
@@ -34,14 +43,24 @@ def identity(x: Any) -> Any:
 
 
 @rules.rule(
-    "Shape", (1, 13, 15, 19, *_LATER), reason="stock mishandles scalars, and start and end out of range"
+    "Shape",
+    (1, 13, 15, 19, *_LATER),
+    reason="stock skips opsets before 9",
+    witness="(float[0,2] x) => (int64[2] y) { y = Shape(x) }",
+    witness_opset=8,
 )
 def shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    leave_to_stock(0 <= start < x.rank and (end is None or start < end <= x.rank))
+    leave_to_stock()
     return ops.constant(list(x.shape[start:end]), ops.I64)
 
 
-@rules.rule("Size", (1, 13, 19, *_LATER), reason=_NARROW)
+@rules.rule(
+    "Size",
+    (1, 13, 19, *_LATER),
+    reason=_NARROW,
+    witness="(float[2] x) => (int64 y) { small = Cast<to=17>(x) y = Size(small) }",
+    witness_opset=21,
+)
 def size(x: Tensor) -> Tensor:
     leave_to_stock()
     return ops.constant(x.size, ops.I64)
@@ -54,8 +73,13 @@ def size(x: Tensor) -> Tensor:
     witness="(float[B,S,4,8] x) => (float[?,32] y) <int64[2] s = {-1, 32}> { y = Reshape(x, s) }",
 )
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[Declared]) -> Tensor:
-    leave_to_stock(x.is_static and shape.is_constant and x.rank > 0 and shape.size != 0)
-    sizes = _sizes(shape, outputs[0])
+    y = _reshaped(x, _sizes(shape, outputs[0]), allowzero)
+    keeps_batch = x.shape[:1] == y.shape[:1] and _is_static(x.shape[1:] + y.shape[1:])
+    leave_to_stock((x.is_static or keeps_batch) and shape.is_static and x.rank > 0 and y.rank > 0)
+    return y
+
+
+def _reshaped(x: Tensor, sizes: list[Size], allowzero: int) -> Tensor:
     if not allowzero:
         if 0 in sizes[x.rank :]:
             raise InvalidModel(f"a 0 in {sizes} copies an axis that {x} does not have")
@@ -74,14 +98,25 @@ def _is_a_size(n: Size) -> bool:
     return not isinstance(n, int) and (n < 0) is False
 
 
-@rules.rule("Reshape", 1, reason="stock skips this opset")
+@rules.rule(
+    "Reshape",
+    1,
+    reason="stock skips this opset",
+    witness="(float[1] x = {2}) => (float[1,1] y) <float[1,1] expected_y = {2}> { y = Reshape<shape=[1, 1]>(x) }",
+)
 def reshape_by_attribute(x: Tensor, *, shape: list[int] | None) -> Tensor:
     return ops.onnx("Reshape", x, ops.constant(shape or []))
 
 
-@rules.rule("Flatten", (1, 9, 11, 13, *_LATER), reason="stock mishandles scalars")
+@rules.rule(
+    "Flatten",
+    (1, 9, 11, 13, *_LATER),
+    reason="stock skips opsets before 11",
+    witness="(float[0,2,2] x) => (float[0,4] y) { y = Flatten(x) }",
+    witness_opset=9,
+)
 def flatten(x: Tensor, *, axis: int) -> Tensor:
-    leave_to_stock(x.rank > 0)
+    leave_to_stock()
     axis = axis if axis == x.rank else x.axis(axis)
     return x.reshape([ops.product(x.shape[:axis]), ops.product(x.shape[axis:])])
 
@@ -121,8 +156,16 @@ def _declared_rank(declared: Declared) -> int:
     return declared.rank
 
 
-@rules.rule("Squeeze", (1, 11), reason="stock does not read the axes attribute")
+@rules.rule(
+    "Squeeze",
+    (1, 11),
+    reason="stock does not read the axes attribute",
+    witness="(float[n1,2,n1] x) => (float[n1,2] y) { y = Squeeze<axes=[2]>(x) }",
+)
 def squeeze_by_attribute(x: Tensor, *, axes: list[int] | None, outputs: Sequence[Declared]) -> Tensor:
+    # Stock drops every static 1, whatever the attribute says.
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    leave_to_stock(x.is_static and ones and sorted(map(x.axis, axes or ones)) == ones)
     return ops.squeeze(x, axes) if axes else _squeeze_all(x, outputs[0])
 
 
@@ -153,9 +196,15 @@ def unsqueeze_by_attribute(x: Tensor, *, axes: list[int]) -> Tensor:
     return ops.expand_dims(x, axes)
 
 
-@rules.rule("Transpose", (1, 13, *_LATER), reason=_NARROW)
+@rules.rule(
+    "Transpose",
+    (1, 13, *_LATER),
+    reason=_NARROW,
+    witness="(float[2,3] x) => (float[3,2] y) { small = Cast<to=17>(x) t = Transpose(small) y = Cast<to=1>(t) }",
+    witness_opset=21,
+)
 def transpose(x: Tensor, *, perm: list[int] | None) -> Tensor:
-    leave_to_stock(x.rank > 1)
+    leave_to_stock()
     return x.transpose(range(x.rank)[::-1] if perm is None else perm)
 
 
@@ -163,11 +212,13 @@ def transpose(x: Tensor, *, perm: list[int] | None) -> Tensor:
     "Expand",
     (8, 13),
     reason="stock aborts where a dynamic dim turns out to be 1",
-    witness="(float[N,1] x = {5}, int64[2] s = {3, 2}) => (float[?,?] y) { y = Expand(x, s) }",
+    witness="(float[n1,1] x = {5}, int64[2] s = {3, 2}) => (float[?,?] y) { y = Expand(x, s) }",
 )
 def expand(x: Tensor, shape: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
-    leave_to_stock(x.is_static and shape.is_constant and 0 < x.rank <= shape.size)
-    return ops.broadcast_to(x, ops.broadcast_shapes(x.shape, _sizes(shape, outputs[0])))
+    sizes = _sizes(shape, outputs[0])
+    leave_to_stock(shape.is_static and 0 < len(sizes) >= x.rank)
+    leave_to_stock(all(isinstance(old, int) or old == new for old, new in zip(x.shape[::-1], sizes[::-1])))
+    return ops.broadcast_to(x, ops.broadcast_shapes(x.shape, sizes))
 
 
 def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
@@ -180,12 +231,13 @@ def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
 @rules.rule(
     "DepthToSpace",
     (1, 11, 13, 28),
-    reason="stock misorders mode CRD, and reshapes dynamic dims by guessing",
-    witness='(float[1,8,2,2] x) => (float[1,2,4,4] y) { y = DepthToSpace<blocksize=2, mode="CRD">(x) }',
+    reason="stock misorders mode CRD, and fails on dynamic channels",
+    witness='(float[1,4,1,2] x) => (float[1,1,2,4] y) { y = DepthToSpace<blocksize=2, mode="CRD">(x) }',
 )
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     _check_blocks(x, blocksize, mode)
-    leave_to_stock(x.is_static and mode == "DCR")
+    # Stock splits the channels as for DCR in either mode, which is the same only where all three factors are.
+    leave_to_stock(_is_static(x.shape[1:]) and (mode == "DCR" or x.shape[1] == blocksize**3))
     (n, c, h, w), b = x.shape, blocksize
     if mode == "DCR":
         blocks = x.reshape([n, b, b, c // b**2, h, w]).transpose([0, 3, 4, 1, 5, 2])
@@ -197,12 +249,12 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 @rules.rule(
     "SpaceToDepth",
     (1, 13, 28),
-    reason="stock ignores mode, and reshapes dynamic dims by guessing",
+    reason="stock ignores mode, and fails on a dynamic height or width",
     witness='(float[1,2,2,2] x) => (float[1,8,1,1] y) { y = SpaceToDepth<blocksize=2, mode="CRD">(x) }',
 )
 def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     _check_blocks(x, blocksize, mode)
-    leave_to_stock(x.is_static and mode == "DCR")
+    leave_to_stock(_is_static(x.shape[1:]) and mode == "DCR")
     (n, c, h, w), b = x.shape, blocksize
     order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
     return x.reshape([n, c, h // b, b, w // b, b]).transpose(order).reshape([n, c * b * b, h // b, w // b])

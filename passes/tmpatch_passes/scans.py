@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tmpatch import Tensor, leave_to_stock, ops
 from tmpatch_passes.axes import around_axis
-from tmpatch_passes.stock import family
+from tmpatch_passes.stock import ONLY_TYPES, family
 
 rules = family("repair-onnx-scans", "CumSum, CumProd, LogCumSumExp, Softmax, LogSoftmax and Hardmax")
 
@@ -73,22 +73,27 @@ def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
     return ops.where(abs(peak) < math.inf, peak + ops.log1p(ops.exp(-abs(a - b))), peak)
 
 
-@rules.rule("Softmax", 13, reason="stock sums small floats in their own type")
+@rules.rule("Softmax", 13, reason=ONLY_TYPES)
 def softmax(x: Tensor, *, axis: int) -> Tensor:
-    leave_to_stock(not x.dtype.is_half)
+    leave_to_stock()
     return ops.softmax(x, axis)
 
 
-@rules.rule("LogSoftmax", 13, reason="stock sums small floats in their own type")
+@rules.rule(
+    "LogSoftmax",
+    13,
+    reason="stock sums 16-bit floats in their own type",
+    witness="(float16[20000] x) => (float16[20000] y) { y = LogSoftmax(x) }",
+)
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     leave_to_stock(not x.dtype.is_half)
     shifted = x.widen() - x.max(axis, keepdims=True)
     return shifted - ops.log(ops.exp(shifted).sum(axis, keepdims=True))
 
 
-@rules.rule("Hardmax", 13, reason="stock is right on static float32 only")
+@rules.rule("Hardmax", 13, reason=ONLY_TYPES)
 def hardmax(x: Tensor, *, axis: int) -> Tensor:
-    leave_to_stock(x.is_static and x.dtype is ops.F32)
+    leave_to_stock()
     return ops.equal(ops.iota(x.shape, axis), ops.argmax(x, axis, keepdims=True)).to(x.dtype)
 
 
@@ -98,7 +103,7 @@ def _upgrade(op: str, name: str) -> None:
         (1, 11),
         name=f"{name}_of_flattened",
         reason="before opset 13 it spans all axes from `axis` on, which stock skips or misreads",
-        witness=f"(float[N,2,2] x) => (float[N,2,2] y) {{ y = {op}<axis=1>(x) }}",
+        witness=f"(float[n2,n3,4] x) => (float[n2,n3,4] y) {{ y = {op}<axis=1>(x) }}",
     )
     def of_flattened(x: Tensor, *, axis: int) -> Tensor:
         axis = axis if axis == x.rank else x.axis(axis)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
 from tmpatch_passes.gathering import wrapped
-from tmpatch_passes.stock import family
+from tmpatch_passes.stock import ONLY_TYPES, family
 
 rules = family(
     "repair-onnx-scattering", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
@@ -27,13 +29,30 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: 
     return quotients + ops.scatter(x % count, indices, updates % each, axis, "add") // count
 
 
-@rules.rule("Scatter", (9, 11), name="scatter", reason="stock does not wrap negative indices")
+def _stock_scatters(x: Tensor, reduction: str) -> bool:
+    return reduction == "none" or (
+        reduction in ("add", "mul") and x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64)
+    )
+
+
+@rules.rule(
+    "Scatter",
+    (9, 11),
+    reason="stock does not wrap negative indices, and has no default for axis",
+    witness="(float[3] x, int64[1] i = {-1}, float[1] u) => (float[3] y) { y = Scatter(x, i, u) }",
+    witness_opset=9,
+)
+def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int) -> Tensor:
+    return ops.onnx("ScatterElements", x, indices, updates, axis=axis)
+
+
 @rules.rule(
     "ScatterElements",
     (11, 13, 16, 18, 29),
-    reason="stock mishandles most reductions, and has none for mean",
+    reason="stock has no reduction max, min or mean",
     witness="""(float[2] x, int64[2] i = {1, 1}, float[2] u) => (float[2] y)
-        { y = ScatterElements<reduction="mean">(x, i, u) }""",
+        { y = ScatterElements<reduction="max">(x, i, u) }""",
+    witness_opset=18,
 )
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
@@ -41,9 +60,8 @@ def scatter_elements(
     if indices.rank != x.rank:
         raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
     leave_to_stock(
-        reduction == "none" and x.dtype is ops.F32 and indices.dtype is ops.I64 and indices.is_static
+        _stock_scatters(x, reduction) and 0 not in indices.shape and indices.shape == updates.shape
     )
-    leave_to_stock(updates.is_static and 0 not in indices.shape)
     indices = wrapped(indices, x.shape[x.axis(axis)])
     return _scatter(x, indices, ops.with_shape(updates, indices.shape), axis, reduction).to(x.dtype)
 
@@ -51,7 +69,7 @@ def scatter_elements(
 @rules.rule(
     "ScatterND",
     (11, 13, 16, 18, 29),
-    reason="stock reshapes dynamic dims by guessing, and has no reduction for mean",
+    reason="stock has no reduction mean, and is not trusted with dynamic dims or a NaN in max and min",
     witness="""(float[2] x, int64[2,1] i = {1, 1}, float[2] u) => (float[2] y)
         { y = ScatterND<reduction="mean">(x, i, u) }""",
 )
@@ -61,10 +79,8 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
         depth = x.rank - (updates.rank - len(places))
     if not 0 <= depth <= x.rank:
         raise InvalidModel(f"the indices {indices} do not suit the data {x}")
-    leave_to_stock(all(each.is_static for each in (x, indices, updates)) and x.dtype is ops.F32 and depth > 0)
-    leave_to_stock(
-        reduction == "none" and indices.dtype is ops.I64 and indices.rank > 1 and 0 not in updates.shape
-    )
+    leave_to_stock(all(each.is_static for each in (x, indices, updates)) and depth > 0)
+    leave_to_stock(_stock_scatters(x, reduction) and indices.rank > 1 and 0 not in updates.shape)
     row = ops.full(places, 0, ops.I64)
     for axis in range(depth):
         row = row * x.shape[axis] + wrapped(indices[..., axis], x.shape[axis])
@@ -107,34 +123,32 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int, wraps: b
 @rules.rule(
     "OneHot",
     (11, 28),
-    reason="stock passes the values through a scalar of another type, and needs a static depth",
-    witness="""(int64[2] i = {0, 1}, int64 d = {2}, int64[2] v = {1, 9007199254740993}) => (int64[2,?] y)
-        { y = OneHot(i, d, v) }""",
+    reason="stock wraps float indices before it truncates them, and folds two equal values to a scalar",
+    witness="(int64[2] i = {0, 1}) => (float[2,2] y) <int64 d = {2}, float[2] v = {2, 2}> { y = OneHot(i, d, v) }",
     witness_opset=11,
 )
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
-    leave_to_stock(
-        indices.is_static and indices.dtype is ops.I64 and indices.rank > 0 and values.dtype is ops.F32
-    )
-    leave_to_stock(depth.is_constant and depth.dtype is ops.I64 and values.is_static)
+    leave_to_stock(indices.dtype in (ops.I32, ops.I64) and indices.rank > 0 and not depth.dtype.is_unsigned)
+    leave_to_stock(values.is_static and not values.dtype.is_unsigned and depth.is_static)
+    leave_to_stock(not values.is_constant or len(np.unique(values.numpy())) == 2)
     return _one_hot(indices, depth, values, axis, wraps=True)
 
 
-@rules.rule("OneHot", 9, reason="stock wraps negative indices, which this version does not")
+@rules.rule(
+    "OneHot",
+    9,
+    reason="stock wraps negative indices, which this version does not, and folds two equal values to a scalar",
+    witness="(int64[2] i = {0, 1}) => (float[2,2] y) <int64 d = {2}, float[2] v = {2, 2}> { y = OneHot(i, d, v) }",
+)
 def one_hot_without_wrapping(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     return _one_hot(indices, depth, values, axis, wraps=False)
 
 
-@rules.rule(
-    "ReverseSequence",
-    (10, 28),
-    reason="stock unrolls over the batch, so it needs a static one",
-    witness="(float[3,N] x, int64[N] n = {2, 3}) => (float[3,N] y) { y = ReverseSequence(x, n) }",
-    witness_opset=10,
-)
+@rules.rule("ReverseSequence", (10, 28), reason=ONLY_TYPES)
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     if x.rank < 2 or {batch_axis, time_axis} != {0, 1}:
         raise InvalidModel("batch_axis and time_axis must be the first two axes")
+    leave_to_stock(lengths.shape == (x.shape[batch_axis],))
     time = ops.iota(x.shape, time_axis)
     length = ops.with_shape(lengths, [x.shape[batch_axis]])
     length = ops.minimum(length, x.shape[time_axis]).reshape(ops.iota(x.shape, batch_axis).shape)

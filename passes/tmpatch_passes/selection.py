@@ -19,14 +19,20 @@ rules = family("repair-onnx-selection", "TopK, NonZero, Compress, Unique and Non
     witness="(uint8[3] x = {1, 200, 3}) => (uint8[1] y, int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
 )
 def top_k(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Tensor]:
-    leave_to_stock(x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64) and k.is_constant and sorted)
+    leave_to_stock(x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64) and k.is_static)
     count = ops.maximum(k.item(), 0)
     ops.require(count <= x.shape[x.axis(axis)], "k is larger than the axis")
     indices = ops.narrow(ops.argsort(x, axis, descending=bool(largest)), axis, 0, count)
     return [ops.take_along_axis(x, indices, axis), indices]
 
 
-@rules.rule("TopK", 1, reason="stock skips these opsets")
+@rules.rule(
+    "TopK",
+    1,
+    reason="stock skips these opsets",
+    witness="(float[3] x) => (float[1] y, int64[1] i) { y, i = TopK<k=1>(x) }",
+    witness_opset=9,
+)
 def top_k_by_attribute(x: Tensor, *, axis: int, k: int) -> list[Tensor]:
     return list(ops.onnx("TopK", x, ops.constant([k]), axis=axis, outputs=2))
 
@@ -40,8 +46,8 @@ def _coordinates(mask: Tensor) -> list[Tensor]:
 @rules.rule(
     "NonZero",
     (9, 13),
-    reason="stock fails on more than one axis, and on dynamic dims",
-    witness="(float[N,2] x = {0, 1, 2, 0}) => (int64[2,?] y) { y = NonZero(x) }",
+    reason="stock crashes on an input that it can fold to a constant, which cannot be foreseen",
+    witness="() => (int64[1,?] y) <float[2] x = {1, 2}> { y = NonZero(x) }",
 )
 def non_zero(x: Tensor) -> Tensor:
     if x.rank == 0:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tmpatch import Declared, InvalidModel, Size, Tensor, leave_to_stock, ops
 from tmpatch_passes.axes import for_axis
-from tmpatch_passes.stock import family
+from tmpatch_passes.stock import ONLY_TYPES, family
 
 rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCropPad and Trilu")
 
@@ -37,7 +37,7 @@ def slice_(
     leave_to_stock(
         _are_constant(starts, ends, axes, steps) and len(begins) > 0 and all(n > 0 for n in strides)
     )
-    leave_to_stock(x.is_static or len(begins) == 1)
+
     leave_to_stock(not x.is_constant or set(strides) == {1})  # its folder crashes on steps
     for axis in range(x.rank):
         bounds = ((begins, 0), (stops, _FAR), (strides, 1))
@@ -81,7 +81,12 @@ def _split(x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int) -> li
     return [ops.narrow(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 
-@rules.rule("Split", (13, 18), reason="stock needs constant sizes, and a static axis")
+@rules.rule(
+    "Split",
+    (13, 18),
+    reason="stock needs to know the number of sizes, and all outputs",
+    witness="(float[3] x, int64[n2] s = {1, 2}) => (float[?] a, float[?] b) { a, b = Split(x, s) }",
+)
 def split(
     x: Tensor,
     sizes: Tensor | None = None,
@@ -90,11 +95,10 @@ def split(
     num_outputs: int | None = None,
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
-    total, count = x.shape[x.axis(axis)], len(outputs)
+    count = len(outputs)
     if num_outputs not in (None, count):
         raise InvalidModel(f"num_outputs is {num_outputs}, but it has {count} outputs")
-    leave_to_stock(isinstance(total, int) and _are_constant(sizes) and all(outputs) and count > 1)
-    leave_to_stock(sizes is not None or total % count == 0)
+    leave_to_stock(all(outputs) and (sizes is None or sizes.shape == (count,)))
     listed = None if sizes is None or sizes.size == 0 else ops.with_shape(sizes, [count]).ints()
     return _split(x, axis, listed, count)
 
@@ -116,7 +120,13 @@ def split_by_attribute(
     return _split(x, axis, (split or None) if sizes is None else sizes.ints(), len(outputs))
 
 
-@rules.rule("Concat", (1, 4, 11, 13), reason="stock is not trusted with empty tensors")
+@rules.rule(
+    "Concat",
+    (1, 4, 11, 13),
+    reason="stock skips opsets before 11",
+    witness="(float[0] a, float[2] b) => (float[2] y) { y = Concat<axis=0>(a, b) }",
+    witness_opset=9,
+)
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
     leave_to_stock(not any(0 in x.shape for x in inputs))
     # As onnxruntime does, skip an empty input whatever its other sizes are.
@@ -138,15 +148,21 @@ def _tile(x: Tensor, counts: Sequence[Size]) -> Tensor:
 @rules.rule(
     "Tile",
     (6, 13),
-    reason="stock reshapes dynamic dims by guessing",
-    witness="(float[N,M] x, int64[2] r = {2, 3}) => (float[?,?] y) { y = Tile(x, r) }",
+    reason="stock drops the repeats where their number is dynamic",
+    witness="(float[2,2] x, int64[n2] r = {1, 2}) => (float[?,?] y) { y = Tile(x, r) }",
 )
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    leave_to_stock(x.is_static and repeats.is_constant and x.rank > 0)
+    leave_to_stock(repeats.is_static and x.rank > 0)
     return _tile(x, ops.with_shape(repeats, [x.rank]).ints())
 
 
-@rules.rule("Tile", 1, reason="stock skips these opsets")
+@rules.rule(
+    "Tile",
+    1,
+    reason="stock skips these opsets",
+    witness="""(float[1] x = {5}) => (float[2] y) <float n = {2}, float a = {0}, float[2] expected_y = {5, 5}>
+        { y = Tile(x, n, a) }""",
+)
 def tile_one_axis(x: Tensor, count: Tensor, axis: Tensor) -> Tensor:
     return _tile(x, [for_axis(i, x.rank, [axis.item()], [count.item()], 1) for i in range(x.rank)])
 
@@ -164,15 +180,17 @@ def pad(
         raise InvalidModel(f"{mode!r} is not a padding mode")
     listed = range(x.rank) if axes is None else axes.ints()
     amounts = ops.with_shape(pads, [2 * len(listed)]).ints()
-    leave_to_stock(mode == "constant" and x.dtype is ops.F32 and x.rank > 0 and axes is None)
     leave_to_stock(
-        _are_constant(pads, value) and min(amounts, default=0) >= 0 and (value is None or value.rank == 0)
+        _are_constant(pads, axes) and min(amounts, default=-1) >= 0 and (value is None or value.rank == 0)
     )
     sides = amounts[: len(listed)], amounts[len(listed) :]
     pairs = [
         (for_axis(i, x.rank, listed, sides[0], 0), for_axis(i, x.rank, listed, sides[1], 0))
         for i in range(x.rank)
     ]
+    leave_to_stock(
+        not x.dtype.is_unsigned and (mode == "constant" or (mode != "wrap" and _pads_an_image(x, pairs)))
+    )
     fill = 0 if value is None or value.size == 0 else value
     if mode == "constant":
         grown = ops.pad(x, [(ops.maximum(before, 0), ops.maximum(after, 0)) for before, after in pairs], fill)
@@ -183,6 +201,14 @@ def pad(
         if (before, after) != (0, 0):
             x = _pad_from_within(x, axis, before, after, mode)
     return x
+
+
+def _pads_an_image(x: Tensor, pairs: Sequence[tuple[Size, Size]]) -> bool:
+    """Whether only the last two of four axes are padded, each by less than its static size."""
+    return x.rank == 4 and all(
+        pair == (0, 0) if axis < 2 else isinstance(size, int) and all((n < size) is True for n in pair)
+        for axis, (size, pair) in enumerate(zip(x.shape, pairs))
+    )
 
 
 def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
@@ -200,7 +226,13 @@ def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str)
     return ops.take(x, source + first, axis)
 
 
-@rules.rule("Pad", (1, 2), reason="stock does not read pads and value from attributes right")
+@rules.rule(
+    "Pad",
+    (1, 2),
+    reason="stock mishandles negative pads, and most forms of the modes other than constant",
+    witness='(float[1,4] x) => (float[1,2] y) { y = Pad<pads=[0, -1, 0, -1], mode="edge">(x) }',
+    witness_opset=10,
+)
 def pad_by_attributes(
     x: Tensor, *, mode: str, value: float, pads: list[int] | None = None, paddings: list[int] | None = None
 ) -> Tensor:
@@ -210,8 +242,8 @@ def pad_by_attributes(
 @rules.rule(
     "CenterCropPad",
     18,
-    reason="stock mishandles dynamic dims, and axes that are cropped and padded at once",
-    witness="(float[N,4] x, int64[2] s = {5, 2}) => (float[?,?] y) { y = CenterCropPad(x, s) }",
+    reason="stock does not pad a dynamic dim, and needs the result's sizes in its type",
+    witness="(float[n3,4] x, int64[2] s = {5, 2}) => (float[?,?] y) { y = CenterCropPad(x, s) }",
 )
 def center_crop_pad(x: Tensor, shape: Tensor, *, axes: list[int] | None) -> Tensor:
     listed = range(x.rank) if axes is None else axes
@@ -222,11 +254,11 @@ def center_crop_pad(x: Tensor, shape: Tensor, *, axes: list[int] | None) -> Tens
     return x
 
 
-@rules.rule("Trilu", 14, reason="stock is right on static floats only")
+@rules.rule("Trilu", 14, reason=ONLY_TYPES)
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     if x.rank < 2:
         raise InvalidModel(f"its input must have at least two axes, but is {x}")
-    leave_to_stock(x.dtype.is_float and x.is_static and (k is None or k.rank == 0))
+    leave_to_stock(k is None or k.rank == 0)
     above = ops.iota(x.shape[-2:], 1) - ops.iota(x.shape[-2:], 0)
     offset = 0 if k is None else k.reshape([])
     return ops.where(above >= offset if upper else above <= offset, x, ops.constant(0, x.dtype))

@@ -20,6 +20,10 @@ _STOCK_OPSETS = {
 }
 
 
+# The reason of a rule for which no form is known that stock gets wrong.
+ONLY_TYPES = "stock is right; the rule gives the result's type, and takes over empty tensors as a precaution"
+
+
 def family(flag: str, summary: str, domain: str = "") -> RuleSet:
     return RuleSet(flag, summary, domain, _STOCK_OPSETS)
 

@@ -136,7 +136,7 @@ class _Emitter:
         op = f"{node.domain}.{node.op}" if node.domain else node.op
         operands = [values[name] for name in node.inputs]
         if op == "ConstantOfShape" and (fill := self._narrow_fill(node)) is not None:
-            op, operands, attributes = "Expand", [fill, *operands], {}
+            op, operands, attributes = "tmpatch.Fill", [fill, *operands], {}
         else:
             attributes = {
                 f"torch.onnx.{name}": self._convert.attribute(node, name, proto)
