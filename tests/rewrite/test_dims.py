@@ -20,6 +20,7 @@ OPERATIONS = {
     "less": (dim.less, operator.lt),
     "equal": (dim.equal, operator.eq),
     "floordiv": (operator.floordiv, operator.floordiv),
+    "half": (lambda a, b: (a - b) // 2, lambda a, b: (a - b) // 2),
 }
 FORMULAS = st.recursive(
     st.sampled_from("abc") | st.integers(-4, 8),
@@ -39,6 +40,8 @@ def value_of(size, values):
         if atom.kind == "size":
             return values[atom.name]
         arguments = [value_of(argument, values) for argument in atom.args]
+        if atom.kind == "broadcast":
+            return arguments[1] if arguments[0] == 1 else arguments[0]
         return arguments[0] if atom.kind == "sum" else OPERATIONS[atom.kind][1](*arguments)
 
     if isinstance(size, int):
@@ -63,3 +66,30 @@ def test_a_split_and_merged_axis_is_provably_the_same():
     batch, length = dim.leaf("size", ()), dim.leaf("size", ())
     assert batch * length * 32 // (batch * 8) == length * 4
     assert (2 * length + 3) // 2 - 1 == length
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(FORMULAS, FORMULAS)
+def test_broadcasting_holds_for_every_valid_size(first, second):
+    names = dict.fromkeys("abc", dim.leaf("size", (), name="a"))
+    try:
+        a, b = (dim.as_axis(compute(formula, names, 0)) for formula in (first, second))
+        pairs = [[compute(f, dict.fromkeys("abc", n), 1) for f in (first, second)] for n in range(8)]
+        both = dim.broadcast(a, b)
+    except (ZeroDivisionError, InvalidModel):
+        assume(False)
+    for n, (x, y) in enumerate(pairs):
+        if min(x, y) >= 0 and (x == y or 1 in (x, y)):
+            expected = y if x == 1 else x
+            assert value_of(both, {"a": n}) == expected
+            assert x == expected or isinstance(a, int) or dim.may_stretch(a, both)
+
+
+def test_formulas_that_exporters_write_are_simplified():
+    n = dim.leaf("size", ())
+    assert -(-n // 2) == (n + 1) // 2
+    assert ((n + 1) // 2 + 1) // 2 == (n + 3) // 4
+    assert (n % 4 < 0, n % 4 < 4) == (False, True)
+    assert dim.broadcast(n, n - dim.maximum(n - 1, 0)) == n
+    assert dim.broadcast(dim.maximum(n - 1, 0) + 1, n) == n
+    assert not dim.may_stretch(dim.maximum(n - 3, 0), dim.as_axis(n - 3))

@@ -14,7 +14,7 @@ import numpy as np
 
 from tmpatch.errors import InvalidModel
 from tmpatch.ir import creation, trace
-from tmpatch.ir.dim import Atom, Dim, Shape, Size, equal, leaf, where
+from tmpatch.ir.dim import Atom, Dim, Shape, Size, as_axis, equal, leaf, where
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
@@ -50,7 +50,9 @@ def require(condition: Size, message: str) -> None:
 
 def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:
     """The shape of `value`, with a new unknown for each None."""
-    return tuple(leaf("size", (value, axis)) if size is None else size for axis, size in enumerate(sizes))
+    return tuple(
+        leaf("size", (value, axis)) if size is None else as_axis(size) for axis, size in enumerate(sizes)
+    )
 
 
 def string_attribute(text: str) -> str:
@@ -123,6 +125,8 @@ def _atom(atom: Atom) -> Value:
         condition, a, b = atom.args
         return scalar_op("add.int", b, scalar_op("mul.int", condition, a - b))
     a, b = atom.args
+    if atom.kind == "element":
+        return scalar_op("item", a.reshape([a.size])[b : b + 1])
     if atom.kind == "broadcast":
         return operand(where(equal(a, 1), b, a))
     if atom.kind == "less":

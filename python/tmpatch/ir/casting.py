@@ -74,5 +74,5 @@ def torch_code(dtype: DType) -> int:
 
 def _fold(array: np.ndarray, dtype: DType) -> np.ndarray | None:
     if array.dtype == object:
-        return array if dtype in (I32, I64) else None
+        return array if dtype is I64 or (dtype is I32 and not elementwise.holds_data(array)) else None
     return array.astype(dtype.numpy)

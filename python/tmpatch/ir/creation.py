@@ -21,8 +21,8 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
     """A tensor of an array, or of numbers and Dims. Python's floats are float32 unless `dtype` says more."""
     array = np.asarray(value)
     if array.dtype == object and any(isinstance(x, Dim) for x in array.flat):
-        dtype = dtype or I64
-        return Tensor(array.shape, dtype, lambda: _from_sizes(array, dtype), array)
+        integer = dtype or I64
+        return Tensor(array.shape, integer, lambda: _from_sizes(array, integer), array)
     if array.dtype == object and all(isinstance(x, int | np.integer | np.bool_) for x in array.flat):
         array = (
             np.array([int(x) % 2**64 for x in array.flat], np.uint64).astype(np.int64).reshape(array.shape)
@@ -104,7 +104,7 @@ def fold(
         return None
     with np.errstate(all="ignore"):
         result = function(*arrays)
-    return None if result is None else constant(np.asarray(result).reshape(tuple(shape)), dtype)  # type: ignore[arg-type]
+    return None if result is None else constant(np.asarray(result).reshape(tuple(shape)), dtype)
 
 
 def _from_sizes(array: np.ndarray, dtype: DType) -> Value:
@@ -114,5 +114,8 @@ def _from_sizes(array: np.ndarray, dtype: DType) -> Value:
         else constant(int(x))
         for x in array.flat
     ]
-    whole = elements[0] if array.ndim == 0 else layout.stack(elements).reshape(array.shape)
+    whole = elements[0] if array.ndim == 0 else layout.stack(elements)
+    whole = Tensor(whole.shape, I64, whole.value).reshape(
+        array.shape
+    )  # with its elements, it would fold again
     return (whole > 0 if dtype is BOOL else whole.to(dtype)).value

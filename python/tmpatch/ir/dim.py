@@ -11,6 +11,8 @@ from tmpatch.errors import InvalidModel, Unsupported
 
 LARGEST_SIZE = 1 << 48
 _MOST_TERMS = 16
+_MOST_CASES = 4
+"""How many atoms a proof may look into, one inside another. Each can double its work."""
 _serials = itertools.count()
 
 
@@ -90,7 +92,7 @@ class Dim:
             min(len(self.terms), len(_terms(other))) > 1
             and len(self.terms) * len(_terms(other)) > _MOST_TERMS
         ):
-            return _derive("sum", (self,), self.low, self.high) * other
+            return _derive("sum", (self,), *_lasting_bounds(self)) * other
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
             monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
@@ -144,12 +146,26 @@ Shape: TypeAlias = tuple[Size, ...]
 
 
 def leaf(kind: str, args: tuple[Any, ...], low: int = 0, high: int = LARGEST_SIZE, name: str = "") -> Dim:
-    """A new unknown: `size` of (value, axis), or `item` of (value,)."""
+    """A new unknown: `size` of (value, axis), `item` of (value,), or `element` of (tensor, index)."""
     return Dim({(Atom(kind, args, low, high, name),): 1})
 
 
 def bounds(size: Size) -> tuple[int, int]:
     return (size.low, size.high) if isinstance(size, Dim) else (size, size)
+
+
+def as_axis(size: Size) -> Size:
+    """The same formula, as the size of a tensor that exists: so it is not negative, whatever its terms allow."""
+    if isinstance(size, Dim) and size.low < 0:
+        size = Dim(size.terms)
+        size.low = 0
+    return size
+
+
+def is_data(size: Size) -> bool:
+    """Whether this can be any int64, so that arithmetic on it may wrap, which formulas never do."""
+    low, high = bounds(size)
+    return low == -(1 << 63) or high == (1 << 63) - 1
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -160,11 +176,14 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def less(a: Size, b: Size) -> Size:
-    low, high = bounds(a - b)
-    return high < 0 or (low < 0 and _derive("less", (a, b), 0, 1))
+    if bounds(a)[1] < bounds(b)[0] or _never_above(a - b, -1):
+        return True
+    return not _at_most(b, a) and _derive("less", (a, b), 0, 1)
 
 
 def equal(a: Size, b: Size) -> Size:
+    if bounds(a)[1] < bounds(b)[0] or bounds(b)[1] < bounds(a)[0]:
+        return False
     low, high = bounds(a - b)
     return low == high == 0 or (low <= 0 <= high and _derive("equal", (a, b), 0, 1))
 
@@ -173,20 +192,24 @@ def where(condition: Size, a: Size, b: Size) -> Size:
     if isinstance(condition, int) or a == b:
         return a if a == b or condition else b
     # An atom of its own keeps products of choices from multiplying out.
-    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    (a_low, a_high), (b_low, b_high) = _lasting_bounds(a), _lasting_bounds(b)
     return _derive("where", (condition, a, b), min(a_low, b_low), max(a_high, b_high))
 
 
 def minimum(a: Size, b: Size) -> Size:
-    if _at_most(a, b) or _at_most(b, a):
-        return a if _at_most(a, b) else b
-    return _derive("min", _ordered(a, b), *map(min, zip(bounds(a), bounds(b))))
+    if _at_most(a, b):
+        return a
+    if _at_most(b, a):
+        return b
+    return _derive("min", _ordered(a, b), *map(min, zip(_lasting_bounds(a), _lasting_bounds(b))))
 
 
 def maximum(a: Size, b: Size) -> Size:
-    if _at_most(a, b) or _at_most(b, a):
-        return b if _at_most(a, b) else a
-    return _derive("max", _ordered(a, b), *map(max, zip(bounds(a), bounds(b))))
+    if _at_most(a, b):
+        return b
+    if _at_most(b, a):
+        return a
+    return _derive("max", _ordered(a, b), *map(max, zip(_lasting_bounds(a), _lasting_bounds(b))))
 
 
 def broadcast(a: Size, b: Size) -> Size:
@@ -200,9 +223,12 @@ def broadcast(a: Size, b: Size) -> Size:
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
     for one, other in ((a, b), (b, a)):
-        if not may_stretch(other, one) and _operands(other, "min"):
+        if _is_clamped(other, one):
             return one
-        if _absorbs(one, other) or one.low > 1:
+        # The last element of an axis, and the rest with one put before it, have such sizes.
+        if any(_same(other, x) for x in (minimum(one, 1), maximum(one, 1))):
+            return one
+        if _is_capped(other, one) or _absorbs(one, other) or one.low > 1:
             return one
     return _derive("broadcast", _ordered(a, b), 0, LARGEST_SIZE)
 
@@ -212,9 +238,18 @@ def may_stretch(size: Size, target: Size) -> bool:
     low, high = bounds(size)
     if size == target or not low <= 1 <= high:
         return False
-    # min(n, c) with c > 1, as from slicing a table of positions, is 1 only where n is.
+    return not (_is_clamped(size, target) or _is_clamped(target, size) or _is_capped(size, target))
+
+
+def _is_capped(size: Size, axis: Size) -> bool:
+    """min(n, c) with c > 1, as from slicing a table of positions, is 1 only where n is."""
     operands = _operands(size, "min")
-    return not (target in operands and all(x == target or bounds(x)[0] > 1 for x in operands))
+    return axis in operands and all(x == axis or bounds(x)[0] > 1 for x in operands)
+
+
+def _is_clamped(size: Size, axis: Size) -> bool:
+    """Whether `size` is max(`axis`, 0), which is `axis`, since no axis is shorter than 0."""
+    return _same(size, maximum(_polynomial(_terms(axis)), 0))
 
 
 def _absorbs(one: Size, other: Size) -> bool:
@@ -222,11 +257,43 @@ def _absorbs(one: Size, other: Size) -> bool:
 
 
 def _at_most(a: Size, b: Size) -> bool:
-    return (
-        bounds(a - b)[1] <= 0
-        or any(bounds(x - b)[1] <= 0 for x in _operands(a, "min"))
-        or any(bounds(a - x)[1] <= 0 for x in _operands(b, "max"))
-    )
+    return bounds(a)[1] <= bounds(b)[0] or _never_above(a - b, 0)
+
+
+def _same(a: Size, b: Size) -> bool:
+    return _at_most(a, b) and _at_most(b, a)
+
+
+def _never_above(size: Size, limit: int, cases: int = _MOST_CASES) -> bool:
+    """`bounds` takes atoms as unrelated. This puts in what they stand for, so that terms cancel."""
+    low, high = bounds(size)
+    if high <= limit or low > limit or not cases:
+        return high <= limit
+    linear = [(m[0], c) for m, c in _terms(size).items() if len(m) == 1 and _can_be_opened(m[0])]
+    if not linear:
+        return False
+
+    def needs_both(atom: Atom, factor: int) -> bool:
+        return atom.kind == ("max" if factor > 0 else "min")
+
+    # Splitting into cases loses nothing, so it comes before choosing one.
+    atom, factor = max(linear, key=lambda term: (needs_both(*term), term[0].serial))
+    rest = size - Dim({(atom,): factor})
+    if atom.kind == "floordiv":
+        dividend, divisor = atom.args
+        scaled = rest * divisor + factor * (dividend if factor > 0 else dividend - divisor + 1)
+        return _never_above(scaled, limit * divisor + divisor - 1, cases - 1)
+    proofs = (_never_above(rest + factor * operand, limit, cases - 1) for operand in atom.args)
+    return all(proofs) if needs_both(atom, factor) else any(proofs)
+
+
+def _can_be_opened(atom: Atom) -> bool:
+    return atom.kind in ("min", "max") or (atom.kind == "floordiv" and isinstance(atom.args[1], int))
+
+
+def _lasting_bounds(size: Size) -> tuple[int, int]:
+    """Without what `as_axis` adds, since an atom outlives the branch in which that tensor exists."""
+    return bounds(_polynomial(_terms(size)))
 
 
 def _operands(size: Size, kind: str) -> tuple[Size, ...]:
@@ -265,8 +332,9 @@ def _floordiv(a: Size, b: Size) -> Size:
         exact = _exact_quotient(a, b)
         if exact is not None:
             return exact
-        reach = max(map(abs, bounds(a)))
-        return _derive("floordiv", (a, b), 0 if min(bounds(a)[0], b.low) >= 0 else -reach, reach)
+        low, high = _lasting_bounds(a)
+        reach = max(-low, high)
+        return _derive("floordiv", (a, b), 0 if min(low, _lasting_bounds(b)[0]) >= 0 else -reach, reach)
     if b == 0:
         raise InvalidModel("a size is divided by zero")
     if b < 0:
@@ -275,6 +343,13 @@ def _floordiv(a: Size, b: Size) -> Size:
     rest = a - whole * b
     if isinstance(rest, int):
         return whole
+    # One spelling for a division that rounds up, and for one division after another.
+    if all(c < 0 for m, c in rest.terms.items() if m):
+        return whole - (b - 1 - rest) // b
+    offset = rest.terms.get((), 0)
+    inner = _operands(rest - offset, "floordiv")
+    if inner and isinstance(inner[1], int):
+        return whole + (inner[0] + offset * inner[1]) // (inner[1] * b)
     common = math.gcd(b, *(c for m, c in rest.terms.items() if m))
     if common > 1:
         return whole + _polynomial({m: c // common for m, c in rest.terms.items()}) // (b // common)

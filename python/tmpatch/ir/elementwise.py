@@ -25,6 +25,14 @@ _COMPARISONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "eq": (np.equal, dim.equal),
     "ne": (np.not_equal, lambda a, b: 1 - dim.equal(a, b)),
 }
+_MAY_WRAP = ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "abs")
+
+# The longest tensor that stock takes for a list of sizes.
+_MOST_SIZES = 16
+
+
+def holds_data(elements: np.ndarray) -> bool:
+    return any(isinstance(x, Dim) and dim.is_data(x) for x in elements.flat)
 
 
 def promoted(*operands: Operand) -> list[Tensor]:
@@ -52,7 +60,7 @@ def pointwise(
     def compute(*arrays: np.ndarray) -> Any:
         if all(array.dtype != object for array in arrays):
             return concrete(*arrays)
-        if symbolic is None:
+        if symbolic is None or (name in _MAY_WRAP and any(map(holds_data, arrays))):
             return None
         result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), object)
         for index, sizes in zip(np.ndindex(result.shape), np.broadcast(*arrays)):
@@ -108,7 +116,12 @@ def divide(a: Operand, b: Operand) -> Tensor:
         return _quotient(x, y)
     # The processor traps on a zero divisor, and on the lowest integer divided by -1.
     minus_one = equal(y, -1)
-    return where(minus_one, -x, _quotient(x, where(minus_one | equal(y, 0), 1, y)))
+    divisor = where(minus_one | equal(y, 0), 1, y)
+    quotient = _quotient(x, divisor)
+    if quotient.is_static and quotient.size <= _MOST_SIZES:
+        # If the quotient turns out to be a size, stock computes it on scalars, and there rounds down.
+        quotient = quotient + _wrong_sign(x - quotient * divisor, x).to(x.dtype)
+    return where(minus_one, -x, quotient)
 
 
 def _quotient(x: Tensor, y: Tensor) -> Tensor:
@@ -131,6 +144,12 @@ def remainder(a: Operand, b: Operand) -> Tensor:
     x, y = promoted(a, b)
     if x.dtype.is_float:
         return pointwise("remainder.Tensor", [x, y], np.remainder)
+    if (
+        x.known is not None
+        and not (x.is_constant or holds_data(x.known))
+        and _is_constant(y, lambda n: n > 0)
+    ):
+        return pointwise("remainder.Tensor", [x, y], np.remainder, operator.mod)
     rest = x - x / y * y
     return where(_wrong_sign(rest, y), rest + y, rest)
 

@@ -11,7 +11,8 @@ import numpy as np
 from tmpatch.errors import InvalidModel
 from tmpatch.ir import aten, creation, dim, indexing, trace
 from tmpatch.ir.dim import Dim, Shape, Size
-from tmpatch.ir.tensor import Operand, Tensor, type_text
+from tmpatch.ir.dtype import I64
+from tmpatch.ir.tensor import FOLD_LIMIT, Operand, Tensor, type_text
 from tmpatch.ir.trace import Value
 
 
@@ -216,7 +217,17 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         return parts[0]
     shape[axis] = sum(x.shape[axis] for x in parts)
     folded = creation.fold(lambda *arrays: np.concatenate(arrays, axis), parts, shape, first.dtype)
-    return aten.aten("cat", parts, axis, shape=shape, dtype=first.dtype) if folded is None else folded
+    if folded is not None:
+        return folded
+    joined = aten.aten("cat", parts, axis, shape=shape, dtype=first.dtype)
+    if not _may_be_sizes(joined) or all(x.known is None for x in parts):
+        return joined
+    elements = [n for x in parts for n in (indexing.read_ints(x) if x.known is None else x.known.tolist())]
+    return Tensor(joined.shape, I64, joined.value, np.array(elements, object))
+
+
+def _may_be_sizes(x: Tensor) -> bool:
+    return x.dtype is I64 and x.rank == 1 and isinstance(x.size, int) and x.size <= FOLD_LIMIT
 
 
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:

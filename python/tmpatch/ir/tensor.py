@@ -11,7 +11,7 @@ import numpy as np
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import dim, trace
 from tmpatch.ir.dim import Dim, Shape, Size
-from tmpatch.ir.dtype import DType
+from tmpatch.ir.dtype import I64, DType
 from tmpatch.ir.trace import Value
 
 # Enough for any shape, pads or axes vector. Larger results are left to the compiler.
@@ -250,8 +250,18 @@ class Tensor:
             and elements.dtype == object
             and any(map(inside.owns, elements.flat))
         ):
-            elements = None
+            elements = self._with_elements_read_back(Tensor(shape, self.dtype, value), inside)
         return Tensor(shape, self.dtype, value, elements, is_literal)
+
+    def _with_elements_read_back(self, held: Tensor, inside: trace.Block) -> np.ndarray | None:
+        """One size that only a run shows must not hide the others in its shape."""
+        elements = self.load().copy()
+        lost = [index for index, x in enumerate(elements.flat) if inside.owns(x)]
+        if self.dtype is not I64 or len(lost) == elements.size:
+            return None
+        for index in lost:
+            elements.flat[index] = dim.leaf("element", (held, index), int(I64.lowest), int(I64.highest))
+        return elements
 
     def load(self) -> np.ndarray:
         if callable(self._elements):

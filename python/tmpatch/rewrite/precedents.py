@@ -49,7 +49,7 @@ class Precedents:
         results = op.results
         if len(results) != 1:
             return None
-        result, attributes, operands = results[0], op.attributes, []
+        result, attributes, operands = results[0], op.attributes, list[Any]()
         name, elements = attributes["name"], None
         form: list[Hashable] = [name, result.type]
         for value in op.operands:
@@ -96,6 +96,8 @@ class Precedents:
         """Note that the op which `follow` saw last has stayed."""
         form, x = self._form, precedent.result
         if form is None or x.dtype.is_narrow or any(map(block.owns, x.shape)):
+            return
+        if not x.is_constant and x.known is not None and any(map(block.owns, x.known.flat)):
             return
         if (node.inputs and x.is_constant and x.known is None) or any(
             node.inputs[i].known is None for i in self._read
