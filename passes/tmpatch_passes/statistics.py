@@ -13,12 +13,14 @@ def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     The sum runs over differences from a first element, so a large mean costs no precision.
     """
     x = x.widen()
-    first = x[tuple(slice(1) if axis in axes else slice(None) for axis in range(x.rank))].sum(
-        axes, keepdims=True
-    )
+    corner = tuple(slice(1) if axis in axes else slice(None) for axis in range(x.rank))
+    first = x[corner].sum(axes, keepdims=True)
     offset = (x - first).mean(axes, keepdims=True)
-    centred = x - first - offset
-    return first + offset, centred, (centred * centred).mean(axes, keepdims=True)
+    mean = first + offset
+    rounded_off = first - mean + offset
+    # Spelt apart from the centred result: IREE stores a tensor that has two users, and recomputing is faster.
+    deviation = mean - x + rounded_off
+    return mean, x - mean - rounded_off, (deviation * deviation).mean(axes, keepdims=True)
 
 
 def inverse_rms(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:

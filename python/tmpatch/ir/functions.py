@@ -63,7 +63,7 @@ def erf(x: Tensor) -> Tensor:
 @functools.cache
 def _scaled_erfc_series() -> list[float]:
     scaled_erfc = np.vectorize(lambda x: math.erfc(x) * math.exp(x * x))
-    return np.polynomial.Chebyshev.interpolate(scaled_erfc, 32, (0, _ERF_IS_ONE)).coef.tolist()
+    return np.polynomial.Chebyshev.interpolate(scaled_erfc, 32, (0, _ERF_IS_ONE)).coef.real.tolist()
 
 
 def power(base: Operand, exponent: Operand) -> Tensor:

@@ -148,7 +148,7 @@ class Dispatcher:
                 if rule.function is protos.expand_function_body and schema:
                     returned = rule.function(node, schema, lambda inner: self.call(inner)[0])
                 else:
-                    inputs, attributes = rule.bind(node, schema and schema.defaults)
+                    inputs, attributes = rule.bind(node, schema.defaults if schema else None)
                     returned = rule.function(*inputs, **attributes)
                 results = _checked_results(returned, node, schema, bound)
         finally:
