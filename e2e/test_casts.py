@@ -1,0 +1,35 @@
+"""Conversions between element types."""
+
+import numpy as np
+from onnx import TensorProto
+
+from e2e.harness import assert_all_match
+from e2e.nodes import case, drawn
+from e2e.values import INF, NAN, UNSIGNED, extremes, f32
+
+
+def test_drawn_forms():
+    assert_all_match(drawn(["Cast", "CastLike"], 6))
+
+
+def test_unsigned_values_above_the_signed_range():
+    assert_all_match(
+        [
+            case("Cast", f32(200, 3), to=TensorProto.UINT8, expected=np.uint8([200, 3])),
+            case("Cast", f32(4e9), to=TensorProto.UINT32, expected=np.uint32([4e9])),
+            case("CastLike", np.int16([-1]), np.uint16([0]), expected=np.uint16([65535])),
+            *(
+                case("Cast", x, to=TensorProto.DOUBLE, expected=x.astype(np.float64))
+                for x in map(extremes, UNSIGNED)
+            ),
+        ]
+    )
+
+
+def test_nan_is_true_and_overflow_is_infinite():
+    assert_all_match(
+        [
+            case("Cast", f32(NAN, 0, 0.5), to=TensorProto.BOOL, expected=np.bool_([1, 0, 1])),
+            case("Cast", np.float64([1e9, 1.5]), to=TensorProto.FLOAT16, expected=np.float16([INF, 1.5])),
+        ]
+    )
