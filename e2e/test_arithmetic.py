@@ -89,3 +89,20 @@ def test_negative_operands_in_a_computed_size(detour):
             sized_by("Mod<fmod=1>(negative, two)", 3),
         ]
     )
+
+
+def test_a_static_row_broadcasts_over_a_dynamic_batch():
+    row, batch = f32([7, 5]), f32([2, 3], [4, 2], [5, 3])
+    assert_all_match(
+        case(
+            "Mod",
+            row.astype(dtype),
+            batch.astype(dtype),
+            fmod=fmod,
+            opset=28,
+            dynamic={1: ["n", 2]},
+            expected=(row % batch).astype(dtype),
+        )
+        for dtype in (np.float32, np.int64)
+        for fmod in (0, 1)
+    )

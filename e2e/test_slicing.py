@@ -49,6 +49,12 @@ def test_pads():
     )
 
 
+def test_a_reflection_under_iree():
+    x, pads = floats(1, 2, 3, 4), i64(0, 0, 1, 1, 0, 0, 1, 1)
+    padded = case("Pad", x, pads, mode="reflect", constants=[1], dynamic={0: ["n", 2, 3, 4]})
+    assert_all_match([padded], backend="iree")
+
+
 def test_empty_operands_and_results():
     x = floats(2, 3)
     assert_all_match(

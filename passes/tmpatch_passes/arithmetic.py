@@ -67,7 +67,10 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 )
 def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
     leave_to_stock(_divides_right(a, b) and not (fmod and a.dtype.is_float))
-    a, b = a.widen(), b.widen()
+    # Stock's shape refinement gives a remainder the shape of the dividend.
+    shape = ops.broadcast_shapes(a.shape, b.shape)
+    leave_to_stock(a.shape == tuple(shape) or (a.is_static and b.is_static))
+    a, b = ops.broadcast_to(a.widen(), shape), b.widen()
     if not fmod:
         return a % b
     if not a.dtype.is_float:

@@ -170,7 +170,7 @@ def tile_one_axis(x: Tensor, count: Tensor, axis: Tensor) -> Tensor:
 @rules.rule(
     "Pad",
     (11, 13, 18, 19, 21, 23, 24, 25),
-    reason="stock hangs on wrap, and needs constant pads for the other modes",
+    reason="stock hangs on wrap, needs constant pads for edge and reflect, and its reflection fails in IREE",
     witness="""(float[1,4] x, int64[4] p = {0, 1, 0, 2}) => (float[?,?] y) { y = Pad<mode="reflect">(x, p) }""",
 )
 def pad(
@@ -189,7 +189,7 @@ def pad(
         for i in range(x.rank)
     ]
     leave_to_stock(
-        not x.dtype.is_unsigned and (mode == "constant" or (mode != "wrap" and _pads_an_image(x, pairs)))
+        not x.dtype.is_unsigned and (mode == "constant" or (mode == "edge" and _pads_an_image(x, pairs)))
     )
     fill = 0 if value is None or value.size == 0 else value
     if mode == "constant":
@@ -204,11 +204,9 @@ def pad(
 
 
 def _pads_an_image(x: Tensor, pairs: Sequence[tuple[Size, Size]]) -> bool:
-    """Whether only the last two of four axes are padded, each by less than its static size."""
-    return x.rank == 4 and all(
-        pair == (0, 0) if axis < 2 else isinstance(size, int) and all((n < size) is True for n in pair)
-        for axis, (size, pair) in enumerate(zip(x.shape, pairs))
-    )
+    """Whether only the last two of four static axes are padded, each by less than its size."""
+    within = all((n < size) is True for size, pair in zip(x.shape, pairs) for n in pair)
+    return x.rank == 4 and x.is_static and pairs[0] == pairs[1] == (0, 0) and within
 
 
 def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
