@@ -3,8 +3,7 @@
 // The variance is the mean of centred squares, and an inference-mode node stays.
 // CHECK-LABEL: @training_then_inference
 // CHECK: torch.aten.sum.dim_IntList
-// CHECK: torch.aten.sub.Tensor
-// CHECK: %[[CENTRED:.*]] = torch.aten.sub.Tensor
+// CHECK: %[[CENTRED:.*]] = torch.aten.add.Tensor {{.*}} -> !torch.vtensor<[?,3,4],f32>
 // CHECK: torch.aten.mul.Tensor %[[CENTRED]], %[[CENTRED]]
 // CHECK: torch.aten.rsqrt
 // CHECK-NOT: training_mode

@@ -88,10 +88,15 @@ def _product_by_fields(x: Tensor, b: Tensor, scales: Tensor, zeros: Tensor, bits
     (*rows, depth), per_byte, width = x.shape, 8 // bits, b.shape[1] * b.shape[2]
     x = ops.pad(x, [(0, width * per_byte - depth)]).reshape([*rows, width, per_byte])
 
+    # A reshape between the decoding and the product would keep them apart, so all are matrices first.
+    b, scales, zeros = (
+        ops.broadcast_to(each, b.shape).reshape([b.shape[0], width])
+        for each in (b, scales[..., None], zeros[..., None])
+    )
+
     def product(field: int) -> Tensor:
         codes = b.to(ops.I32) >> field * bits & (1 << bits) - 1
-        weights = (codes - zeros[..., None]) * scales[..., None]
-        return x[..., field] @ weights.reshape([b.shape[0], width]).transpose([1, 0])
+        return x[..., field] @ ((codes - zeros) * scales).transpose([1, 0])
 
     return sum(map(product, range(1, per_byte)), product(0))
 
