@@ -1,6 +1,7 @@
 """Ops that write into a tensor at computed indices."""
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from e2e.harness import assert_all_match
 from e2e.nodes import case, drawn, floats
@@ -35,7 +36,7 @@ def test_scatter_nd_where_data_and_updates_are_static_in_different_dims():
     assert_all_match(case("ScatterND", x, places, updates, dynamic=each, expected=y) for each in shapes)
 
 
-def test_one_hot_with_equal_large_or_unsigned_values():
+def test_one_hot_with_equal_large_unsigned_or_bfloat16_values():
     places, depth, large = i64(0, -1), np.int64(2), 2**53 + 1
     values = [f32(2, 2), i64(2, 2), i64(1, large), np.uint8([1, 200])]
     assert_all_match(
@@ -43,6 +44,14 @@ def test_one_hot_with_equal_large_or_unsigned_values():
             *(
                 case("OneHot", places, depth, v, constants=[1, 2], expected=v[np.eye(2, dtype=int)])
                 for v in values
+            ),
+            case(
+                "OneHot",
+                places,
+                depth,
+                f32(0, 1).astype(bfloat16),
+                opset=28,
+                expected=np.eye(2, dtype=bfloat16),
             ),
             case("OneHot", places, depth, f32(2, 2), expected=f32([2, 2], [2, 2])),
             case("OneHot", places, depth, f32(0, 1), opset=9, expected=f32([1, 0], [0, 0])),

@@ -130,6 +130,8 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int, wraps: b
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     leave_to_stock(indices.dtype in (ops.I32, ops.I64) and indices.rank > 0 and not depth.dtype.is_unsigned)
     leave_to_stock(values.is_static and not values.dtype.is_unsigned and depth.is_static)
+    # It passes the values through float64, which LLVM's JIT cannot round to bfloat16.
+    leave_to_stock(values.dtype is not ops.BF16)
     leave_to_stock(not values.is_constant or len(np.unique(values.numpy())) == 2)
     return _one_hot(indices, depth, values, axis, wraps=True)
 
