@@ -1,6 +1,7 @@
 """Ops that cut, join, repeat and pad tensors."""
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from e2e.harness import assert_all_match, make_case
 from e2e.nodes import case, drawn, floats
@@ -47,6 +48,11 @@ def test_pads():
             case("Pad", f32(1, 2, 3), i64(-1, 1), np.float32(9), expected=f32(2, 3, 9)),
         ]
     )
+
+
+def test_a_bfloat16_pad_value_that_is_known_only_at_run_time():
+    y = f32(3, 1, 2).astype(bfloat16)
+    assert_all_match([case("Pad", y[1:], i64(1, 0), y[0], constants=[1], expected=y)])
 
 
 def test_a_reflection_under_iree():

@@ -191,6 +191,8 @@ def pad(
     leave_to_stock(
         not x.dtype.is_unsigned and (mode == "constant" or (mode == "edge" and _pads_an_image(x, pairs)))
     )
+    # Stock passes the value through float64, which LLVM's JIT cannot round to bfloat16.
+    leave_to_stock(x.dtype is not ops.BF16 or _are_constant(value))
     fill = 0 if value is None or value.size == 0 else value
     if mode == "constant":
         grown = ops.pad(x, [(ops.maximum(before, 0), ops.maximum(after, 0)) for before, after in pairs], fill)
