@@ -82,6 +82,31 @@ PADDED_TO_WINDOWS = """g (float[B,L] x) => (float[?,?,?] y)
     y = Reshape(padded, windows)
 }"""
 
+# The length after a stride, as the torch.export-based exporter computes it: (length - 1) / 4 + 1.
+STRIDED_LENGTH = """g (float[B,1,L] x, float[8,1,7] w) => (float[?,?,?,?] y)
+    <int64[1] one = {1}, int64[1] four = {4}, int64[1] last = {-1}> {
+    features = Conv<strides=[4], pads=[3, 3]>(x, w)
+    batch = Shape<end=1>(x)
+    length = Shape<start=2>(x)
+    shorter = Sub(length, one)
+    steps = Div(shorter, four)
+    frames = Add(steps, one)
+    shape = Concat<axis=0>(batch, last, four, frames)
+    y = Reshape(features, shape)
+}"""
+
+# A slice up to a product of sizes, as in SAM's windows.
+SLICED_TO_A_PRODUCT = """g (float[B,L] x) => (float[?] y)
+    <int64[1] zero = {0}, int64[1] last = {-1}, int64[1] end = {9223372036854775807}> {
+    flat = Reshape(x, last)
+    count = Shape(flat)
+    whole = Slice(flat, zero, count)
+    rest = Slice(whole, zero, end)
+    y = Add(rest, flat)
+}"""
+
+SHAPE_AS_AN_INPUT = "g (float[24] x, int64[3] shape) => (float[?,?,?] y) { y = Reshape(x, shape) }"
+
 
 def imported(model):
     return str(tmpatch.import_onnx(as_model(model)))
@@ -92,7 +117,8 @@ def test_a_computed_size_does_not_hide_the_others():
 
 
 @pytest.mark.parametrize(
-    ("model", "most"), [(MASK_AFTER_CONVOLUTION, 0), (TWO_WAYS_TO_HALVE, 0), (DIVIDED_BY_THE_LAST, 1)]
+    ("model", "most"),
+    [(MASK_AFTER_CONVOLUTION, 0), (TWO_WAYS_TO_HALVE, 0), (SLICED_TO_A_PRODUCT, 0), (DIVIDED_BY_THE_LAST, 1)],
 )
 def test_equal_sizes_do_not_broadcast_at_run_time(model, most):
     assert imported(model).count("the shapes do not broadcast") <= most
@@ -100,8 +126,10 @@ def test_equal_sizes_do_not_broadcast_at_run_time(model, most):
 
 def test_shape_chains():
     chains = COMPUTED_PADS, MASK_AFTER_CONVOLUTION, TWO_WAYS_TO_HALVE, DIVIDED_BY_THE_LAST, PADDED_TO_WINDOWS
+    chains += STRIDED_LENGTH, SLICED_TO_A_PRODUCT
     cases = [make_case(model, dims={"B": b, "L": n}) for model in chains for b, n in ((1, 5), (2, 12))]
     x = np.arange(24, dtype=np.float32)
     cases.append(make_case(TWO_COMPUTED_SHAPES, {"x": x, "a": np.array([3]), "b": np.array([4])}))
     cases.append(make_case(DATA_BESIDE_CONSTANTS, {"x": np.array([2**63 - 1]), "any": x[:3, None]}))
+    cases.append(make_case(SHAPE_AS_AN_INPUT, {"x": x, "shape": np.array([3, 2, -1])}))
     assert_all_match(cases)

@@ -75,6 +75,7 @@ def size(x: Tensor) -> Tensor:
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[Declared]) -> Tensor:
     y = _reshaped(x, _sizes(shape, outputs[0]), allowzero)
     keeps_batch = x.shape[:1] == y.shape[:1] and _is_static(x.shape[1:] + y.shape[1:])
+    leave_to_stock(x.rank > 1 or shape.is_constant)  # to split a vector, stock takes a run-time -1 for a size
     leave_to_stock((x.is_static or keeps_batch) and shape.is_static and x.rank > 0 and y.rank > 0)
     return y
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch import Declared, Dim, InvalidModel, Size, Tensor, leave_to_stock, ops
 from tmpatch_passes.axes import for_axis
 from tmpatch_passes.stock import ONLY_TYPES, family
 
@@ -12,6 +12,11 @@ rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCr
 
 # Beyond any size, yet far from overflowing: exporters write the extreme integers for "to the end".
 _FAR = 2**50
+
+
+def _near(n: Size) -> Size:
+    """A formula of sizes alone is near already, and clipping it would hide what it equals."""
+    return n if isinstance(n, Dim) and n.is_of_sizes else ops.clip(n, -_FAR, _FAR)
 
 
 def _are_constant(*operands: Tensor | None) -> bool:
@@ -29,7 +34,7 @@ def _are_constant(*operands: Tensor | None) -> bool:
 def slice_(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
-    begins, stops = ([ops.clip(n, -_FAR, _FAR) for n in each.ints()] for each in (starts, ends))
+    begins, stops = ([_near(n) for n in each.ints()] for each in (starts, ends))
     listed = range(len(begins)) if axes is None else axes.ints()
     strides = [1] * len(begins) if steps is None else [ops.clip(n, -_FAR, _FAR) for n in steps.ints()]
     if 0 in strides:
@@ -49,6 +54,7 @@ def slice_(
 
 def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Tensor:
     size, backward = x.shape[axis], step < 0
+    end = size if end == _FAR else end  # the bounds of a product of sizes do not show that it is nearer
     start, end = (ops.where(n < 0, n + size, n) for n in (start, end))
     start = ops.maximum(start, 0)
     start = ops.where(backward, ops.minimum(start, size - 1), start)

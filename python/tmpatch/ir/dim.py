@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from tmpatch.errors import InvalidModel, Unsupported
 
 LARGEST_SIZE = 1 << 48
+_MODEST = 1 << 24
 _MOST_TERMS = 16
 _MOST_CASES = 4
 """How many atoms a proof may look into, one inside another. Each can double its work."""
@@ -24,11 +25,12 @@ def now() -> int:
 class Atom:
     """A factor that no formula explains: a leaf (`size`, `item`), or an operation on formulas."""
 
-    __slots__ = ("args", "born", "derived", "high", "kind", "low", "name", "serial")
+    __slots__ = ("args", "born", "derived", "high", "is_of_sizes", "kind", "low", "name", "serial")
 
     def __init__(self, kind: str, args: tuple[Any, ...], low: int, high: int, name: str = "") -> None:
         self.kind, self.args, self.low, self.high, self.name = kind, args, low, high, name
         self.born = self.serial = now()
+        self.is_of_sizes = kind == "size"
         self.derived: dict[tuple[str, tuple[Size, ...]], Dim] = {}
 
 
@@ -62,6 +64,11 @@ class Dim:
         """The atom, if this is nothing more."""
         (monomial, coefficient), *others = self.terms.items()
         return monomial[0] if not others and coefficient == 1 and len(monomial) == 1 else None
+
+    @property
+    def is_of_sizes(self) -> bool:
+        """Whether it is made of tensors' sizes and modest numbers alone."""
+        return all(abs(c) < _MODEST and all(atom.is_of_sizes for atom in m) for m, c in self.terms.items())
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Dim) and self.terms == other.terms)
@@ -323,6 +330,7 @@ def _derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
     if (kind, args) not in known:
         atom = Atom(kind, args, low, high)
         atom.born = max(operand.born for operand in atoms)
+        atom.is_of_sizes = all(x.is_of_sizes if isinstance(x, Dim) else abs(x) < _MODEST for x in args)
         known[kind, args] = Dim({(atom,): 1})
     return known[kind, args]
 

@@ -126,6 +126,8 @@ def divide(a: Operand, b: Operand) -> Tensor:
 
 def _quotient(x: Tensor, y: Tensor) -> Tensor:
     def of_sizes(a: Size, b: Size) -> Size:
+        if isinstance(b, int) and b > 0 and dim.bounds(a)[0] > -b:
+            return dim.maximum(a // b, 0)  # such as (n - 1) / stride
         return dim.where(dim.less(a * b, 0), -(-a // b), a // b)
 
     return pointwise("div.Tensor", [x, y], lambda a, b: (a - np.fmod(a, b)) // b, of_sizes)
