@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import re
 import sys
 from pathlib import Path
 
@@ -61,7 +62,10 @@ def _try_and_print(model: Model, options: argparse.Namespace) -> bool:
 def _outcome(verdict: Verdict | None) -> str:
     if verdict is None:
         return "not tried"
-    return " ".join(verdict.fault.split())[:_LONGEST_CELL].replace("|", "\\|") or "right"
+    fault = verdict.fault.partition(" that was explicitly marked illegal")[0]
+    if op := re.search(r'name = "(onnx\.\w+)"', verdict.fault):
+        fault = fault.replace("operation 'torch.operator'", op[1])
+    return " ".join(fault.split())[:_LONGEST_CELL].replace("|", "\\|") or "right"
 
 
 def _say(model: Model, *words: str) -> None:

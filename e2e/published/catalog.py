@@ -24,8 +24,8 @@ class Model:
     """The dynamic dims of each run."""
     adjust: Callable[[Feeds], None] = lambda feeds: None
     """Replaces those seeded inputs that would make no sense."""
-    cuts: Sequence[str] = ()
-    """Values that are compared, and then replaced by onnxruntime's."""
+    cuts: Callable[[onnx.ModelProto], list[str]] = lambda model: []
+    """Names the values that are compared, and then replaced by onnxruntime's."""
 
     def file(self, cache: Path) -> Path:
         path = cache / f"{self.name}.onnx"
@@ -87,20 +87,33 @@ def _plain_voice(feeds: Feeds) -> None:
     feeds["speed"] = np.ones(1, np.float32)
 
 
+def _before_quantizers(model: onnx.ModelProto) -> list[str]:
+    """A last-bit difference can move a value by a whole step, which then moves many in the next layer."""
+    return [node.input[0] for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+
+
+def _before_amplifiers(model: onnx.ModelProto) -> list[str]:
+    """Kokoro takes the sine of a running sum, the phase of bins that hold only rounding error, and an exponential."""
+    nodes = "m_source/l_sin_gen/Transpose_3", "STFT", "conv_post/Conv"
+    return [f"/decoder/decoder/generator/{node}_output_0" for node in nodes]
+
+
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCES = [{"batch_size": b, "sequence_length": n} for b, n in ((1, 1), (1, 16), (3, 7))]
 _STEPS = [{"batch": b, "past": p, "tokens": n} for b, p, n in ((1, 0, 5), (1, 5, 1), (2, 3, 4))]
-# Kokoro takes the sine of a large running sum, and then the phase of STFT bins that hold only rounding error.
-_KOKORO_CUTS = [
-    f"/decoder/decoder/generator/{node}_output_0" for node in ("m_source/l_sin_gen/Transpose_3", "STFT")
-]
 _BATCHES = [{"batch": 1}, {"batch": 2}]
 
 MODELS = {
     model.name: model
     for model in (
         Model("minilm", _download(_MINILM, "onnx/model.onnx"), _SENTENCES, _padded),
-        Model("minilm-int8", _download(_MINILM, "onnx/model_quantized.onnx"), _SENTENCES, _padded),
+        Model(
+            "minilm-int8",
+            _download(_MINILM, "onnx/model_quantized.onnx"),
+            _SENTENCES,
+            _padded,
+            _before_quantizers,
+        ),
         Model(
             "piper",
             _download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
@@ -112,7 +125,7 @@ MODELS = {
             _download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
             [{"sequence_length": 3}, {"sequence_length": 6}],
             _plain_voice,
-            _KOKORO_CUTS,
+            _before_amplifiers,
         ),
         Model("whisper-encoder", _export("whisper_encoder"), _BATCHES),
         Model(

@@ -51,24 +51,27 @@ def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], N
 def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool) -> Verdict:
     module = _lowered(path, note, stock)
     proto = onnx.load(path)
-    if model.cuts:
-        module = _lowered(cut_at(proto, model.cuts), note, stock)
-        proto = with_outputs(proto, model.cuts)
+    cuts = model.cuts(proto)
+    if cuts:
+        module = _lowered(cut_at(proto, cuts), note, stock)
+        proto = with_outputs(proto, cuts)
     note("compile")
     call = _compiled(module, backend)
-    precision, faults, errors = Precision(proto), [], [(0.0, 0.0)]
+    # Between cuts a quantised model has no claim to the slack that `verify` gives it.
+    precision = Precision(onnx.ModelProto() if cuts else proto)
+    faults, errors = [], [(0.0, 0.0)]
     for sizes in model.sizes:
         stage = f"run {'x'.join(map(str, sizes.values()))}"
         note(stage)
         feeds = model.feeds(proto, sizes)
         expected = onnxruntime_outputs(proto, feeds)
-        at_cuts = expected[len(expected) - len(model.cuts) :]
+        at_cuts = expected[len(expected) - len(cuts) :]
         outputs = call([*feeds.values(), *map(np.ravel, at_cuts)])
         for value, got, wanted in zip(proto.graph.output, outputs, expected, strict=True):
             comparison = compare(got, wanted, precision.tolerance(wanted))
             if comparison.mismatch:
                 faults.append(f"wrong at {stage}: {value.name}: {comparison.mismatch}")
-            if comparison.max_abs_error is not None and value.name not in model.cuts:
+            if comparison.max_abs_error is not None and value.name not in cuts:
                 errors.append((comparison.max_abs_error, float(np.abs(wanted).max(initial=0))))
     return Verdict("".join(faults[:1]), *max(errors))
 
