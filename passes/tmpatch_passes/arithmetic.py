@@ -70,7 +70,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
     # Stock's shape refinement gives a remainder the shape of the dividend.
     shape = ops.broadcast_shapes(a.shape, b.shape)
     leave_to_stock(a.shape == tuple(shape) or (a.is_static and b.is_static))
-    a, b = ops.broadcast_to(a.widen(), shape), b.widen()
+    a, b = a.widen(), b.widen()
     if not fmod:
         return a % b
     if not a.dtype.is_float:

@@ -145,6 +145,8 @@ def remainder(a: Operand, b: Operand) -> Tensor:
     """With the sign of the divisor, as Python's `%`."""
     x, y = promoted(a, b)
     if x.dtype.is_float:
+        # Stock's shape refinement gives a remainder the shape of the dividend.
+        x = layout.broadcast_to(x, layout.broadcast_shapes(x.shape, y.shape))
         return pointwise("remainder.Tensor", [x, y], np.remainder)
     if (
         x.known is not None
