@@ -105,6 +105,11 @@ SLICED_TO_A_PRODUCT = """g (float[B,L] x) => (float[?] y)
     y = Add(rest, flat)
 }"""
 
+STEPS_WITHOUT_AXES = """g (float[B,L] x) => (float[?,?] y)
+    <int64[2] starts = {0, 1}, int64[2] ends = {2, 9}, int64[2] steps = {1, 3}> {
+    y = Slice(x, starts, ends, "", steps)
+}"""
+
 SHAPE_AS_AN_INPUT = "g (float[24] x, int64[3] shape) => (float[?,?,?] y) { y = Reshape(x, shape) }"
 
 
@@ -126,7 +131,7 @@ def test_equal_sizes_do_not_broadcast_at_run_time(model, most):
 
 def test_shape_chains():
     chains = COMPUTED_PADS, MASK_AFTER_CONVOLUTION, TWO_WAYS_TO_HALVE, DIVIDED_BY_THE_LAST, PADDED_TO_WINDOWS
-    chains += STRIDED_LENGTH, SLICED_TO_A_PRODUCT
+    chains += STRIDED_LENGTH, SLICED_TO_A_PRODUCT, STEPS_WITHOUT_AXES
     cases = [make_case(model, dims={"B": b, "L": n}) for model in chains for b, n in ((1, 5), (2, 12))]
     x = np.arange(24, dtype=np.float32)
     cases.append(make_case(TWO_COMPUTED_SHAPES, {"x": x, "a": np.array([3]), "b": np.array([4])}))

@@ -42,7 +42,7 @@ def slice_(
     leave_to_stock(
         _are_constant(starts, ends, axes, steps) and len(begins) > 0 and all(n > 0 for n in strides)
     )
-
+    leave_to_stock(axes is not None or steps is None)  # stock takes the gap for an operand
     leave_to_stock(not x.is_constant or set(strides) == {1})  # its folder crashes on steps
     for axis in range(x.rank):
         bounds = ((begins, 0), (stops, _FAR), (strides, 1))
