@@ -3,37 +3,56 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tmpatch import ops
-from tmpatch.api import apply, import_onnx, make_pass
-from tmpatch.errors import InvalidModel, NotApplicable, RewriteError, TmpatchError, Unsupported
-from tmpatch.ir.declared import Declared
-from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.dtype import DType
-from tmpatch.ir.tensor import Composite, Tensor
-from tmpatch.report import Report
-from tmpatch.rewrite.graph import Graph
-from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
-
 if TYPE_CHECKING:
+    from tmpatch import ops
+    from tmpatch.api import apply, import_onnx, make_pass
     from tmpatch.diagnose.audit import audit, list_rules
     from tmpatch.diagnose.check import check
     from tmpatch.diagnose.lower import lower
     from tmpatch.diagnose.reduce import reduce
     from tmpatch.diagnose.sweep.runner import sweep
     from tmpatch.diagnose.verify import verify
+    from tmpatch.errors import InvalidModel, NotApplicable, RewriteError, TmpatchError, Unsupported
+    from tmpatch.ir.declared import Declared
+    from tmpatch.ir.dim import Dim, Size
+    from tmpatch.ir.dtype import DType
+    from tmpatch.ir.tensor import Composite, Tensor
+    from tmpatch.report import Report
+    from tmpatch.rewrite.graph import Graph
+    from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
 
-# Loaded on first use, since importing a model needs none of them.
-_TOOLS = {
-    **{name: name for name in ("audit", "check", "lower", "reduce", "verify")},
-    "list_rules": "audit",
-    "sweep": "sweep.runner",
+# Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
+_NAMES_BY_MODULE = {
+    "api": ["apply", "import_onnx", "make_pass"],
+    "diagnose.audit": ["audit", "list_rules"],
+    "diagnose.check": ["check"],
+    "diagnose.lower": ["lower"],
+    "diagnose.reduce": ["reduce"],
+    "diagnose.sweep.runner": ["sweep"],
+    "diagnose.verify": ["verify"],
+    "errors": ["InvalidModel", "NotApplicable", "RewriteError", "TmpatchError", "Unsupported"],
+    "ir.declared": ["Declared"],
+    "ir.dim": ["Dim", "Size"],
+    "ir.dtype": ["DType"],
+    "ir.tensor": ["Composite", "Tensor"],
+    "report": ["Report"],
+    "rewrite.graph": ["Graph"],
+    "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _TOOLS:
-        raise AttributeError(f"module 'tmpatch' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tmpatch.diagnose.{_TOOLS[name]}"), name)
+    if name == "ops":
+        return importlib.import_module("tmpatch.ops")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            value = globals()[name] = getattr(importlib.import_module(f"tmpatch.{module}"), name)
+            return value
+    raise AttributeError(f"module 'tmpatch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 __all__ = [

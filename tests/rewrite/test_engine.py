@@ -7,8 +7,9 @@ from torch_mlir.passmanager import PassManager
 import tmpatch
 from e2e.harness import as_model
 from tmpatch import ops
+from tmpatch.api import import_and_rewrite
 from tmpatch.pipeline import find_ops, stock_import
-from tmpatch.rewrite.registry import all_rules
+from tmpatch.rewrite import registry
 
 RELU = "g (float[N,3] x) => (float[N,3] y) { [first] y = Relu(x) }"
 MIXED = """g (float[N,3] x, float[M,3] z, bool c, float[3] p) => (float[?,3] y) {
@@ -145,7 +146,6 @@ def test_an_installed_pack_comes_before_the_built_in_one(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[tmpatch.rules]\nacme = acme_rules\n")
     monkeypatch.syspath_prepend(tmp_path)
-    registry = tmpatch.rewrite.registry
     monkeypatch.setattr(registry, "_installed", registry._installed.__wrapped__)
     assert list(tmpatch.apply(imported(RELU)).counts) == ["acme_relu"]
 
@@ -178,7 +178,7 @@ def test_an_unknown_pass_is_named():
 
 
 def test_every_version_of_every_op_has_a_rule():
-    claimed = {(rule.domain, rule.op, version) for rule in all_rules() for version in rule.versions}
+    claimed = {(rule.domain, rule.op, version) for rule in registry.all_rules() for version in rule.versions}
     schemas = {(s.domain, s.name, s.since_version) for s in onnx.defs.get_all_schemas_with_history()}
     assert not schemas - claimed
 
@@ -204,8 +204,13 @@ def test_nodes_of_one_form_are_traced_once_unless_a_constant_that_the_rule_read_
 
 
 def test_a_precedent_does_not_cover_other_dims_or_a_repeated_operand():
-    report = tmpatch.api.import_and_rewrite(
+    report = import_and_rewrite(
         as_model("""g (float[N] x, float[N] y, float[M] z, bool[2,N] k) => (float[] a, float[] b, float[] c, float[] d) {
             a = Add(x, y) [stretches] b = Add(x, z) c = Where(k, x, y) [repeats] d = Where(k, x, x) }""")
     )[1]
     assert [rewrite.node.name for rewrite in report.rewrites] == ["stretches", "repeats"]
+
+
+def test_every_public_name_loads():
+    assert all(getattr(tmpatch, name) is not None for name in tmpatch.__all__)
+    assert not hasattr(tmpatch, "nope")
