@@ -204,10 +204,14 @@ def test_nodes_of_one_form_are_traced_once_unless_a_constant_that_the_rule_read_
 
 
 def test_a_precedent_does_not_cover_other_dims_or_a_repeated_operand():
-    report = import_and_rewrite(
-        as_model("""g (float[N] x, float[N] y, float[M] z, bool[2,N] k) => (float[] a, float[] b, float[] c, float[] d) {
-            a = Add(x, y) [stretches] b = Add(x, z) c = Where(k, x, y) [repeats] d = Where(k, x, x) }""")
-    )[1]
+    @tmpatch.rule("Add", 14)
+    def add(a, b):
+        tmpatch.leave_to_stock(a.shape == b.shape and a is not b)
+        return a + b
+
+    model = as_model("""g (float[N] x, float[N] y, float[M] z) => (float[] a, float[] b, float[] c) {
+        a = Add(x, y) [stretches] b = Add(x, z) [repeats] c = Add(x, x) }""")
+    _, report = import_and_rewrite(model, rules=[add])
     assert [rewrite.node.name for rewrite in report.rewrites] == ["stretches", "repeats"]
 
 
