@@ -90,9 +90,11 @@ def unique(x: Tensor, *, axis: int | None, sorted: int) -> list[Tensor]:
     counts = ops.with_shape(ops.pad(starts, [(0, 1)], count)[1:], starts.shape) - starts
     inverse = ops.scatter(order, order, ops.cumsum(opens_group.to(ops.I64), 0) - 1)
     if not sorted:
-        by_appearance = ops.argsort(first, 0)
-        first, counts = ops.take(first, by_appearance), ops.take(counts, by_appearance)
-        inverse = ops.take(ops.argsort(by_appearance, 0), inverse)
+        leader = ops.take(first, inverse)
+        leads = ops.equal(leader, ops.arange(count))
+        first = ops.flatnonzero(leads)
+        counts = ops.take(counts, ops.take(inverse, first))
+        inverse = ops.take(ops.cumsum(leads.to(ops.I64), 0) - 1, leader)
     return [ops.take(x, first, axis), first, inverse, counts]
 
 
@@ -101,7 +103,8 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
     count, columns = rows.shape
 
     def by_column(i: Size, order: Tensor) -> list[Tensor]:
-        return [ops.take(order, ops.argsort(ops.take(rows[:, columns - 1 - i], order), 0))]
+        keys = ops.gather(rows, [order, ops.constant(columns - 1 - i)])  # IREE cannot compile it as a slice
+        return [ops.take(order, ops.argsort(keys, 0))]
 
     if columns == 1:
         return ops.argsort(rows[:, 0], 0)
