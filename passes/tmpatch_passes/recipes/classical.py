@@ -214,7 +214,7 @@ def tree_ensemble(d: Draw) -> None:
         leaf_targetids=d.integers(leaves, 0, targets - 1),
         leaf_weights=d.tensor(d.values([leaves], x.dtype)),
         aggregate_function=d.pick(None, 0, 1, 2, 3),
-        post_transform=d.pick(None, 0, 1, 2, 3) if targets > 1 else None,
+        post_transform=d.pick(None, 0, 3) if targets > 1 else None,  # No oracle is right on 1 and 2.
         **table,
     )
 
