@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from e2e.harness import assert_all_match
+from e2e.harness import assert_all_match, make_case, single_node
 from e2e.nodes import case, drawn
 from e2e.values import INF, NAN, f32
 
@@ -49,5 +49,15 @@ def test_extremes_and_slopes():
                 opset=6,
                 expected=f32([[-2, -2], [-3, -3]]),
             ),
+        ]
+    )
+
+
+def test_softplus_of_a_small_constant():
+    x = np.float32([[-3, 0.5], [2, 30]])
+    assert_all_match(
+        [
+            make_case(*single_node("Softplus", [x], opset=22, constants=[0]), expected=np.logaddexp(x, 0)),
+            single_node("Mish", [x], opset=22, constants=[0]),
         ]
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from e2e.harness import assert_all_match, make_case
+from e2e.harness import assert_all_match, make_case, single_node
 from e2e.nodes import case, drawn, floats
 from e2e.values import f32
 
@@ -45,3 +45,9 @@ def test_einsum_on_static_floats():
 
 def test_determinants_that_need_pivoting_or_are_zero():
     assert_all_match([case("Det", f32([[0, 1], [1, 0]], [[1, 2], [2, 4]]), expected=f32(-1, 0))])
+
+
+def test_einsum_with_an_ellipsis_that_stands_for_no_axis():
+    a, b = np.arange(12.0).reshape(2, 2, 3), np.array([1.0, -2, 3])
+    model, feeds = single_node("Einsum", [a, b], equation="...ijk,...k->...ijk")
+    assert_all_match([make_case(model, feeds, expected=a * b)])

@@ -1,9 +1,10 @@
 """Resizing, sampling, regions and spectra."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from e2e.harness import assert_all_match, single_node
+from e2e.harness import assert_all_match, assert_matches, make_case, single_node
 from e2e.nodes import case, drawn, floats, op_count
 
 X = floats(1, 2, 5, 4)
@@ -65,3 +66,13 @@ def test_each_way_to_transform():
 )
 def test_ir_does_not_grow_with_the_input(node):
     assert op_count(node(64)[0]) == op_count(node(640)[0])
+
+
+def test_deformable_convolution_of_bfloat16_with_a_bias():
+    shapes = [(1, 2, 1, 4), (4, 1, 1, 2), (1, 8, 1, 4), (4,)]
+    inputs = [floats(*shape).astype(ml_dtypes.bfloat16) for shape in shapes]
+    options = {"opset": 22, "group": 2, "offset_group": 2, "pads": [0, 0, 0, 1]}
+    (wide,) = make_case(
+        *single_node("DeformConv", [x.astype(np.float32) for x in inputs], **options)
+    ).expected
+    assert_matches(*single_node("DeformConv", inputs, **options), expected=wide.astype(ml_dtypes.bfloat16))

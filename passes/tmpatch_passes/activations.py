@@ -131,11 +131,11 @@ def softsign(x: Tensor) -> Tensor:
 @rules.rule(
     "Softplus",
     (1, 22),
-    reason="stock crashes while it folds a constant of 16-bit floats",
+    reason="stock crashes while it folds a small constant",
     witness="() => (float16[2] y) <float[2] x = {1, 2}> { half = Cast<to=10>(x) y = Softplus(half) }",
 )
 def softplus(x: Tensor) -> Tensor:
-    leave_to_stock(not x.dtype.is_half)
+    leave_to_stock(not x.dtype.is_half and not x.is_constant)
     x = x.widen()
     return ops.maximum(x, 0) + ops.log1p(ops.exp(-abs(x)))
 

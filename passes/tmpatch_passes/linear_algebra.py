@@ -93,7 +93,7 @@ def grouped_matmul(
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     """Contracts the operands from left to right, each pair in one batched product."""
     terms, result = _parse_equation(equation, [x.rank for x in inputs])
-    leave_to_stock("->" in equation and _is_plain_product(inputs, terms, result))
+    leave_to_stock("->" in equation and "." not in equation and _is_plain_product(inputs, terms, result))
     operands = [_diagonals(x.widen(), term) for x, term in zip(inputs, terms)]
     y, labels = operands[0]
     for i, (x, term) in enumerate(operands[1:], 2):
@@ -103,7 +103,7 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
 
 
 def _is_plain_product(inputs: tuple[Tensor, ...], terms: list[str], result: str) -> bool:
-    """One or two static float tensors, without a diagonal, an ellipsis or a size that is broadcast."""
+    """One or two static float tensors, without a diagonal or a size that is broadcast."""
     sizes = {pair for x, term in zip(inputs, terms) for pair in zip(term, x.shape)}
     return (
         len(inputs) <= 2

@@ -126,6 +126,14 @@ FAULTS = [
     ),
     OracleFault(
         "reference",
+        "GridSample",
+        "the border holds for each pixel of a cubic sample, as in onnxruntime, and not for its position",
+        lambda node: (
+            "cubic" in node.attributes.get("mode", "") and node.attributes.get("padding_mode") == "border"
+        ),
+    ),
+    OracleFault(
+        "reference",
         "ai.onnx.ml.SVMClassifier",
         "the spec leaves votes and scores open; exporters follow onnxruntime",
     ),

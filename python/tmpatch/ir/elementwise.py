@@ -14,7 +14,7 @@ import numpy as np
 
 from tmpatch.ir import aten, creation, dim, layout
 from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.dtype import BOOL, F32, I32, I64, SIGNED_BY_BITS, U64, DType, promote
+from tmpatch.ir.dtype import BF16, BOOL, F32, I32, I64, SIGNED_BY_BITS, U64, DType, promote
 from tmpatch.ir.tensor import Operand, Tensor
 
 _COMPARISONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
@@ -208,6 +208,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     for choice, test in ((x, np.asarray), (y, np.logical_not)):
         if _is_constant(condition, test) or are_identical(x, y):
             return layout.broadcast_to(choice, layout.broadcast_shapes(condition.shape, x.shape, y.shape))
+    if x.dtype is BF16:  # LLVM rounds the choice by a call into a run-time library that may not be there.
+        return where(condition, x.widen(), y.widen()).to(BF16)
     return pointwise("where.self", [condition, x, y], np.where, dim.where)
 
 

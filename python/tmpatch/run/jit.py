@@ -54,6 +54,23 @@ _TO_LLVM = (
     "reconcile-unrealized-casts",
 )
 
+# LLVM holds a bfloat16 in a float32 between blocks, and narrows it by this call, which older libgcc lacks.
+# It rounds to even, and returns the bits where a float16 would be.
+_NARROW_TO_BFLOAT16 = """llvm.func @__truncsfbf2(%x: f32) -> f16 {
+  %sixteen = llvm.mlir.constant(16 : i32) : i32
+  %bits = llvm.bitcast %x : f32 to i32
+  %one = llvm.mlir.constant(1 : i32) : i32
+  %under_half = llvm.mlir.constant(32767 : i32) : i32
+  %kept = llvm.lshr %bits, %sixteen : i32
+  %odd = llvm.and %kept, %one : i32
+  %bias = llvm.add %under_half, %odd : i32
+  %rounded = llvm.add %bits, %bias : i32
+  %high = llvm.lshr %rounded, %sixteen : i32
+  %half = llvm.trunc %high : i32 to i16
+  %y = llvm.bitcast %half : i16 to f16
+  llvm.return %y : f16
+}"""
+
 _ENTRY = "tmpatch_entry"
 _SMALL_ELEMENTS = 1 << 16
 """Below this many elements in every tensor, optimising and freeing cost more time than they save."""
@@ -78,6 +95,7 @@ class Program:
         if large:
             module = _with_buffers_freed(module)
         run_passes(module, ",".join(_TO_LLVM))
+        module.body.append(ir.Operation.parse(_NARROW_TO_BFLOAT16, context=module.context))
         try:
             self._engine = ExecutionEngine(
                 module, opt_level=2 if large else 0, shared_libs=_runtime_libraries()
