@@ -10,7 +10,6 @@ from benchmarks import compile_time, run_time
 from benchmarks.measure import HEADER
 from tmpatch import TmpatchError
 
-# Whole processes come first: a child's peak memory starts from its parent's.
 GROUPS = {
     "start-up": compile_time.start_up,
     "memory": compile_time.memory,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -49,17 +50,18 @@ def memory(folder: Path, pairs: int) -> Iterator[Figure]:
 
 
 def applying(folder: Path, pairs: int) -> Iterator[Figure]:
-    def figure(name: str, model: onnx.ModelProto, passes: str | None) -> Figure:
-        def once() -> tuple[float, float]:
+    def figure(name: str, model: onnx.ModelProto, stock_runs: int) -> Figure:
+        ours, theirs = [], []
+        for turn in range(pairs + 1):
             module = stock_import(model)
-            ours = seconds(lambda: tmpatch.apply(module, passes))
-            return ours, seconds(lambda: run_passes(module, onnx_to_torch("linalg")))
+            ours.append(seconds(partial(tmpatch.apply, module)))
+            if 0 < turn <= stock_runs:
+                theirs.append(seconds(partial(run_passes, module, onnx_to_torch("linalg"))))
+        return Figure(f"`apply`, {name}", "stock's ONNX pipeline", "s", ours[1:], (theirs * pairs)[:pairs])
 
-        ours, theirs = zip(*[once() for _ in range(pairs + 1)][1:])
-        return Figure(f"`apply`, {name}", "stock's ONNX pipeline", "s", list(ours), list(theirs))
-
-    yield figure("10,000 ops, none to rewrite", models.chain(10_000), None)
-    yield figure("1,000 training BatchNormalizations", models.batch_norms(1000, (2, 8, 4, 4)), None)
+    yield figure("10,000 ops, none to rewrite", models.chain(10_000), pairs)
+    # Stock takes minutes on these, so it runs once.
+    yield figure("1,000 training BatchNormalizations", models.batch_norms(1000, (2, 8, 4, 4)), 1)
 
 
 def scaling(folder: Path, pairs: int) -> Iterator[Figure]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
+import sys
 import sysconfig
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,9 @@ class Figure:
     def row(self) -> str:
         """The ratio is the median over pairs, and its spread is their range."""
         ratios = sorted(a / b for a, b in zip(self.ours, self.theirs))
-        ours, theirs = (f"{statistics.median(each):.3g} {self.unit}" for each in (self.ours, self.theirs))
+        ours, theirs = (
+            f"{float(f'{statistics.median(each):.3g}'):g} {self.unit}" for each in (self.ours, self.theirs)
+        )
         spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
         return f"| {self.what} | {ours} | {self.peer} | {theirs} | **{statistics.median(ratios):.2f}** | {spread} |"
 
@@ -54,13 +56,17 @@ class Process:
     peak_gb: float
 
 
+# A child's peak memory starts from its parent's, so a small process starts the tool and reports on it.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+"""
+
+
 def process(tool: str, *arguments: object) -> Process:
     """Run a tool of this environment to its end."""
-    command: Sequence[str] = [str(Path(sysconfig.get_path("scripts"), tool)), *map(str, arguments)]
-    start = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, command)
-    return Process(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    command = [str(Path(sysconfig.get_path("scripts"), tool)), *map(str, arguments)]
+    report = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command])
+    return Process(*map(float, report.split()))
