@@ -3,7 +3,7 @@
 import numpy as np
 from ml_dtypes import bfloat16
 
-from e2e.harness import assert_all_match, make_case
+from e2e.harness import assert_all_match, make_case, single_node
 from e2e.nodes import case, drawn, floats
 from e2e.values import f32, i64
 
@@ -71,3 +71,9 @@ def test_empty_operands_and_results():
             case("Trilu", x, np.int64(-9), upper=0, dynamic=True, expected=x * 0),
         ]
     )
+
+
+def test_concat_counts_the_length_of_an_input_that_is_empty_on_another_axis():
+    inputs = [np.zeros((0, 1, 3), np.uint8), np.zeros((0, 2, 3), np.uint8)]
+    node = single_node("Concat", inputs, constants=[1], dynamic=True, axis=-2)
+    assert_all_match([make_case(*node, expected=np.zeros((0, 3, 3), np.uint8))])

@@ -135,9 +135,17 @@ def split_by_attribute(
 )
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
     leave_to_stock(not any(0 in x.shape for x in inputs))
-    # As onnxruntime does, skip an empty input whatever its other sizes are.
     filled = [x for x in inputs if 0 not in x.shape]
-    return ops.concat(filled or inputs, axis)
+
+    def is_skipped(x: Tensor) -> bool:
+        """As in onnxruntime, an empty input need not fit. One that may fit still adds its length."""
+        if 0 not in x.shape or not filled:
+            return False
+        if x.rank != filled[0].rank or x.shape[x.axis(axis)] == 0:
+            return True
+        return any(isinstance(other.shape[x.shape.index(0)], int) for other in filled)
+
+    return ops.concat([x for x in inputs if not is_skipped(x)], axis)
 
 
 def _tile(x: Tensor, counts: Sequence[Size]) -> Tensor:
