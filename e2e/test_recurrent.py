@@ -80,6 +80,17 @@ def test_iree_agrees():
     assert_all_match([*cases, recurrent("GRU", steps=20)], backend="iree")
 
 
+def test_iree_takes_a_first_state_that_is_filled_to_a_dynamic_batch():
+    pytest.importorskip("iree.compiler")
+    model = """g (float[T,N,2] x, float[1,64,2] w, float[1,64,16] r) => (float[T,1,N,16] y)
+        <int64[1] one = {1}, int64[1] width = {16}> {
+        batch = Shape<start=1, end=2>(x)
+        shape = Concat<axis=0>(one, batch, width)
+        zeros = ConstantOfShape(shape)
+        y = LSTM<hidden_size=16>(x, w, r, , , zeros, zeros) }"""
+    assert_all_match([make_case(model, dims={"T": 3, "N": 2})], backend="iree")
+
+
 def test_ir_does_not_grow_with_the_sequence():
     short, long = (str(tmpatch.import_onnx(recurrent("LSTM", steps=n)[0])) for n in (10, 1000))
     assert short.count("torch.aten") == long.count("torch.aten")

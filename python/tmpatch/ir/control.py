@@ -95,7 +95,7 @@ def for_loop(count: Size, body: Callable[..., Sequence[Tensor]], state: Sequence
     always = aten.operand(True)
     with trace.resume(turn.block):
         trace.record("torch.prim.Loop.condition", [always, *_values(turn.following, turn.types)])
-    operands = [aten.operand(count), always, *_values(_fenced(state), turn.types)]
+    operands = [aten.operand(count), always, *_values(_entering(state), turn.types)]
     return _tensors(
         trace.record("torch.prim.Loop", operands, turn.types, regions=[turn.block]), turn.shapes, state
     )
@@ -162,7 +162,7 @@ def _while(
     # Stock drops the exit test of a loop whose first test folds to true.
     enter = _truth((one > 0) & creation.as_tensor(first, BOOL))
     always = _truth(one < 2 + _depth(turn.block))
-    start = _fenced(list(map(_hide_sizes, state, turn.shapes)))
+    start = _entering(list(map(_hide_sizes, state, turn.shapes)))
     with trace.resume(turn.block):
         again = _truth(goes_on(turn.number + 1, turn.following))
         following = _fenced(turn.following)
@@ -200,6 +200,11 @@ def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
         return _branch(always, lambda: [_anchored(x)], lambda: [x])[0]
 
     return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]
+
+
+def _entering(state: Sequence[Tensor]) -> list[Tensor]:
+    """A loop's first state. IREE cannot schedule a dynamic fill that flows straight into a branch."""
+    return _fenced([x if x.is_static else _anchored(x) for x in state])
 
 
 def _needs_no_padding(x: Tensor) -> bool:
