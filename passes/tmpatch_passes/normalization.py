@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tmpatch import Declared, DType, InvalidModel, NotApplicable, Tensor, leave_to_stock, ops
-from tmpatch_passes.statistics import batch_norm_parameters, moments, per_channel
+from tmpatch_passes.statistics import batch_norm_parameters, inverse_rms, moments, per_channel
 from tmpatch_passes.stock import family
 
 rules = family("repair-onnx-normalization", "The normalisations, in inference mode")
@@ -151,8 +151,8 @@ def layer_norm(
 def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int) -> Tensor:
     """Computes in float32 or wider, whatever `stash_type` allows."""
     x = x.to(ops.F64) if stash_type == ops.F64.code else x.widen()
-    inverse_rms = ops.rsqrt((x * x).mean(_trailing(x, axis), keepdims=True) + epsilon)
-    return (x * inverse_rms * ops.broadcast_to(scale, x.shape)).to(scale.dtype)
+    factor = inverse_rms(x, _trailing(x, axis), epsilon)
+    return (x * factor * ops.broadcast_to(scale, x.shape)).to(scale.dtype)
 
 
 @rules.rule(
