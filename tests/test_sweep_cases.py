@@ -13,22 +13,20 @@ import pytest
 from tmpatch.diagnose.sweep import answers, recipe
 from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
 from tmpatch.diagnose.sweep.recipe import qualified, schema_versions
-
-# Random ops, and those on strings, maps, images or whole graphs.
-NOT_SWEPT = set(
-    """Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike ImageDecoder
-    RegexFullMatch StringConcat StringNormalizer StringSplit ai.onnx.ml.CastMap ai.onnx.ml.CategoryMapper
-    ai.onnx.ml.DictVectorizer ai.onnx.ml.ZipMap ai.onnx.preview.training.Gradient""".split()  # noqa: SIM905
-)
+from tmpatch.rewrite.registry import all_rules
 
 
 def draw(op, count, *, seed=0, recipes=None, timeout=60):
     return draw_cases([CaseId(seed, op, index) for index in range(count)], recipes or recipes_for(), timeout)
 
 
-def test_every_deterministic_tensor_op_has_a_recipe():
-    ops = {qualified(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas_with_history()}
-    assert ops - set(recipes_for()) == NOT_SWEPT
+def test_every_op_that_is_not_refused_has_a_recipe():
+    standard = {qualified(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas_with_history()}
+    # The importer writes the ops of tmpatch's own domain, so no model holds them.
+    rules = [rule for rule in all_rules() if rule.domain != "tmpatch"]
+    lowered = {qualified(rule.domain, rule.op) for rule in rules if rule.name != "refusal"}
+    refused = {qualified(rule.domain, rule.op) for rule in rules} - lowered
+    assert (standard | lowered) - set(recipes_for()) == refused
 
 
 def test_every_recipe_gives_valid_cases_with_an_answer():
@@ -127,3 +125,16 @@ def test_an_op_that_only_onnxruntime_defines():
         assert item.basis == "onnxruntime"
         assert item.case.model.graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
         assert item.case.expected[0].tolist() == [0.5, 0.5]
+
+
+def test_only_the_oracles_see_an_operand_that_has_its_default():
+    """onnxruntime rejects a QLinearAdd without zero points, although its schema allows that."""
+
+    @recipe("QLinearAdd", domain="com.microsoft", versions=(1,))
+    def without_zero_points(d):
+        one, zero = np.float32(1), d.default(np.uint8(0))
+        d.node(np.uint8([2]), one, zero, np.uint8([3]), one, zero, one, zero)
+
+    (item,) = draw("QLinearAdd", 1, recipes={"QLinearAdd": without_zero_points})
+    assert [bool(name) for name in item.case.model.graph.node[-1].input] == [1, 1, 0, 1, 1, 0, 1]
+    assert item.case.expected[0].tolist() == [5]

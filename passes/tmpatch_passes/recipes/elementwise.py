@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tmpatch.diagnose.sweep import FLOATS, PLAIN, Draw, from_schema, recipe, type_code
+from tmpatch_passes.recipes.randomness import training_dropout
 
 schema_driven = recipe(
     """Acos Acosh Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil Celu Cos Cosh Elu Exp
@@ -137,6 +138,9 @@ def clip(d: Draw) -> None:
 
 @recipe("Dropout")
 def dropout(d: Draw) -> None:
+    if (d.has("is_test") or d.has("training_mode")) and d.chance(0.4):
+        training_dropout(d)
+        return
     x = d.awkward(d.shape(), d.dtype())
     training = d.version >= 12 and d.chance(0.3)
     ratio = np.array(0 if training else 0.25, d.dtype(1) if d.version >= 12 else np.float32)

@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from tmpatch.diagnose.sweep import Draw, recipe
-
-_CONTRIB: dict[str, Any] = {"domain": "com.microsoft", "versions": (1,)}
+from tmpatch_passes.recipes.contrib import CONTRIB, float_type
 
 
 class _Floats:
     """Draws operands of one float type."""
 
     def __init__(self, d: Draw) -> None:
-        self._d, self._dtype = d, d.pick(np.float32, np.float32, np.float16)
+        self._d, self._dtype = d, float_type(d)
 
     def __call__(self, *shape: int, low: float = -1, high: float = 1) -> np.ndarray:
         return self._d.values(shape, self._dtype, low, high)
 
 
-def _padding_mask(d: Draw, batch: int, queries: int, keys: int) -> np.ndarray | None:
+def padding_mask(d: Draw, batch: int, queries: int, keys: int) -> np.ndarray | None:
     """Every query keeps a key: after a penalty of 10000, float32 holds only three digits of a score."""
     ends = d.values([batch], np.int32, 1, keys)
     dense = d.values([batch, *d.pick([], [queries]), keys], np.int32, 0, 1)
@@ -30,14 +29,14 @@ def _padding_mask(d: Draw, batch: int, queries: int, keys: int) -> np.ndarray | 
     return d.pick(None, dense, dense, ends, np.concatenate([ends, ends // 2]))
 
 
-@recipe("Attention", **_CONTRIB)
+@recipe("Attention", **CONTRIB)
 def projected_attention(d: Draw) -> None:
     floats = _Floats(d)
     batch, heads, length, features = d.integers(4, 1, 3)
     past, width = d.pick(0, 0, 1, 3), d.integer(1, 4)
     v_width = width if past else d.pick(width, d.integer(1, 4))
     sizes, total = [heads * width, heads * width, heads * v_width], past + length
-    mask = _padding_mask(d, batch, length, total)
+    mask = padding_mask(d, batch, length, total)
     bias_shape = d.pick(1, batch), d.pick(1, heads), length, total
     has_starts = mask is not None and mask.shape == (2 * batch,)
     d.results(
@@ -56,7 +55,7 @@ def projected_attention(d: Draw) -> None:
     )
 
 
-@recipe("MultiHeadAttention", **_CONTRIB)
+@recipe("MultiHeadAttention", **CONTRIB)
 def multi_head_attention(d: Draw) -> None:
     floats = _Floats(d)
     batch, heads, queries, keys, width = d.integers(5, 1, 3)
@@ -64,7 +63,7 @@ def multi_head_attention(d: Draw) -> None:
     keys = queries if causal else keys
     past = 0 if is_split else d.pick(0, 0, 1, 3)
     v_width, total = width if past or is_split else d.pick(width, d.integer(1, 3)), past + keys
-    mask = _padding_mask(d, batch, queries, total)
+    mask = padding_mask(d, batch, queries, total)
     has_starts = mask is not None and mask.shape == (2 * batch,)
     presents = bool(past) or (not is_split and d.chance(0.3))
     d.results(
@@ -85,7 +84,7 @@ def multi_head_attention(d: Draw) -> None:
     )
 
 
-@recipe("GroupQueryAttention", **_CONTRIB)
+@recipe("GroupQueryAttention", **CONTRIB)
 def group_query_attention(d: Draw) -> None:
     floats = _Floats(d)
     batch, kv_heads, group = d.integers(3, 1, 2)
@@ -129,7 +128,7 @@ def group_query_attention(d: Draw) -> None:
     )
 
 
-@recipe("RotaryEmbedding MRotaryEmbedding", **_CONTRIB)
+@recipe("RotaryEmbedding MRotaryEmbedding", **CONTRIB)
 def rotary_embedding_of_onnxruntime(d: Draw) -> None:
     floats = _Floats(d)
     batch, heads, length, half = d.integers(4, 1, 4)
@@ -153,7 +152,7 @@ def rotary_embedding_of_onnxruntime(d: Draw) -> None:
     )
 
 
-@recipe("LinearAttention", **_CONTRIB)
+@recipe("LinearAttention", **CONTRIB)
 def linear_attention_of_onnxruntime(d: Draw) -> None:
     floats = _Floats(d)
     batch, k_heads, group = d.integers(3, 1, 2)

@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from tmpatch.diagnose.sweep import Draw, Value, recipe
-
-_CONTRIB: dict[str, Any] = {"domain": "com.microsoft", "versions": (1,)}
-
-
-def _float(d: Draw) -> Any:
-    return d.pick(np.float32, np.float32, np.float16)
+from tmpatch_passes.recipes.contrib import CONTRIB, float_type
 
 
-@recipe("Gelu BiasGelu FastGelu QuickGelu", **_CONTRIB)
+@recipe("Gelu BiasGelu FastGelu QuickGelu", **CONTRIB)
 def gelu_family(d: Draw) -> None:
-    shape, dtype = d.integers(d.integer(1, 4), 1, 4), _float(d)
+    shape, dtype = d.integers(d.integer(1, 4), 1, 4), float_type(d)
     is_biased = d.op == "BiasGelu" or (d.op == "FastGelu" and d.chance())
     d.node(
         d.values(shape, dtype, -6, 6),
@@ -26,9 +21,9 @@ def gelu_family(d: Draw) -> None:
     )
 
 
-@recipe("SkipLayerNormalization SkipSimplifiedLayerNormalization", **_CONTRIB)
+@recipe("SkipLayerNormalization SkipSimplifiedLayerNormalization", **CONTRIB)
 def skip_normalization(d: Draw) -> None:
-    shape, dtype = [*d.integers(d.pick(1, 2, 2), 1, 3), d.integer(3, 6)], _float(d)
+    shape, dtype = [*d.integers(d.pick(1, 2, 2), 1, 3), d.integer(3, 6)], float_type(d)
     gamma, beta, bias = (d.values(shape[-1:], dtype) for _ in range(3))
     d.results(
         d.values(shape, dtype),
@@ -36,28 +31,33 @@ def skip_normalization(d: Draw) -> None:
         gamma,
         *([d.maybe(beta)] if d.op == "SkipLayerNormalization" else []),
         d.maybe(bias),
-        outputs=[True, *[dtype is np.float32 and d.chance(0.2)] * 2, d.chance()],
+        outputs=[True, *[dtype == np.float32 and d.chance(0.2)] * 2, d.chance()],
         epsilon=d.pick(None, 1e-5, 0.1),
     )
 
 
 @recipe("SimplifiedLayerNormalization", versions=(14, 21))
 def simplified_normalization(d: Draw) -> None:
-    shape, dtype = d.integers(d.integer(1, 4), 1, 4), _float(d)
+    shape, dtype = d.integers(d.integer(1, 4), 1, 4), float_type(d)
     axis = d.pick(None, d.axis(len(shape)))
     d.results(
         d.values(shape, dtype),
         d.values(shape[-1 if axis is None else axis :], dtype),
-        outputs=[True, dtype is np.float32 and d.chance(0.3)],
+        outputs=[True, dtype == np.float32 and d.chance(0.3)],
         axis=axis,
         epsilon=d.pick(1e-5, 0.1),
         stash_type=d.maybe(1),
     )
 
 
-@recipe("EmbedLayerNormalization", **_CONTRIB)
+@recipe("EmbedLayerNormalization", **CONTRIB)
 def embed_normalization(d: Draw) -> None:
-    (batch, length), width, dtype, has_segments = d.integers(2, 1, 4), d.integer(3, 6), _float(d), d.chance()
+    (batch, length), width, dtype, has_segments = (
+        d.integers(2, 1, 4),
+        d.integer(3, 6),
+        float_type(d),
+        d.chance(),
+    )
     mask = (np.arange(length) < d.values([batch, 1], np.int32, 0, length)).astype(np.int32)
 
     def weights(*shape: int) -> Value:
@@ -78,9 +78,9 @@ def embed_normalization(d: Draw) -> None:
     )
 
 
-@recipe("FusedMatMul TransposeMatMul", **_CONTRIB)
+@recipe("FusedMatMul TransposeMatMul", **CONTRIB)
 def fused_matmul(d: Draw) -> None:
-    (rows, depth, columns), dtype = d.integers(3, 1, 4), _float(d)
+    (rows, depth, columns), dtype = d.integers(3, 1, 4), float_type(d)
     batch = d.integers(d.integer(0, 2), 1, 3)
     moves_batch = d.op == "FusedMatMul" and bool(batch) and d.chance(0.4)
     operands = []
@@ -98,7 +98,7 @@ def fused_matmul(d: Draw) -> None:
     d.node(*operands, alpha=d.pick(None, 0.125, -2.0), **flags)
 
 
-@recipe("FusedGemm", **_CONTRIB)
+@recipe("FusedGemm", **CONTRIB)
 def fused_gemm(d: Draw) -> None:
     (rows, depth, columns), trans_a, trans_b = d.integers(3, 1, 4), d.flag(), d.flag()
     activation, count = d.pick(
@@ -121,7 +121,7 @@ def fused_gemm(d: Draw) -> None:
     )
 
 
-@recipe("FusedConv", **_CONTRIB)
+@recipe("FusedConv", **CONTRIB)
 def fused_conv(d: Draw) -> None:
     rank, (batch, group, inner, outer) = d.integer(1, 3), d.integers(4, 1, 2)
     kernel, strides, pads = d.integers(rank, 1, 3), d.integers(rank, 1, 2), d.integers(2 * rank, 0, 1)
@@ -151,10 +151,10 @@ def fused_conv(d: Draw) -> None:
     )
 
 
-@recipe("CausalConvWithState", **_CONTRIB)
+@recipe("CausalConvWithState", **CONTRIB)
 def causal_conv_of_onnxruntime(d: Draw) -> None:
     batch, channels, length, kernel = d.integers(4, 1, 4)
-    dilation, dtype, is_last = d.pick(None, 2), _float(d), d.flag()
+    dilation, dtype, is_last = d.pick(None, 2), float_type(d), d.flag()
 
     def signal(samples: int) -> np.ndarray:
         return d.values([batch, samples, channels] if is_last else [batch, channels, samples], dtype, -1, 1)
@@ -169,3 +169,11 @@ def causal_conv_of_onnxruntime(d: Draw) -> None:
         dilation=dilation,
         channels_last=is_last,
     )
+
+
+@recipe("CDist", **CONTRIB)
+def pairwise_distances(d: Draw) -> None:
+    """The points are on a grid: for close ones, onnxruntime's rounding errors would outweigh the distance."""
+    (rows, others), depth, dtype = d.shape(2, 2), d.integer(1, 5), d.pick(np.float32, np.float64)
+    a, b = ((d.values([count, depth], np.int64, -24, 24) / 8).astype(dtype) for count in (rows, others))
+    d.node(a, b, metric=d.pick(None, "sqeuclidean", "euclidean", "euclidean"))

@@ -64,13 +64,13 @@ class Window:
 
 
 def window(d: Draw, rank: int | None = None) -> Window:
-    rank = rank or d.pick(1, 2, 2, 2, 3)
+    rank, is_contrib = rank or d.pick(1, 2, 2, 2, 3), d.schema is None
     kernel = d.integers(rank, 1, 3 if rank < 3 else 2)
     strides = d.integers(rank, 1, d.pick(1, 2, 3))
-    dilations = d.integers(rank, 1, d.pick(1, 2) if d.has("dilations") else 1)
+    dilations = d.integers(rank, 1, d.pick(1, 2) if is_contrib or d.has("dilations") else 1)
     auto_pad = (
         d.pick(None, None, None, None, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-        if d.has("auto_pad")
+        if is_contrib or d.has("auto_pad")
         else None
     )
     padded = auto_pad in (None, "NOTSET") and d.chance(0.7)

@@ -101,6 +101,18 @@ def restated(model: onnx.ModelProto, attributes: Mapping[str, Any]) -> onnx.Mode
     return copy
 
 
+def with_defaults(
+    model: onnx.ModelProto, operands: Mapping[str, Sequence[str]], defaults: Feeds
+) -> onnx.ModelProto:
+    """A copy in which the nodes of these names have these operands, some of which are `defaults`."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    copy.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in defaults.items())
+    for node in (node for graph in _graphs(copy.graph) for node in graph.node if node.name in operands):
+        node.input[:] = operands[node.name]
+    return copy
+
+
 def _as_type(output: np.ndarray, code: int) -> np.ndarray:
     with np.errstate(all="ignore"):
         return output.astype(helper.tensor_dtype_to_np_dtype(code)) if code else output

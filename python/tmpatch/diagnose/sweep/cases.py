@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated
+from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated, with_defaults
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
 from tmpatch.diagnose.sweep.draw import Draw, type_code
 from tmpatch.diagnose.sweep.recipe import Recipe, from_schema, installed, qualified, schema_versions
@@ -104,7 +104,7 @@ def draw_case(
         if d.expected is not None:
             answer = Answer(d.expected, "spec")
         else:
-            shown = restated(model, d.restated)
+            shown = with_defaults(restated(model, d.restated), d.spelled_out, d.defaults)
             answer = consult(
                 shown,
                 d.feeds,
@@ -142,7 +142,7 @@ def _declare_outputs(
         declared = value.type.tensor_type
         if not declared.elem_type:
             # Where onnx infers nothing, a widened result goes back to the type of the op's data.
-            if recipe.widen and real is not None and output.dtype == np.float32:
+            if recipe.widen and d.expected is None and real is not None and output.dtype == np.float32:
                 output = output.astype(real)
             declared.elem_type = type_code(output.dtype)
         dims = [

@@ -50,6 +50,8 @@ class Draw(Dice):
         self.arrays: dict[str, np.ndarray] = {}
         self.expected: list[np.ndarray] | None = None
         self.restated: dict[str, Any] = {}
+        self.defaults: dict[str, np.ndarray] = {}
+        self.spelled_out: dict[str, list[str]] = {}
         self.widened: list[np.dtype] = []
         self._graph = onnx.GraphProto(name="case")
         self._scope = self._graph
@@ -126,6 +128,12 @@ class Draw(Dice):
         array = np.asarray(array)
         return self.constant(array) if self.chance(0.65) else self.input(array, static=True)
 
+    def default(self, array: Any) -> Value:
+        """An optional operand that the model leaves out. The oracles, which need it, are given this value."""
+        value = Value(self._name("default"), np.asarray(array))
+        self.defaults[value.name] = np.asarray(array)
+        return value
+
     def node(self, *inputs: Any, op: str | None = None, **named: Any) -> Value:
         """Add a node with one result. See `results`."""
         return self.results(*inputs, outputs=1, op=op, **named)[0]
@@ -155,7 +163,10 @@ class Draw(Dice):
                 operands[formals.index(name)] = given if isinstance(given, Value) else self.parameter(given)
         present = [True] * outputs if isinstance(outputs, int) else list(outputs)
         made = [Value(self._name("y")) if wanted else None for wanted in present]
-        node = helper.make_node(op, _names(operands), _names(made), self._name(op), domain=domain)
+        stated = [None if value and value.name in self.defaults else value for value in operands]
+        node = helper.make_node(op, _names(stated), _names(made), self._name(op), domain=domain)
+        if stated != operands:
+            self.spelled_out[node.name] = _names(operands)
         for name, given in attributes.items():
             formal: Any = schema and schema.attributes[name]
             given = given.tolist() if isinstance(given, np.ndarray) else given
