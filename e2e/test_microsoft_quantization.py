@@ -228,6 +228,43 @@ def test_matches_onnxruntime(cases):
     assert_all_match(cases())
 
 
+def test_a_mean_half_way_between_two_codes_rounds_to_the_even_one():
+    x = U8([[6] * 7 + [7] * 7, [13] * 7 + [14] * 7])
+    inputs = [x, np.float32(1), None, np.float32(1)]
+    assert_all_match([contrib("QLinearReduceMean", inputs, axes=[1], keepdims=0, expected=U8([6, 14]))])
+
+
+def test_the_input_is_rounded_to_int8_only_beside_constant_weights():
+    """Every weight is 1, and 0.003 is less than half of a step of 1 / 127."""
+    inputs = [np.float32([[1] + [0.003] * 15]), np.full((1, 1, 8), 0x99, U8), np.float32([[1]])]
+    attributes = {"K": 16, "N": 1, "block_size": 16, "accuracy_level": 4}
+    cases = [contrib("MatMulNBits", inputs, constants=constants, **attributes) for constants in ([1, 2], [])]
+    assert [case.expected[0].item() for case in cases] == pytest.approx([1, 1.045])
+    assert_all_match(cases)
+
+
+def lstm_operands(lengths=None):
+    d = Operands()
+    weights = [d.codes(I8, 1, width, 12) // 2 for width in (5, 3)]
+    return [d.floats(3, 2, 5), *weights, None, lengths, None, None, None, *[d.scales(1), I8([0])] * 2]
+
+
+def test_steps_past_every_sequence_do_not_widen_the_range_of_an_lstm_input():
+    inputs = lstm_operands(np.int32([2, 2]))
+    inputs[0][2] = 1000
+    assert_all_match(
+        contrib("DynamicQuantizeLSTM", inputs, hidden_size=3, direction=direction, outputs=3)
+        for direction in ("forward", "reverse")
+    )
+
+
+def test_the_oracle_runs_an_lstm_of_which_only_some_signed_weights_are_constant():
+    case = contrib(
+        "DynamicQuantizeLSTM", lstm_operands(), hidden_size=3, constants=[1, 9], oracle="onnxruntime"
+    )
+    assert_all_match([case])
+
+
 def test_packed_weights_are_right_under_iree():
     assert_all_match([nbits(Operands(), 4, 64, U8)], backend="iree")
 

@@ -113,6 +113,16 @@ def test_weights_stay_packed():
     assert len(to_bytecode(module)) < 256 * 256
 
 
+def test_parameters_of_dynamic_size_are_for_the_whole_tensor_if_it_lacks_the_axis():
+    parameters, dynamic = [np.float32([0.5]), I8([3])], {1: [None], 2: [None]}
+    assert_all_match(
+        [
+            case("QuantizeLinear", [np.float32([1, 2]), *parameters], dynamic=dynamic, expected=I8([5, 7])),
+            case("DequantizeLinear", [I8(7), *parameters], dynamic=dynamic, expected=np.float32(2)),
+        ]
+    )
+
+
 def test_the_oracle_does_not_saturate():
     inputs = [np.full((1, 64), 255, U8), np.full((64, 1), 127, I8)]
     assert (

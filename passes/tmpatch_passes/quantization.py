@@ -19,6 +19,8 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     """A scale or zero point, in a shape that broadcasts to `x`."""
     if block_size < 0:
         raise InvalidModel(f"block_size cannot be {block_size}")
+    if not block_size and not -x.rank <= axis < x.rank and not parameter.is_static:
+        return affine.scalar(parameter)  # Without that axis, it can only be for the whole tensor.
     if not block_size or parameter.size == 1:
         return affine.per_channel(parameter, axis, x)
     axis = x.axis(axis)

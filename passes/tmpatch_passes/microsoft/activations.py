@@ -53,13 +53,25 @@ def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
     return (x * ops.sigmoid(x.widen() * alpha)).to(x.dtype)
 
 
-@rules.rule("BiasSplitGelu", 1, reason=_NO_CONVERTER)
+@rules.rule(
+    "BiasSplitGelu",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(float[1,1,2] x = {1, 0}, float[2] b = {1, 1}) => (float[1,1,1] y)
+        <float[1,1,1] expected_y = {1.68269}> { y = com.microsoft.BiasSplitGelu(x, b) }""",
+)
 def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
     left, right = heads.split_last(_biased(x, bias), [heads.share(x.shape[x.axis(-1)], 2, "halves")] * 2)
     return (left * _gelu(right)).to(x.dtype)
 
 
-@rules.rule("BiasAdd", 1, reason=_NO_CONVERTER)
+@rules.rule(
+    "BiasAdd",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(float[1,1,2] x = {1, 2}, float[2] b = {10, 20}) => (float[1,1,2] y)
+        <float[1,1,2] expected_y = {12, 24}> { y = com.microsoft.BiasAdd(x, b, x) }""",
+)
 def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
     return (_biased(x, bias) + ops.with_shape(skip, x.shape)).to(x.dtype)
 

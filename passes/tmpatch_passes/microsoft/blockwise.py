@@ -67,7 +67,8 @@ def matmul_nbits(
     else:
         # These are the forms for which onnxruntime has an int8 kernel.
         has_kernel = (
-            groups is None
+            b.is_constant
+            and groups is None
             and (zeros is None or zeros.dtype is ops.U8)
             and (bits > 2 or 32 <= block_size <= 128)
         )

@@ -164,6 +164,8 @@ def dynamic_quantize_lstm(
 ) -> list[Tensor]:
     """The input is quantised once for all steps, and the state anew at each."""
     heads.check_rank(x, "X", 3)
+    if sequence_lens is not None:  # Steps that no sequence reaches have no say in the input's range.
+        x = ops.where(ops.iota(x.shape, 0) < sequence_lens.max(), x, 0)
     how = Recurrence(hidden_size, direction, 0, activations, activation_alpha, activation_beta, clip)
 
     def product(weights: Tensor, scale: Tensor | None, zero: Tensor | None, width: Size) -> Product:
@@ -192,7 +194,15 @@ def matmul_integer16(a: Tensor, b: Tensor) -> Tensor:
     )
 
 
-@rules.rule("QEmbedLayerNormalization", 1, name="qembed_layer_norm", reason=_NO_CONVERTER)
+@rules.rule(
+    "QEmbedLayerNormalization",
+    1,
+    name="qembed_layer_norm",
+    reason=_NO_CONVERTER,
+    witness="""(int32[1,2] i = {2, 0}, uint8[3,4] w, uint8[4] g, float s = {0.125}, uint8 z = {3})
+        => (float[1,2,4] y, int32[1] n)
+        { y, n = com.microsoft.QEmbedLayerNormalization(i, , w, w, , g, g, , s, s, , s, s, z, z, , z, z) }""",
+)
 def qembed_layer_norm(
     ids: Tensor, segment_ids: Tensor | None = None, *rest: Tensor | None, epsilon: float = 1e-12
 ) -> list[Tensor]:

@@ -151,7 +151,19 @@ def embed_layer_norm(
     return [_layer_norm(total, gamma, beta, epsilon)[0].to(words.dtype), lengths, total.to(words.dtype)]
 
 
-@rules.rule("GroupNorm", 1, name="fused_group_norm", reason=_NO_CONVERTER)
+def _group_witness(op: str, operands: str) -> str:
+    return f"""(float[1,1,1,2] x = {{1, 5}}, float[2] g = {{2, 3}}) => (float[1,1,1,2] y)
+        <float[1,1,1,2] expected_y = {{0, 6}}>
+        {{ y = com.microsoft.{op}<groups=1, activation=0, epsilon=0.0>({operands}) }}"""
+
+
+@rules.rule(
+    "GroupNorm",
+    1,
+    name="fused_group_norm",
+    reason=_NO_CONVERTER,
+    witness=_group_witness("GroupNorm", "x, g, g"),
+)
 def group_norm(
     x: Tensor,
     gamma: Tensor,
@@ -172,7 +184,7 @@ def group_norm(
     return (ops.moveaxis(y, 1, 3) if channels_last else y).to(x.dtype)
 
 
-@rules.rule("SkipGroupNorm", 1, reason=_NO_CONVERTER)
+@rules.rule("SkipGroupNorm", 1, reason=_NO_CONVERTER, witness=_group_witness("SkipGroupNorm", "x, g, g, x"))
 def skip_group_norm(
     x: Tensor,
     gamma: Tensor,

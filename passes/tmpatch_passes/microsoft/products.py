@@ -89,7 +89,13 @@ def fused_gemm(
     return y.to(a.dtype)
 
 
-@rules.rule("GemmFastGelu", 1, reason=_NO_CONVERTER)
+@rules.rule(
+    "GemmFastGelu",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(float[1,2] x = {1, 2}, float[2,1] w = {3, -1}) => (float[1,1] y)
+        <float[1,1] expected_y = {0.841192}> { y = com.microsoft.GemmFastGelu(x, w) }""",
+)
 def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     y: Tensor = ops.onnx("FastGelu", x.widen() @ weights.widen(), bias, domain="com.microsoft")
     return y.to(x.dtype)

@@ -21,8 +21,8 @@ _CRASHES = "stock crashes if a zero point is absent"
 _OF_STANDARD = "stock takes it for the standard's op, whatever the model's opset"
 
 
-def _witness(call: str, shape: str = "1,2,3") -> str:
-    return f"""(uint8[1,2,3] x, float s = {{0.125}}, uint8 z = {{3}}) => (uint8[{shape}] y)
+def _witness(call: str, shape: str = "1,2,3", dtype: str = "uint8") -> str:
+    return f"""(uint8[1,2,3] x, float s = {{0.125}}, uint8 z = {{3}}) => ({dtype}[{shape}] y)
         {{ y = com.microsoft.{call} }}"""
 
 
@@ -49,12 +49,30 @@ def _requantized(
     return _codes(_real(x, scale, zero), y_scale, y_zero, x.dtype)
 
 
+def _required(y_scale: Tensor | None) -> Tensor:
+    if y_scale is None:
+        raise InvalidModel("it needs a scale for its result")
+    return scalar(y_scale)
+
+
+def _second_operand(b: Tensor | None, scale: Tensor | None) -> tuple[Tensor, Tensor]:
+    if b is None or scale is None:
+        raise InvalidModel("it needs a second operand, and its scale")
+    return b, scale
+
+
 def _multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
     """With one rounding, as a fused instruction has."""
     return (codes.to(ops.F64) * factor + term).to(ops.F32)
 
 
-@rules.rule("QuantizeLinear", 1, reason=_OF_STANDARD, same_as_standard=True)
+@rules.rule(
+    "QuantizeLinear",
+    1,
+    reason=_OF_STANDARD,
+    witness="(float[2] x, float s = {0.125}) => (uint8[2] y) { y = com.microsoft.QuantizeLinear(x, s) }",
+    same_as_standard=True,
+)
 def quantize_linear_of_onnxruntime(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
 ) -> Tensor:
@@ -62,7 +80,13 @@ def quantize_linear_of_onnxruntime(
     return y
 
 
-@rules.rule("DequantizeLinear", 1, reason=_OF_STANDARD, same_as_standard=True)
+@rules.rule(
+    "DequantizeLinear",
+    1,
+    reason=_OF_STANDARD,
+    witness=_witness("DequantizeLinear(x, s)", dtype="float"),
+    same_as_standard=True,
+)
 def dequantize_linear_of_onnxruntime(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
 ) -> Tensor:
@@ -81,9 +105,8 @@ def qlinear_add(
     y_scale: Tensor | None = None,
     y_zero: Tensor | None = None,
 ) -> Tensor:
-    if b is None or b_scale is None or y_scale is None:
-        raise InvalidModel("it needs both operands and all three scales")
-    a_ratio, b_ratio = (scalar(scale) / scalar(y_scale) for scale in (a_scale, b_scale))
+    b, b_scale = _second_operand(b, b_scale)
+    a_ratio, b_ratio = (scalar(scale) / _required(y_scale) for scale in (a_scale, b_scale))
     fixed = _offset(y_zero) - _multiply_add(_offset(a_zero), a_ratio, b_ratio * _offset(b_zero))
     return saturated(_multiply_add(a, a_ratio, _multiply_add(b, b_ratio, fixed)), None, a.dtype)
 
@@ -99,9 +122,8 @@ def qlinear_mul(
     y_scale: Tensor | None = None,
     y_zero: Tensor | None = None,
 ) -> Tensor:
-    if b is None or b_scale is None or y_scale is None:
-        raise InvalidModel("it needs both operands and all three scales")
-    ratio = scalar(a_scale) * scalar(b_scale) / scalar(y_scale)
+    b, b_scale = _second_operand(b, b_scale)
+    ratio = scalar(a_scale) * scalar(b_scale) / _required(y_scale)
     return saturated(centered(a, a_zero) * centered(b, b_zero) * ratio + _offset(y_zero), None, a.dtype)
 
 
@@ -130,12 +152,6 @@ def qlinear_leaky_relu(
     return _codes(ops.where(real < 0, real * alpha, real), _required(y_scale), y_zero, x.dtype)
 
 
-def _required(y_scale: Tensor | None) -> Tensor:
-    if y_scale is None:
-        raise InvalidModel("it needs a scale for its result")
-    return scalar(y_scale)
-
-
 @rules.rule(
     "QLinearSoftmax", 1, reason=_NO_CONVERTER, witness=_witness("QLinearSoftmax<opset=13>(x, s, z, s, z)")
 )
@@ -160,7 +176,7 @@ def qlinear_softmax(
 def _mean(
     x: Tensor, scale: Tensor, zero: Tensor | None, y_scale: Tensor, y_zero: Tensor | None, axes: Sequence[int]
 ) -> Tensor:
-    count = ops.product(x.shape[axis] for axis in {x.axis(axis) for axis in axes})
+    count = ops.product(x.shape[axis] for axis in axes)
     ratio = scalar(scale) / (y_scale * count)
     return saturated(centered(x, zero).sum(axes, keepdims=True) * ratio, _offset(y_zero), x.dtype)
 
@@ -178,7 +194,13 @@ def qlinear_global_average_pool(
     return _mean(x, scale, zero, scalar(y_scale), y_zero, range(first, first + len(spatial_shape(x))))
 
 
-@rules.rule("QLinearReduceMean", 1, reason=_NO_CONVERTER)
+@rules.rule(
+    "QLinearReduceMean",
+    1,
+    reason=_NO_CONVERTER,
+    witness="""(uint8[2] x = {4, 8}, float s = {0.125}, uint8 z = {3}) => (uint8[1] y) <uint8[1] expected_y = {6}>
+        { y = com.microsoft.QLinearReduceMean<axes=[0], keepdims=1>(x, s, z, s, z) }""",
+)
 def qlinear_reduce_mean(
     x: Tensor,
     scale: Tensor,
@@ -189,8 +211,10 @@ def qlinear_reduce_mean(
     axes: list[int],
     keepdims: int,
 ) -> Tensor:
-    axes = axes or list(range(x.rank))
-    y = _mean(x, scale, zero, _required(y_scale), y_zero, axes)
+    """The sum is divided once, so that a mean half way between two codes stays a tie."""
+    axes = sorted({x.axis(axis) for axis in axes or range(x.rank)})
+    total = centered(x, zero).sum(axes, keepdims=True).to(ops.F32) * scalar(scale)
+    y = _codes(total / ops.product(x.shape[axis] for axis in axes), _required(y_scale), y_zero, x.dtype)
     return y if keepdims else ops.squeeze(y, axes)
 
 
@@ -242,7 +266,11 @@ def _window_sum(x: Tensor, window: Sequence[Slide]) -> Tensor:
 
 
 @rules.rule(
-    "QLinearConcat", 1, reason="stock's quantised tensor types would invite its fusion with the ops around"
+    "QLinearConcat",
+    1,
+    reason="stock needs the type of its result, which ONNX cannot infer, and fails on empty tensors",
+    witness="""(uint8[2] x, float s = {0.125}, uint8 z = {3}) => (uint8[2] y)
+        { t = com.microsoft.QLinearConcat<axis=0>(s, z, x, s, z) y = Identity(t) }""",
 )
 def qlinear_concat(y_scale: Tensor, y_zero: Tensor, *triples: Tensor, axis: int) -> Tensor:
     if not triples or len(triples) % 3:

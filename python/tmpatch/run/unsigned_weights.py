@@ -48,9 +48,10 @@ def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
         input_zero, pairs = _OPERANDS.get(node.op_type, (None, []))
         if input_zero is not None and unsigned.isdisjoint([node.input[0], *node.input[input_zero:][:1]]):
             continue
-        for weight, zero in pairs:
-            names = [node.input[weight], *filter(None, node.input[zero:][:1])]
-            if all(name in constants and types[name] == TensorProto.INT8 for name in names):
+        # All of a node's weights have one type, so all are shifted or none.
+        names = [name for pair in pairs for position in pair for name in node.input[position:][:1] if name]
+        if all(name in constants and types[name] == TensorProto.INT8 for name in names):
+            for weight, zero in pairs:
                 node.input.extend([""] * (zero + 1 - len(node.input)))
                 node.input[weight], node.input[zero] = shifted(node.input[weight]), shifted(node.input[zero])
     copy.graph.initializer.extend(numpy_helper.from_array(codes, name) for name, codes in added.items())
