@@ -59,7 +59,13 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
     return cast(x, to=like.dtype.code, saturate=saturate, round_mode=round_mode)
 
 
-@rules.rule("FromBytes", 1, domain="tmpatch", reason="MLIR has no packed constants of narrow types")
+@rules.rule(
+    "FromBytes",
+    1,
+    domain="tmpatch",
+    reason="MLIR has no packed constants of narrow types",
+    witness="""(float s) => (float[4] y) <int4[4] codes = {33, 67}> { y = DequantizeLinear(codes, s) }""",
+)
 def from_bytes(packed: Tensor, *, to: int, shape: list[int]) -> Tensor:
     """How the importer spells a constant of a narrow type, so that its bytes are never expanded in the IR."""
     dtype, count = DType.from_onnx(to), ops.product(shape)

@@ -50,7 +50,14 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None) -> Tensor:
     return ops.full(shape.ints(), fill, fill.dtype)
 
 
-@rules.rule("Fill", 1, domain="tmpatch", reason="MLIR has no attributes of narrow types")
+@rules.rule(
+    "Fill",
+    1,
+    domain="tmpatch",
+    reason="MLIR has no attributes of narrow types",
+    witness="""(int64[1] n = {2}) => (float[?] y)
+        { codes = ConstantOfShape<value = int4[1] {3}>(n) y = Cast<to=1>(codes) }""",
+)
 def narrow_fill(value: Tensor, shape: Tensor) -> Tensor:
     """How the importer spells a ConstantOfShape of a narrow type."""
     return ops.broadcast_to(value, shape.ints())

@@ -175,7 +175,14 @@ def scan(
     return [*last, *(ops.moveaxis(y, 0, axis) for y, axis in zip(scans, axes))]
 
 
-@rules.rule("Scan", 8, reason="stock does not convert the form with a batch axis")
+@rules.rule(
+    "Scan",
+    8,
+    reason="stock does not convert the form with a batch axis",
+    witness="""(float[1,2] s, float[1,3,2] x) => (float[1,2] y) {
+        y = Scan("", s, x) <num_scan_inputs=1,
+            body = add (float[2] a, float[2] b) => (float[2] c) { c = Add(a, b) }> }""",
+)
 def batched_scan(
     sequence_lens: Tensor | None,
     *operands: Tensor,

@@ -152,7 +152,7 @@ def dropout(
     return _drop(x, ops.where(training, ratio.widen(), 0), seed)
 
 
-@rules.rule("Dropout", 10, reason="stock does not convert these opsets")
+@rules.rule("Dropout", 10, reason="stock does not convert these opsets", witness=_witness("Dropout(x)"))
 def inference_dropout(x: Tensor, *, ratio: float) -> list[Tensor]:
     return [x, ops.full(x.shape, True, ops.BOOL)]
 

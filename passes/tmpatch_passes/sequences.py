@@ -60,7 +60,12 @@ def sequence_construct(*items: Tensor) -> Listed:
     return Listed(items, items[0].dtype)
 
 
-@rules.rule("SequenceLength", 11, reason=_LISTS)
+@rules.rule(
+    "SequenceLength",
+    11,
+    reason=_LISTS,
+    witness=_witness("s = SplitToSequence(b, i) y = SequenceLength(s)", "int64 y"),
+)
 def sequence_length(sequence: Any) -> Tensor:
     return ops.constant(_sequence(sequence).length)
 
@@ -193,7 +198,13 @@ def concat_from_sequence(sequence: Any, *, axis: int, new_axis: int) -> Tensor:
     return ops.narrow(joined, axis, 0, total)
 
 
-@rules.rule("SequenceMap", 17, reason=_LISTS)
+@rules.rule(
+    "SequenceMap",
+    17,
+    reason=_LISTS,
+    witness=_witness("""s = SequenceConstruct(a, b)
+        t = SequenceMap(s) <body = negate (float[?] p) => (float[?] q) { q = Neg(p) }> y = SequenceAt(t, i)"""),
+)
 def sequence_map(
     first: Any, *others: Any, body: Graph, outputs: Sequence[Declared]
 ) -> Sequence[Listed | Packed]:
@@ -220,28 +231,35 @@ def sequence_map(
     return [Packed(each.rows, ops.constant(length), each.extents) for each in mapped]
 
 
-@rules.rule(
-    "Optional",
-    (15, 28),
-    reason=_OPTIONALS,
-    witness="""(float[2] a, bool c = {0}) => (bool y) {
-        o = If(c) <then_branch = t () => (optional(float[2]) p) { p = Optional(a) },
-                   else_branch = e () => (optional(float[2]) q) { q = Optional<type = float[2]>() }>
-        y = OptionalHasElement(o) }""",
-    witness_opset=18,
-)
+def _optional_witness(op: str, result: str) -> str:
+    return f"""(float[2] a, bool c = {{1}}) => ({result} y) {{
+        o = If(c) <then_branch = t () => (optional(float[2]) p) {{ p = Optional(a) }},
+                   else_branch = e () => (optional(float[2]) q) {{ q = Optional<type = float[2]>() }}>
+        y = {op}(o) }}"""
+
+
+_HAS_ELEMENT = _optional_witness("OptionalHasElement", "bool")
+
+
+@rules.rule("Optional", (15, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
 def optional(value: Any = None, *, type: Declared | None) -> Any:
     if value is None and type is None:
         raise InvalidModel("it needs an input or a type")
     return Maybe(ops.constant(False), None) if value is None else value
 
 
-@rules.rule("OptionalHasElement", (15, 18, 28), reason=_OPTIONALS)
+@rules.rule("OptionalHasElement", (15, 18, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
 def optional_has_element(x: Any = None) -> Tensor:
     return x.is_present if isinstance(x, Maybe) else ops.constant(x is not None)
 
 
-@rules.rule("OptionalGetElement", (15, 18, 28), reason=_OPTIONALS)
+@rules.rule(
+    "OptionalGetElement",
+    (15, 18, 28),
+    reason=_OPTIONALS,
+    witness=_optional_witness("OptionalGetElement", "float[2]"),
+    witness_opset=18,
+)
 def optional_get_element(x: Any) -> Any:
     if not isinstance(x, Maybe):
         return x

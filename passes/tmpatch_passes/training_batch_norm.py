@@ -65,7 +65,14 @@ def training_batch_norm_by_outputs(
     return _train(x, parameters, epsilon, momentum, spatial)
 
 
-@rules.rule("BatchNormalization", (1, 6), reason="stock does not convert these opsets")
+@rules.rule(
+    "BatchNormalization",
+    (1, 6),
+    reason="stock does not convert these opsets",
+    witness="""(float[2,1] x = {1, 5}, float[1] p = {2}) => (float[2,1] y) <float[2,1] expected_y = {0, 4}>
+        { y = BatchNormalization<is_test=0, epsilon=0.0>(x, p, p, p, p) }""",
+    witness_opset=6,
+)
 def training_batch_norm_by_is_test(
     x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, spatial: int, is_test: int
 ) -> list[Tensor]:
