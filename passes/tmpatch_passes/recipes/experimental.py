@@ -50,7 +50,7 @@ def crop(d: Draw) -> None:
 
 @recipe("DynamicSlice", versions=_OPSETS)
 def dynamic_slice(d: Draw) -> None:
-    shape, index = d.shape(1), np.dtype(d.pick(np.int32, np.int64))
+    shape, index = d.shape(1), d.pick("int32", "int64")
     axes = d.maybe(d.sample(len(shape)), 0.7)
     sizes = [shape[axis] for axis in axes or range(len(shape))]
     starts = [d.pick(0, d.integer(0, n // 2), d.integer(-n, n), -n - 2) for n in sizes]
