@@ -4,7 +4,7 @@
 // CHECK-LABEL: @one_column_serves_every_key
 // CHECK-NOT: constant_pad_nd
 // CHECK: torch.aten.broadcast_to
-// CHECK: torch.aten.softmax
+// CHECK: torch.aten.exp
 !x = !torch.vtensor<[1,2,3,4],f32>
 !mask = !torch.vtensor<[3,1],f32>
 func.func @one_column_serves_every_key(%x: !x, %mask: !mask) -> !x attributes {torch.onnx_meta.opset_version = 23 : si64} {

@@ -74,8 +74,7 @@ def attention(
         bias = ops.where(allowed, ops.constant(0, raw.dtype) if bias is None else bias, -math.inf)
 
     biased = capped if bias is None else capped + bias
-    weights = ops.softmax(biased, 3)
-    y = heads.grouped_product(weights, v)
+    y, weights = heads.attended(biased, v)
     if bias is not None and (mask is not None or lengths is not None or left_window_size >= 0):
         # A query that may see no key gives zeros.
         is_blind = ops.equal(bias.max(3, keepdims=True), -math.inf)

@@ -86,6 +86,21 @@ def similarities(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     return grouped_product(scaled(q, scale), k.transpose([0, 1, 3, 2]))
 
 
+def attended(scores: Tensor, values: Tensor, sinks: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The values under the softmax of the scores, and those weights.
+
+    A sink is one more score, whose weight goes nowhere. The division comes after the product, which saves a
+    pass over all the scores.
+    """
+    peak = scores.max(3, keepdims=True)
+    peak = peak if sinks is None else ops.maximum(peak, sinks)
+    powers = ops.exp(scores - peak)
+    total = powers.sum(3, keepdims=True)
+    # The peak's own power is 1, so the bound only acts where there is no key.
+    total = ops.maximum(total if sinks is None else total + ops.exp(sinks - peak), 1)
+    return grouped_product(powers, values) / total, powers / total
+
+
 def capped(scores: Tensor, softcap: float) -> Tensor:
     return ops.tanh(scores / softcap) * softcap if softcap > 0 else scores
 

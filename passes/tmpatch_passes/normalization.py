@@ -166,9 +166,11 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
         raise InvalidModel(f"p must be 1 or 2, not {p}")
     # Scaled by the largest element, so that the squares neither overflow nor vanish.
     peak = abs(x.widen()).max(axis, keepdims=True)
-    x = x / ops.where((peak > 0) & (peak < math.inf), peak, 1)
-    norm = abs(x).sum(axis, keepdims=True) if p == 1 else ops.sqrt((x * x).sum(axis, keepdims=True))
-    return x / ops.where(ops.equal(norm, 0), 1, norm)
+    peak = ops.where((peak > 0) & (peak < math.inf), peak, 1)
+    # The sign tells this from the result's quotient, which IREE would store rather than compute twice.
+    part = x / -peak
+    norm = abs(part).sum(axis, keepdims=True) if p == 1 else ops.sqrt((part * part).sum(axis, keepdims=True))
+    return x / peak / ops.where(ops.equal(norm, 0), 1, norm)
 
 
 @rules.rule(

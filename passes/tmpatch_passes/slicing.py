@@ -229,15 +229,22 @@ def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str)
     """Negative pads crop first, and the padding repeats what is left."""
     first = ops.maximum(-before, 0)
     size = x.shape[axis] - first - ops.maximum(-after, 0)
-    position = ops.arange(before + x.shape[axis] + after) - ops.maximum(before, 0)
-    if mode == "edge":
-        source = ops.clip(position, 0, size - 1)
-    elif mode == "wrap":
-        source = position % size
-    else:
-        period = ops.maximum(2 * size - 2, 1)
-        source = ops.minimum(position % period, period - position % period)
-    return ops.take(x, source + first, axis)
+
+    def elements(start: Size, count: Size) -> Tensor:
+        position = ops.arange(count) + start
+        if mode == "edge":
+            source = ops.clip(position, 0, size - 1)
+        elif mode == "wrap":
+            source = position % size
+        else:
+            period = ops.maximum(2 * size - 2, 1)
+            source = ops.minimum(position % period, period - position % period)
+        return ops.take(x, source + first, axis)
+
+    if isinstance(before, int) and isinstance(after, int) and min(before, after) >= 0:
+        # Copying the middle is several times as fast as gathering it.
+        return ops.concat([elements(-before, before), x, elements(size, after)], axis)
+    return elements(-ops.maximum(before, 0), before + x.shape[axis] + after)
 
 
 @rules.rule(

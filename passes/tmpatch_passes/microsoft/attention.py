@@ -101,7 +101,7 @@ def attend_projected(
     scores = _scores(
         q, ops.narrow(k, 2, 0, total), scale, attention_bias, mask, mask_filter_value, unidirectional, start
     )
-    y = heads.merge_heads(heads.grouped_product(ops.softmax(scores, 3), ops.narrow(v, 2, 0, total)))
+    y = heads.merge_heads(heads.attended(scores, ops.narrow(v, 2, 0, total))[0])
     if isinstance(k.shape[3] - v.shape[3], int) and k.shape[3] != v.shape[3]:
         return [y]
     return [y, ops.stack([k, v])]
@@ -154,7 +154,7 @@ def multi_head_attention(
     if beams is not None and past_key is not None:
         keys, values = (_from_beams(x, beams, start) for x in (keys, values))
     scores = _scores(q, keys, scale, attention_bias, mask, mask_filter_value, unidirectional, start)
-    y = heads.merge_heads(heads.grouped_product(ops.softmax(scores, 3), values))
+    y = heads.merge_heads(heads.attended(scores, values)[0])
     return [x.to(query.dtype) for x in (y, k, v, scores)]
 
 

@@ -123,8 +123,10 @@ def group_query_attention(
         visible = visible & (column > last - local_window_size)
     if head_sink is None and smooth_softmax == 1:
         head_sink = ops.full([num_heads], 0, scores.dtype)
-    weights = _softmax(ops.where(visible, scores, -math.inf), head_sink)
-    results = [heads.merge_heads(heads.grouped_product(weights, values)), *present]
+    if head_sink is not None:
+        head_sink = ops.with_shape(head_sink.to(scores.dtype), [num_heads])[:, None, None]
+    y, weights = heads.attended(ops.where(visible, scores, -math.inf), values, head_sink)
+    results = [heads.merge_heads(y), *present]
     if qk_output:
         if sliding_window_cache:
             raise Unsupported("onnxruntime defines no output_qk for a sliding-window cache")
@@ -191,13 +193,3 @@ def _bias_at(bias: Tensor, column: Tensor, scores: Tensor) -> Tensor:
     bias = ops.broadcast_to(bias, [*scores.shape[:3], bias.shape[3]])
     inside = ops.broadcast_to(ops.minimum(column, bias.shape[3] - 1), scores.shape)
     return ops.take_along_axis(bias, inside, 3)
-
-
-def _softmax(scores: Tensor, sinks: Tensor | None) -> Tensor:
-    """A head's sink is one more score, whose weight goes nowhere."""
-    if sinks is None:
-        return ops.softmax(scores, 3)
-    sinks = ops.with_shape(sinks.to(scores.dtype), scores.shape[1:2])[:, None, None]
-    peak = ops.maximum(scores.max(3, keepdims=True), sinks)
-    powers = ops.exp(scores - peak)
-    return powers / (powers.sum(3, keepdims=True) + ops.exp(sinks - peak))

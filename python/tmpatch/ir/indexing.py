@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,17 @@ def take(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     flat = indices.to(I64).reshape([indices.size])
     selected = (*x.shape[:axis], indices.size, *x.shape[axis + 1 :])
     return aten.aten("index_select", x, axis, flat, shape=selected, dtype=x.dtype).reshape(shape)
+
+
+def take_on_axes(x: Tensor, vectors: Mapping[int, Tensor]) -> Tensor:
+    """`take` a vector of indices on each of these axes, in one gather: IREE stores the result of every one."""
+    if len(vectors) < 2:
+        return next((take(x, vector, axis) for axis, vector in vectors.items()), x)
+    axes = range(max(vectors) + 1)
+    indices = [vectors[axis] if axis in vectors else creation.arange(x.shape[axis]) for axis in axes]
+    return gather(
+        x, [each.reshape([each.size, *[1] * (axes[-1] - axis)]) for axis, each in zip(axes, indices)]
+    )
 
 
 def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -179,10 +179,12 @@ def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if x.shape == shape or not x.rank:
         return x
     target = shape[len(shape) - x.rank :]
+    sources = {}
     for axis, (size, wanted) in enumerate(zip(x.shape, target)):
         if isinstance(size, Dim) and dim.may_stretch(size, wanted):
             aten.require(dim.equal(size, wanted) | dim.equal(size, 1), "the shapes do not broadcast")
-            x = indexing.take(x, creation.arange(wanted) * (1 - dim.equal(size, 1)), axis)
+            sources[axis] = creation.arange(wanted) * (1 - dim.equal(size, 1))
+    x = indexing.take_on_axes(x, sources)
     return with_shape(x, [1 if size == 1 else wanted for size, wanted in zip(x.shape, target)])
 
 
