@@ -49,14 +49,14 @@ def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], N
 
 
 def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool) -> Verdict:
-    module = _lowered(path, note, stock)
+    module = _imported(path, note, stock)
     proto = onnx.load(path)
     cuts = model.cuts(proto)
     if cuts:
-        module = _lowered(cut_at(proto, cuts), note, stock)
+        lower_module(module, "linalg", note)
+        module = _imported(cut_at(proto, cuts), note, stock)
         proto = with_outputs(proto, cuts)
-    note("compile")
-    call = _compiled(module, backend)
+    call = _compiled(module, backend, note)
     # Between cuts a quantised model has no claim to the slack that `verify` gives it.
     precision = Precision(onnx.ModelProto() if cuts else proto)
     faults, errors = [], [(0.0, 0.0)]
@@ -76,19 +76,22 @@ def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool
     return Verdict("".join(faults[:1]), *max(errors))
 
 
-def _lowered(source: Path | onnx.ModelProto, note: Note, stock: bool) -> ir.Module:
+def _imported(source: Path | onnx.ModelProto, note: Note, stock: bool) -> ir.Module:
     note("import")
     if stock:
-        module = stock_import(onnx.load(source) if isinstance(source, Path) else source)
-    else:
-        module = hand_over(tmpatch.import_onnx(source))
-    lower_module(module, "linalg", note)
-    return module
+        return stock_import(onnx.load(source) if isinstance(source, Path) else source)
+    return hand_over(tmpatch.import_onnx(source))
 
 
-def _compiled(module: ir.Module, backend: Backend) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+def _compiled(
+    module: ir.Module, backend: Backend, note: Note
+) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    """Whatever runs it, the model must lower with the installed torch-mlir."""
+    lowered = hand_over(module)
+    lower_module(lowered, "linalg", note)
+    note("compile")
     if backend == "iree":
         return IreeProgram(module).call
-    entry_function(module).attributes["sym_name"] = ir.StringAttr.get("model", module.context)
-    program = Program(module, large=True)
+    entry_function(lowered).attributes["sym_name"] = ir.StringAttr.get("model", lowered.context)
+    program = Program(lowered, large=True)
     return lambda inputs: program.call("model", inputs)

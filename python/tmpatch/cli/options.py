@@ -1,4 +1,4 @@
-"""The flags that `check`, `lower`, `verify` and `reduce` share, and their keyword arguments in Python."""
+"""The flags that several commands share, and their keyword arguments in Python."""
 
 from __future__ import annotations
 
@@ -36,15 +36,19 @@ def add_stock_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stock", action="store_true", help="use stock torch-mlir alone, without tmpatch")
 
 
+def add_backend_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", choices=("jit", "iree"), default="jit", help="what runs the model (default: jit)"
+    )
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_stock_option(parser)
     parser.add_argument(
         "--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)"
     )
     parser.add_argument("--seed", type=_seed, default=0, help="the seed of the inputs (default: 0)")
-    parser.add_argument(
-        "--backend", choices=("jit", "iree"), default="jit", help="what runs the model (default: jit)"
-    )
+    add_backend_option(parser)
     parser.add_argument(
         "--keep-dynamic",
         action="store_true",

@@ -8,6 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tmpatch.cli.common import add_rule_arguments, loaded_rules
+from tmpatch.cli.options import add_backend_option
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--verbose", "-v", action="store_true", help="print a line for every case, not only for failures")
     add("--json", action="store_true", help="print the result as JSON")
+    add_backend_option(parser)
     add_rule_arguments(parser)
 
 
@@ -80,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
             shard=args.shard,
             rules=loaded_rules(args),
             stock=not args.no_stock,
+            backend=args.backend,
             jobs=args.jobs,
             timeout=args.timeout,
             save_to=args.output,
@@ -89,6 +92,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(_as_json(result))
     else:
         _print_table(out, result, stock=not args.no_stock)
+        _print_replay(out, result, args.backend)
     return EXIT_OK if result.ok else EXIT_FINDINGS
 
 
@@ -138,11 +142,17 @@ def _print_table(out: Printer, result: SweepResult, *, stock: bool) -> None:
         if judged
         else "no case could be judged"
     )
+
+
+def _print_replay(out: Printer, result: SweepResult, backend: str) -> None:
+    flag = "" if backend == "jit" else f" --backend {backend}"
     for case in result.failures[:1]:
         folder = shlex.quote(case.saved or "")
-        out.line(f"To replay a failure: tmpatch verify {folder}/model.onnx --inputs {folder}/test_data_set_0")
         out.line(
-            f"To draw it again:    tmpatch sweep --seed {result.seed} --op {case.op} --index {case.index}"
+            f"To replay a failure: tmpatch verify {folder}/model.onnx --inputs {folder}/test_data_set_0{flag}"
+        )
+        out.line(
+            f"To draw it again:    tmpatch sweep --seed {result.seed} --op {case.op} --index {case.index}{flag}"
         )
 
 

@@ -22,8 +22,7 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.pipeline import Target, require_target
 from tmpatch.run.front import Front
-from tmpatch.run.iree import require_iree
-from tmpatch.run.trial import Backend, Case, Outcome, run_trial
+from tmpatch.run.trial import Backend, Case, Outcome, require_backend, run_trial
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
@@ -72,8 +71,7 @@ def reduce(
     """
     require_target(to)
     require_free(output)
-    if backend == "iree":
-        require_iree()
+    require_backend(backend)
     experiment = Experiment(Front(stock, rules), backend, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
     def work(say: Progress) -> tuple[int, Specimen]:

@@ -22,9 +22,8 @@ from tmpatch.files import StrPath
 from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
-from tmpatch.run.iree import require_iree
 from tmpatch.run.oracles import OracleError
-from tmpatch.run.trial import Backend
+from tmpatch.run.trial import Backend, require_backend
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
@@ -78,8 +77,7 @@ def verify(
 
     With `keep_dynamic`, `dims` and `input_shapes` only size the inputs, and the IR stays dynamic.
     """
-    if backend == "iree":
-        require_iree()
+    require_backend(backend)
     experiment = Experiment(Front(stock, rules), backend, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
     def work(say: Progress) -> VerifyResult:

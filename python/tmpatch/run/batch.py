@@ -21,7 +21,6 @@ from tmpatch import pipeline
 from tmpatch.errors import TmpatchError
 from tmpatch.report import Report
 from tmpatch.run.front import TMPATCH, Front
-from tmpatch.run.iree import run_iree
 from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.run.jit import Program, is_large, run_linalg
 from tmpatch.run.trial import DEFAULT_TIMEOUT, Backend, Case, Outcome, attempt, blocked, judged, outcome_of
@@ -40,12 +39,12 @@ def run_trials(
 ) -> Iterator[tuple[Case, Outcome]]:
     """Every case with its outcome, in order of finishing. `cases` is read lazily."""
     front.warm_up()
-    queue = _Queue(iter(cases), batch_size)
+    queue = _Queue(iter(cases), batch_size if backend == "jit" else 1)
 
     def work(batch: list[Case], note: Note) -> Outcome | None:
         if len(batch) == 1:
             return attempt(batch[0], front, backend, note)
-        _Batch(batch, front, backend, timeout, note).run()
+        _Batch(batch, front, timeout, note).run()
         return None
 
     for batch, ending in isolated_map(work, queue, timeout=timeout, jobs=jobs):
@@ -102,14 +101,8 @@ class _Queue:
 class _Batch:
     """The child's side."""
 
-    def __init__(self, cases: list[Case], front: Front, backend: Backend, timeout: float, note: Note) -> None:
-        self._cases, self._front, self._backend, self._timeout, self._note = (
-            cases,
-            front,
-            backend,
-            timeout,
-            note,
-        )
+    def __init__(self, cases: list[Case], front: Front, timeout: float, note: Note) -> None:
+        self._cases, self._front, self._timeout, self._note = cases, front, timeout, note
         self._reports: dict[int, Report] = {}
         casts = all(isinstance(case.model, bytes) for case in cases)
         self._context = context = pipeline.stock_context(casts=casts)
@@ -160,8 +153,6 @@ class _Batch:
                     pipeline.run_passes(module, self._passes(pipeline.TORCH_TO[case.to]))
                 if case.feeds is None:
                     self._note(_Ended(index, Outcome("lowered", f"to-{case.to}", report=report)))
-                elif self._backend == "iree":
-                    self._note(self._judged(index, run_iree(module, case.arguments)))
                 elif is_large(module, case.arguments) or len(module.body.operations) > 1:
                     self._note(self._judged(index, run_linalg(module, case.arguments)))
                 else:

@@ -21,7 +21,7 @@ _FLAGS = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-input-demote-f64-to-f32=false",
-    # Without this, 1-D convolutions are five to eight times as slow.
+    # Without this, convolutions are about five times as slow.
     "--iree-global-opt-use-im2col-for-convs=true",
 )
 
@@ -50,12 +50,15 @@ def compile_iree(module: ir.Module, flags: Sequence[str] = ()) -> bytes:
 
 
 def run_iree(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Compile and call the public function of a module that is already lowered to linalg."""
+    """Compile and call the public function of a module."""
     return IreeProgram(module).call(inputs)
 
 
 class IreeProgram:
-    """The public function of a module in linalg, compiled once to be called at any input shapes."""
+    """The public function of a module, compiled once to be called at any input shapes.
+
+    IREE lowers ONNX and aten ops with a torch-mlir of its own, which differs from the installed one.
+    """
 
     def __init__(self, module: ir.Module) -> None:
         require_iree()
@@ -64,7 +67,7 @@ class IreeProgram:
         function = entry_function(module)
         self._signature = Signature(function)
         function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
-        program = compile_iree(module, ["--iree-input-type=tm_tensor"])
+        program = compile_iree(module)
 
         self._config = runtime.Config("local-task")
         self._context = runtime.SystemContext(config=self._config)

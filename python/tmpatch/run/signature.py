@@ -1,4 +1,4 @@
-"""The tensor types at a lowered function's boundary, in NumPy's terms."""
+"""The tensor types at a function's boundary, in NumPy's terms."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from torch_mlir import ir
 
 from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.ir.declared import parse_type
 
 _DTYPES = {
     "i1": np.bool_,
@@ -31,11 +32,23 @@ def dtype_of(tensor_type: ir.Type) -> np.dtype:
     return np.dtype(_DTYPES[str(tensor_type.element_type)])
 
 
+def _builtin(tensor_type: ir.Type) -> ir.Type:
+    """The type that a tensor of the torch dialect is lowered to."""
+    declared = parse_type(str(tensor_type))
+    if not declared.is_tensor or declared.shape is None or declared.dtype is None:
+        return tensor_type
+    sizes = ["?" if size is None else str(size) for size in declared.shape]
+    element = f"i{declared.dtype.bits}" if declared.dtype.is_integer else str(declared.dtype.mlir)
+    return ir.Type.parse(f"tensor<{'x'.join([*sizes, element])}>", tensor_type.context)
+
+
 class Signature:
     def __init__(self, function: ir.OpView) -> None:
         function_type = function.attributes["function_type"].value
-        self._inputs = list(function_type.inputs)
-        self.results: list[tuple[np.dtype, int]] = [(dtype_of(t), t.rank) for t in function_type.results]
+        self._inputs, results = (
+            list(map(_builtin, each)) for each in (function_type.inputs, function_type.results)
+        )
+        self.results: list[tuple[np.dtype, int]] = [(dtype_of(t), t.rank) for t in results]
         """Each result's element type and rank."""
 
     def arguments(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import onnx
@@ -15,7 +15,7 @@ from tmpatch.report import Report
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.inputs import runtime_inputs
-from tmpatch.run.iree import run_iree
+from tmpatch.run.iree import require_iree, run_iree
 from tmpatch.run.isolate import Ending, Note, isolated
 from tmpatch.run.jit import run_linalg
 
@@ -71,6 +71,13 @@ class Outcome:
         return self.status if self.ok else f"{self.status} at {self.stage}: {self.detail}"
 
 
+def require_backend(backend: str) -> None:
+    if backend not in get_args(Backend):
+        raise TmpatchError(f"unknown back end {backend!r}; choose from {', '.join(get_args(Backend))}")
+    if backend == "iree":
+        require_iree()
+
+
 def run_trial(
     case: Case, front: Front = TMPATCH, *, backend: Backend = "jit", timeout: float = DEFAULT_TIMEOUT
 ) -> Outcome:
@@ -88,11 +95,14 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     note(report)
     if not isinstance(case.model, bytes):
         module = hand_over(module)
+    if backend == "iree" and case.feeds is not None:
+        note("run")
+        return judged(case, run_iree(module, case.arguments), report)
     lower_module(module, case.to, note)
     if case.feeds is None:
         return Outcome("lowered", f"to-{case.to}", report=report)
     note("run")
-    return judged(case, (run_iree if backend == "iree" else run_linalg)(module, case.arguments), report)
+    return judged(case, run_linalg(module, case.arguments), report)
 
 
 def blocked(report: Report) -> Outcome:

@@ -22,7 +22,7 @@ from tmpatch.files import atomic_write
 from tmpatch.run.batch import run_trials
 from tmpatch.run.front import STOCK, Front
 from tmpatch.run.isolate import Note, isolated, isolated_map
-from tmpatch.run.trial import Case, Outcome
+from tmpatch.run.trial import Backend, Case, Outcome, require_backend
 
 if TYPE_CHECKING:
     from tmpatch.rewrite.registry import Rule
@@ -112,6 +112,7 @@ def sweep(
     shard: tuple[int, int] = (1, 1),
     rules: Sequence[Rule] = (),
     stock: bool = True,
+    backend: Backend = "jit",
     jobs: int = 1,
     timeout: float = 20.0,
     save_to: str | os.PathLike[str] | None = None,
@@ -128,6 +129,7 @@ def sweep(
         raise TmpatchError("the number of cases, the number of jobs and the timeout must be positive")
     if not 1 <= shard[0] <= shard[1]:
         raise TmpatchError(f"there is no shard {shard[0]}/{shard[1]}: they count from 1")
+    require_backend(backend)
     recipes = recipes_for(rules)
     names = list(dict.fromkeys(_known(op, recipes) for op in ops)) if ops else list(recipes)
     everything = (CaseId(seed, op, i) for i in itertools.count(index or 0) for op in names)
@@ -140,7 +142,7 @@ def sweep(
     _warm_up(front)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
-        return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, timeout, save_to))
+        return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, backend, timeout, save_to))
 
     size = max(1, min(_CHUNK, -(-len(ids) // jobs)))
     chunks = [ids[start : start + size] for start in range(0, len(ids), size)]
@@ -173,15 +175,24 @@ def _warm_up(front: Front) -> None:
 
 
 def _run_chunk(
-    drawn: list[Drawn], front: Front, stock: bool, timeout: float, save_to: str | os.PathLike[str] | None
+    drawn: list[Drawn],
+    front: Front,
+    stock: bool,
+    backend: Backend,
+    timeout: float,
+    save_to: str | os.PathLike[str] | None,
 ) -> Iterator[SweepCase]:
     cases = [item.case for item in drawn if item.case]
-    ours = dict(run_trials(cases, front, timeout=timeout))
+    ours = dict(run_trials(cases, front, backend=backend, timeout=timeout))
     theirs: dict[Case, Outcome] = {}
     if stock:
         untouched = [c for c in cases if not ours[c].report.rewrites and ours[c].stage != "import"]
         theirs = {case: ours[case] for case in _imported_alike(untouched, front, timeout)}
-        theirs.update(run_trials([case for case in cases if case not in theirs], STOCK, timeout=timeout))
+        theirs.update(
+            run_trials(
+                [case for case in cases if case not in theirs], STOCK, backend=backend, timeout=timeout
+            )
+        )
     for item in drawn:
         case, op, index = item.case, item.id.op, item.id.index
         if case is None:
