@@ -18,6 +18,7 @@ GROUPS = {
     "apply": compile_time.applying,
     "check": compile_time.checking,
     "stock": run_time.beside_stock,
+    "rewritten": run_time.rewritten_beside_stock,
     "onnxruntime": run_time.beside_onnxruntime,
 }
 

@@ -21,12 +21,13 @@ class Figure:
     theirs: list[float]
 
     def row(self) -> str:
-        """The ratio is the median over pairs, and its spread is their range."""
+        """The ratio is the median over pairs, and its spread is their middle half."""
         ratios = sorted(a / b for a, b in zip(self.ours, self.theirs))
         ours, theirs = (
             f"{float(f'{statistics.median(each):.3g}'):g} {self.unit}" for each in (self.ours, self.theirs)
         )
-        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        quarter = len(ratios) // 4
+        spread = f"{ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f}"
         return f"| {self.what} | {ours} | {self.peer} | {theirs} | **{statistics.median(ratios):.2f}** | {spread} |"
 
 

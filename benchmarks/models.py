@@ -33,6 +33,10 @@ class Builder:
     def positive(self, *shape: int) -> str:
         return self.constant(self._rng.uniform(0.5, 1, shape).astype(np.float32))
 
+    def codes(self, *shape: int) -> str:
+        """Quantised weights, centred on 128."""
+        return self.constant(np.clip(self._rng.normal(128, 30, shape), 0, 255).astype(np.uint8))
+
     def bytes(self, *shape: int) -> str:
         return self.constant(self._rng.integers(0, 256, shape, np.uint8))
 
@@ -105,30 +109,6 @@ def batch_norms(count: int, shape: Sequence[int]) -> onnx.ModelProto:
         x, *running = b.node("BatchNormalization", x, *parameters, outputs=3, training_mode=1)
         statistics += running
     return b.model(x, *statistics)
-
-
-def heavy_ops() -> dict[str, onnx.ModelProto]:
-    models = {}
-    b = Builder(23)
-    models["Attention, 1x12x512x64"] = b.model(b.node("Attention", *(b.input(1, 12, 512, 64) for _ in "qkv")))
-    b = Builder(23)
-    models["RMSNormalization, 8x512x4096"] = b.model(
-        b.node("RMSNormalization", b.input(8, 512, 4096), b.positive(4096))
-    )
-    b = Builder(19)
-    scales = b.constant(np.array([1, 1, 2, 2], np.float32))
-    models["Resize, linear, 1x64x256x256 by 2"] = b.model(
-        b.node("Resize", b.input(1, 64, 256, 256), "", scales, mode="linear")
-    )
-    b = Builder(17)
-    operands = [b.input(128, 16, 512), b.weight(1, 2048, 512), b.weight(1, 2048, 512), b.weight(1, 4096)]
-    models["LSTM, 128 steps, batch 16, 512 wide"] = b.model(b.node("LSTM", *operands, hidden_size=512))
-    b = Builder(17)
-    operands = [b.input(1, 4096), b.bytes(4096, 128, 16), b.positive(4096 * 128)]
-    models["MatMulNBits, 1x4096x4096, 4 bits"] = b.model(
-        b.node("MatMulNBits", *operands, domain="com.microsoft", K=4096, N=4096, bits=4, block_size=32)
-    )
-    return models
 
 
 def with_external_weights(folder: Path, gigabytes: float) -> Path:
