@@ -234,6 +234,21 @@ def test_a_mean_half_way_between_two_codes_rounds_to_the_even_one():
     assert_all_match([contrib("QLinearReduceMean", inputs, axes=[1], keepdims=0, expected=U8([6, 14]))])
 
 
+def test_a_window_that_turns_out_to_be_the_whole_image_rounds_as_a_global_pool():
+    """A mean of 0.5 becomes 0 + 1 there, and elsewhere 1.5 becomes 2."""
+    parameters = [np.float32(1), U8(0), np.float32(1), U8(1)]
+    cases = [
+        contrib("QLinearAveragePool", [U8([[row]]), *parameters], kernel_shape=[2], dynamic=True, **padding)
+        for row, padding in (
+            ([0, 1], {}),
+            ([0, 1, 0], {}),
+            ([0, 1], {"auto_pad": "SAME_UPPER", "strides": [2]}),
+        )
+    ]
+    assert [case.expected[0].ravel().tolist() for case in cases] == [[1], [2, 2], [1]]
+    assert_all_match(cases)
+
+
 def test_the_input_is_rounded_to_int8_only_beside_constant_weights():
     """Every weight is 1, and 0.003 is less than half of a step of 1 / 127."""
     inputs = [np.float32([[1] + [0.003] * 15]), np.full((1, 1, 8), 0x99, U8), np.float32([[1]])]

@@ -243,7 +243,9 @@ def qlinear_average_pool(
     x = ops.moveaxis(x, -1, 1) if channels_last else x
     sizes, y_scale = spatial_shape(x), _required(y_scale)
     window = slides(sizes, kernel_shape, strides, None, pads, auto_pad, ceil_mode)
-    if tuple(kernel_shape) == tuple(sizes) and all(slide.before == slide.after == 0 for slide in window):
+    # A window that is the whole image rounds as a global pool does. With dynamic sizes, only a run tells.
+    gaps = [gap for n, slide in zip(sizes, window) for gap in (n - slide.kernel, slide.before, slide.after)]
+    if all(gap == 0 for gap in gaps):
         y = _mean(x, scale, zero, y_scale, y_zero, range(2, x.rank))
     else:
         count = (
@@ -253,6 +255,9 @@ def qlinear_average_pool(
         )
         steps = _window_sum(_real(x, scale, zero), window) / count / y_scale
         y = saturated(steps + _offset(y_zero), None, x.dtype)
+        if not any(gap for gap in gaps if isinstance(gap, int)):
+            is_whole = ops.equal(abs(ops.constant(gaps)).sum(), 0)
+            y = ops.where(is_whole, _mean(x, scale, zero, y_scale, y_zero, range(2, x.rank)), y)
     return ops.moveaxis(y, 1, -1) if channels_last else y
 
 
