@@ -80,6 +80,13 @@ def test_iree_agrees():
     assert_all_match([*cases, recurrent("GRU", steps=20)], backend="iree")
 
 
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_a_dynamic_length_of_several_pages(backend):
+    lengths = (1, 32, 70) if backend == "jit" else (70,)
+    cases = [recurrent("GRU", steps=n, direction="bidirectional", dynamic=DYNAMIC) for n in lengths]
+    assert_all_match(cases, backend=backend)
+
+
 def test_iree_takes_a_first_state_that_is_filled_to_a_dynamic_batch():
     pytest.importorskip("iree.compiler")
     model = """g (float[T,N,2] x, float[1,64,2] w, float[1,64,16] r) => (float[T,1,N,16] y)

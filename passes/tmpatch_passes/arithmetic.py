@@ -93,9 +93,13 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
     )
     if x.dtype.is_integer and exponent.dtype.is_integer:
         return _integer_power(x, exponent)
-    # Only float64 holds the parity of every integer exponent.
-    wide = x.dtype.accumulator if x.dtype.is_float and exponent.dtype.is_float else ops.F64
-    return (x.to(wide) ** exponent.to(wide)).to(x.dtype)
+    base = x.widen() if x.dtype.is_float else x.to(ops.F64)
+    if exponent.dtype.is_float:
+        return (base ** exponent.to(base.dtype)).to(x.dtype)
+    # As a float, a large exponent would lose its parity. The reciprocal shows the sign of a zero.
+    magnitude = abs(base) ** exponent.to(base.dtype)
+    is_negative = ((base < 0) | (1 / base < 0)) & (exponent & 1).to(ops.BOOL)
+    return ops.where(is_negative, -magnitude, magnitude).to(x.dtype)
 
 
 def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:

@@ -174,7 +174,7 @@ def _collect_aligned(steps: Size, step: _Step, state: list[Tensor], outputs: int
 def _collect(steps: Size, step: _Step, state: list[Tensor], outputs: int) -> _Collected:
     """The last state, and each output's rows, which are like the first tensor of the state.
 
-    Back ends copy a carried tensor whenever it is written to, so static rows are gathered a page at a time.
+    Back ends copy a carried tensor whenever it is written to, so rows are gathered a page at a time.
     """
 
     def blanks(rows: Size) -> list[Tensor]:
@@ -187,10 +187,10 @@ def _collect(steps: Size, step: _Step, state: list[Tensor], outputs: int) -> _Co
 
         return ops.for_loop(count, fill_row, [*blanks(room), *start])
 
-    if not (isinstance(steps, int) and steps and state[0].is_static):
+    if steps == 0:
         last = fill(0, steps, steps, state)
         return last[outputs:], last[:outputs]
-    page = min(_PAGE, steps + 1)
+    page = min(_PAGE, steps + 1) if isinstance(steps, int) else 2 * _PAGE
     pages = steps // page + 1
 
     def fill_page(k: Size, *carried: Tensor) -> list[Tensor]:

@@ -73,7 +73,10 @@ def size(x: Tensor) -> Tensor:
     witness="(float[B,S,4,8] x) => (float[?,32] y) <int64[2] s = {-1, 32}> { y = Reshape(x, s) }",
 )
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[Declared]) -> Tensor:
-    y = _reshaped(x, _sizes(shape, outputs[0]), allowzero)
+    sizes = _sizes(shape, outputs[0])
+    # IREE takes a -1 that only a run shows for a size.
+    leave_to_stock(all(isinstance(n, int) or _is_a_size(n) for n in sizes))
+    y = _reshaped(x, sizes, allowzero)
     keeps_batch = x.shape[:1] == y.shape[:1] and _is_static(x.shape[1:] + y.shape[1:])
     leave_to_stock(x.rank > 1 or shape.is_constant)  # to split a vector, stock takes a run-time -1 for a size
     leave_to_stock((x.is_static or keeps_batch) and shape.is_static and x.rank > 0 and y.rank > 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
 from tmpatch_passes.gathering import wrapped
-from tmpatch_passes.stock import ONLY_TYPES, family
+from tmpatch_passes.stock import family
 
 rules = family(
     "repair-onnx-scattering", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
@@ -130,6 +130,7 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int, wraps: b
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     leave_to_stock(indices.dtype in (ops.I32, ops.I64) and indices.rank > 0 and not depth.dtype.is_unsigned)
     leave_to_stock(values.is_static and not values.dtype.is_unsigned and depth.is_static)
+    leave_to_stock(depth.dtype.is_integer or depth.is_constant)  # IREE's VM has no float64 to read it as
     # It passes the values through float64, which LLVM's JIT cannot round to bfloat16.
     leave_to_stock(values.dtype is not ops.BF16)
     leave_to_stock(not values.is_constant or len(np.unique(values.numpy())) == 2)
@@ -146,11 +147,15 @@ def one_hot_without_wrapping(indices: Tensor, depth: Tensor, values: Tensor, *, 
     return _one_hot(indices, depth, values, axis, wraps=False)
 
 
-@rules.rule("ReverseSequence", (10, 28), reason=ONLY_TYPES)
+@rules.rule(
+    "ReverseSequence",
+    (10, 28),
+    reason="stock is right on its own CPU pipeline, so there is no witness, but IREE fails where time comes first",
+)
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     if x.rank < 2 or {batch_axis, time_axis} != {0, 1}:
         raise InvalidModel("batch_axis and time_axis must be the first two axes")
-    leave_to_stock(lengths.shape == (x.shape[batch_axis],))
+    leave_to_stock(batch_axis == 0 and lengths.shape == x.shape[:1])
     time = ops.iota(x.shape, time_axis)
     length = ops.with_shape(lengths, [x.shape[batch_axis]])
     length = ops.minimum(length, x.shape[time_axis]).reshape(ops.iota(x.shape, batch_axis).shape)

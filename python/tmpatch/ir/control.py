@@ -155,7 +155,8 @@ def _while(
 
     IREE crashes on an `scf.while` whose results do not line up with its operands, the first of which is the
     condition. So that is a result too, and is read afterwards to keep it one. They also fall out of line when
-    IREE rotates a loop to hoist something, so the body is in a branch that is always taken.
+    IREE rotates a loop to hoist something, so the body is in a branch that is always taken. The condition leaves
+    that branch as an integer: where a jump passes both 32 and 64 bits, IREE's VM can overwrite one with the other.
     """
     # These tests compare tensors: with integers read from a constant, IREE's hoisting gives wrong results.
     one, first = creation.opaque(1), goes_on(0, state)
@@ -164,17 +165,18 @@ def _while(
     always = _truth(one < 2 + _depth(turn.block))
     start = _entering(list(map(_hide_sizes, state, turn.shapes)))
     with trace.resume(turn.block):
-        again = _truth(goes_on(turn.number + 1, turn.following))
+        again = aten.scalar_op("Int.bool", _truth(goes_on(turn.number + 1, turn.following)))
         following = _fenced(turn.following)
         trace.record("torch.prim.If.yield", [again, *_values(following, turn.types)])
     with trace.scope() as body:
         body.arguments, turn.block.arguments = [Value(aten.INT), Value(aten.BOOL), *turn.block.arguments], []
         with trace.scope() as idle:
             kept = list(map(_anchored, _tensors(body.arguments[3:], turn.shapes, state)))
-            trace.record("torch.prim.If.yield", [aten.operand(False), *_values(kept, turn.types)])
+            trace.record("torch.prim.If.yield", [aten.operand(0), *_values(kept, turn.types)])
         again, *values = trace.record(
-            "torch.prim.If", [always], [aten.BOOL, *turn.types], regions=[turn.block, idle]
+            "torch.prim.If", [always], [aten.INT, *turn.types], regions=[turn.block, idle]
         )
+        again = aten.scalar_op("Bool.int", again, type=aten.BOOL)
         trace.record("torch.prim.Loop.condition", [again, again, aten.operand(turn.number + 1), *values])
     operands = [aten.operand(int(I64.highest)), enter, enter, aten.operand(0), *_values(start, turn.types)]
     going, _, *last = trace.record(

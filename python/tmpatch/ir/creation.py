@@ -115,7 +115,7 @@ def _from_sizes(array: np.ndarray, dtype: DType) -> Value:
         for x in array.flat
     ]
     whole = elements[0] if array.ndim == 0 else layout.stack(elements)
-    whole = Tensor(whole.shape, I64, whole.value).reshape(
-        array.shape
-    )  # with its elements, it would fold again
+    whole = Tensor(whole.shape, I64, whole.value)  # With its elements, it would fold again.
+    if array.ndim > 1:  # IREE would store each element by its place, and gets the extent of that store wrong.
+        whole = (whole + opaque(0)).reshape(array.shape)
     return (whole > 0 if dtype is BOOL else whole.to(dtype)).value

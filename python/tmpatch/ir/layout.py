@@ -183,7 +183,9 @@ def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
     for axis, (size, wanted) in enumerate(zip(x.shape, target)):
         if isinstance(size, Dim) and dim.may_stretch(size, wanted):
             aten.require(dim.equal(size, wanted) | dim.equal(size, 1), "the shapes do not broadcast")
-            sources[axis] = creation.arange(wanted) * (1 - dim.equal(size, 1))
+            step = creation.constant(1 - dim.equal(size, 1))
+            # Without its element, so that short indices are not spelt out one by one.
+            sources[axis] = creation.arange(wanted) * Tensor((), I64, step.value)
     x = indexing.take_on_axes(x, sources)
     return with_shape(x, [1 if size == 1 else wanted for size, wanted in zip(x.shape, target)])
 

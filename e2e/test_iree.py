@@ -1,0 +1,57 @@
+"""Forms that torch-mlir's own pipeline gets right, and that IREE once got wrong."""
+
+import numpy as np
+import pytest
+
+from e2e.harness import assert_all_match, make_case
+from e2e.node_suite import collect_cases
+from e2e.nodes import case, floats
+
+pytest.importorskip("iree.compiler")
+
+
+def test_a_loop_whose_state_has_many_sizes_ends():
+    assert_all_match([collect_cases()["test_loop11"]], backend="iree")
+
+
+def test_operands_that_only_a_run_shows():
+    x = floats(2, 3, 4)
+    values = np.float32([2, 5])
+    cases = [
+        case("Reshape", x, np.int64([2, -1, 2]), expected=x.reshape(2, -1, 2)),
+        case("OneHot", np.int64([1, 0]), np.float32(2), values, expected=np.float32([[2, 5], [5, 2]])),
+        case("ReverseSequence", x[..., 0], np.int64([2, 1, 2]), time_axis=0, batch_axis=1),
+    ]
+    assert_all_match(cases, backend="iree")
+
+
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_two_dynamic_dims_stretch_to_a_constant(backend):
+    w, dims = floats(3, 1, 3), {0: ["a", 5, "b"]}
+    samples = [floats(*shape) for shape in [(3, 5, 3), (1, 5, 3), (1, 5, 1)]]
+    cases = [case("Mul", x, w, constants=[1], dynamic=dims, expected=x * w) for x in samples]
+    assert_all_match(cases, backend=backend)
+
+
+def test_a_matrix_of_sizes():
+    model = """g (float[a,b,c,d] x) => (int64[2,2] y) <int64[2] square = {2, 2}, int64 axis = {0}> {
+        sizes = Shape(x)
+        matrix = Reshape(sizes, square)
+        y = CumSum<exclusive=1>(matrix, axis) }"""
+    feeds = {"x": floats(2, 3, 4, 5)}
+    assert_all_match([make_case(model, feeds, expected=[np.int64([[0, 0], [2, 3]])])], backend="iree")
+
+
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_integer_powers_of_negative_floats(backend):
+    x = np.float16([-np.inf, -np.inf, -0.0, -2, -1, -1])
+    exponent = np.int64([2, 3, -1, 3, 2**40, 2**40 + 1])
+    expected = np.float16([np.inf, -np.inf, -np.inf, -8, 1, -1])
+    assert_all_match([case("Pow", x, exponent, expected=expected)], backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_tanh_in_float64(backend):
+    x = np.float64([-30, -1, -1e-3, 0, 0.5, 4, np.nan])
+    expected = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    assert_all_match([case("Gelu", x, approximate="tanh", expected=expected)], backend=backend)
