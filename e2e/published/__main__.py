@@ -7,9 +7,10 @@ import functools
 import re
 import sys
 from pathlib import Path
+from typing import get_args
 
 from e2e.published.catalog import MODELS, Model
-from e2e.published.trial import Verdict, try_model
+from e2e.published.trial import Route, Verdict, try_model
 from tmpatch.run.isolate import isolated
 
 _COLUMNS = ("Model", "Stock", "With tmpatch", "Input shapes", "Largest error")
@@ -30,7 +31,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MODELS)}")
     cache = Path.home() / ".cache" / "tmpatch" / "published"
     parser.add_argument("--cache", type=Path, default=cache, metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--backend", choices=("iree", "jit"), default="iree")
+    parser.add_argument("--backend", choices=get_args(Route), default="iree")
     parser.add_argument("--no-stock", action="store_true", help="do not try stock alone")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in MODELS]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -21,7 +22,9 @@ from tmpatch.run.iree import IreeProgram
 from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.jit import Program
 from tmpatch.run.oracles import onnxruntime_outputs
-from tmpatch.run.trial import Backend
+
+Route = Literal["iree", "iree-alone", "jit"]
+"""What runs the linalg of the installed torch-mlir, or IREE with no help from that."""
 
 _SECONDS_A_STAGE = 1800
 
@@ -36,7 +39,7 @@ class Verdict:
     """The largest magnitude in the expected output that has that error."""
 
 
-def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], None], stock: bool) -> Verdict:
+def try_model(model: Model, path: Path, backend: Route, say: Callable[[str], None], stock: bool) -> Verdict:
     """In a child process, so that a crash or a hang is a verdict too."""
     start = time.monotonic()
     ending = isolated(
@@ -48,15 +51,15 @@ def try_model(model: Model, path: Path, backend: Backend, say: Callable[[str], N
     return ending.value or Verdict(f"{how} at {ending.notes[-1]}: {ending.detail}")
 
 
-def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool) -> Verdict:
-    module = _imported(path, note, stock)
+def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) -> Verdict:
+    module = _lowered(path, backend, note, stock)
     proto = onnx.load(path)
     cuts = model.cuts(proto)
     if cuts:
-        lower_module(module, "linalg", note)
-        module = _imported(cut_at(proto, cuts), note, stock)
+        module = _lowered(cut_at(proto, cuts), backend, note, stock)
         proto = with_outputs(proto, cuts)
-    call = _compiled(module, backend, note)
+    note("compile")
+    call = _compiled(module, backend)
     # Between cuts a quantised model has no claim to the slack that `verify` gives it.
     precision = Precision(onnx.ModelProto() if cuts else proto)
     faults, errors = [], [(0.0, 0.0)]
@@ -76,22 +79,20 @@ def _attempt(model: Model, path: Path, backend: Backend, note: Note, stock: bool
     return Verdict("".join(faults[:1]), *max(errors))
 
 
-def _imported(source: Path | onnx.ModelProto, note: Note, stock: bool) -> ir.Module:
+def _lowered(source: Path | onnx.ModelProto, backend: Route, note: Note, stock: bool) -> ir.Module:
     note("import")
     if stock:
-        return stock_import(onnx.load(source) if isinstance(source, Path) else source)
-    return hand_over(tmpatch.import_onnx(source))
+        module = stock_import(onnx.load(source) if isinstance(source, Path) else source)
+    else:
+        module = hand_over(tmpatch.import_onnx(source))
+    if backend != "iree-alone":
+        lower_module(module, "linalg", note)
+    return module
 
 
-def _compiled(
-    module: ir.Module, backend: Backend, note: Note
-) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
-    """Whatever runs it, the model must lower with the installed torch-mlir."""
-    lowered = hand_over(module)
-    lower_module(lowered, "linalg", note)
-    note("compile")
-    if backend == "iree":
+def _compiled(module: ir.Module, backend: Route) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    if backend != "jit":
         return IreeProgram(module).call
-    entry_function(lowered).attributes["sym_name"] = ir.StringAttr.get("model", lowered.context)
-    program = Program(lowered, large=True)
+    entry_function(module).attributes["sym_name"] = ir.StringAttr.get("model", module.context)
+    program = Program(module, large=True)
     return lambda inputs: program.call("model", inputs)
