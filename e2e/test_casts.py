@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from e2e.harness import assert_all_match
+from e2e.harness import assert_all_match, make_case
 from e2e.nodes import case, drawn
 from e2e.values import INF, NAN, UNSIGNED, extremes, f32
 
@@ -33,3 +33,12 @@ def test_nan_is_true_and_overflow_is_infinite():
             case("Cast", np.float64([1e9, 1.5]), to=TensorProto.FLOAT16, expected=np.float16([INF, 1.5])),
         ]
     )
+
+
+def test_cast_like_takes_a_round_mode():
+    model = """g (float[3] x) => (float[3] y) <float8e8m0[1] like = {127}> {
+        power = CastLike<round_mode="%s">(x, like)
+        y = Cast<to=1>(power) }"""
+    powers = {"up": f32(16, 32, 32), "down": f32(8, 16, 16), "nearest": f32(8, 16, 32)}
+    feeds = {"x": f32(10.5, 19.5, 24)}
+    assert_all_match(make_case(model % mode, feeds, expected=[y], opset=24) for mode, y in powers.items())

@@ -134,3 +134,9 @@ def test_scales_must_fit_their_blocks():
     d = Operands()
     model, _ = single_node("DequantizeLinear", [d.codes(I8, 2, 8), d.scales(2, 3)], block_size=4)
     assert_refused(model, r"must have the shape \[2, 2\]")
+
+
+def test_qlinear_conv_rounds_a_tie_before_it_adds_an_odd_zero_point():
+    half, one, zero = np.float32(0.5), np.float32(1), np.int8(0)
+    inputs = [np.int8([[[29, 31]]]), half, zero, np.int8([[[1]]]), one, zero, one, np.int8(93)]
+    assert_all_match([make_case(*single_node("QLinearConv", inputs), expected=np.int8([[[107, 109]]]))])

@@ -81,6 +81,18 @@ FAULTS = [
     ),
     OracleFault(
         "reference",
+        "QLinearConv",
+        "quantising rounds a tie to even before it adds the zero point, which matters if that is odd",
+        lambda node: node.inputs[7] is not None and (node.inputs[7] % 2).any(),
+    ),
+    OracleFault(
+        "onnxruntime",
+        "CastLike",
+        "round_mode applies as in Cast, and is not always up",
+        lambda node: node.attributes.get("round_mode", "up") != "up",
+    ),
+    OracleFault(
+        "reference",
         "RoiAlign",
         "before opset 16, coordinates are not shifted by half a pixel",
         lambda node: node.version < 16,
