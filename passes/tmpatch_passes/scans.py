@@ -20,7 +20,7 @@ def _cumulative(
     exclusive: int,
     reverse: int,
 ) -> Tensor:
-    y, along = around_axis(x, axis.item())
+    y, along = around_axis(x.widen(), axis.item())
     y = ops.flip(y, along) if reverse else y
     if exclusive:
         shifted = ops.pad(y, [(1, 0), *[(0, 0)] * (y.rank - along - 1)], identity)
