@@ -33,6 +33,18 @@ def test_two_dynamic_dims_stretch_to_a_constant(backend):
     assert_all_match(cases, backend=backend)
 
 
+@pytest.mark.parametrize("backend", ["jit", "iree"])
+def test_a_window_with_one_place_that_leaves_a_row_over(backend):
+    x, options = floats(2, 2, 4, 9), {"kernel_shape": [3, 3], "strides": [2, 2]}
+    dynamic = {"dynamic": {0: ["n", 2, 4, "w"]}, **options}
+    cases = [
+        *(case(op, x, **dynamic) for op in ("AveragePool", "MaxPool", "LpPool")),
+        case("Conv", x, floats(3, 2, 3, 3), **dynamic),
+        case("Conv", floats(1, 2, 2, 2), floats(3, 2, 3, 3), pads=[1] * 4, **options),
+    ]
+    assert_all_match(cases, backend=backend)
+
+
 def test_a_matrix_of_sizes():
     model = """g (float[a,b,c,d] x) => (int64[2,2] y) <int64[2] square = {2, 2}, int64 axis = {0}> {
         sizes = Shape(x)

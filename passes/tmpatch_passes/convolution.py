@@ -78,7 +78,7 @@ def _convolve(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide]
     if not _lowers(x, w, group):
         return _without_first_axis(x, w, bias, window, group)
     pads = [slide.before for slide in window]
-    if not all(slide.is_symmetric for slide in window):
+    if any(slide.stops_short or not slide.is_symmetric for slide in window):
         x, pads = padded(x, window), [0] * len(window)
     strides, dilations = [s.stride for s in window], [s.dilation for s in window]
     arguments = strides, pads, dilations, False, [0] * len(window), group
@@ -137,7 +137,8 @@ def conv(
         pads=pads,
         strides=strides,
     )
-    leave_to_stock(_lowers(x, w, group) and auto_pad != "")
+    window = slides(x.shape[2:], kernel_shape or w.shape[2:], strides, dilations, pads, auto_pad)
+    leave_to_stock(_lowers(x, w, group) and auto_pad != "" and not any(s.stops_short for s in window))
     leave_to_stock(bias is None or (_takes_bias(w, bias) and not x.dtype.is_half))
     leave_to_stock(group == 1 or (w.is_static and isinstance(x.shape[1], int)))
     return y

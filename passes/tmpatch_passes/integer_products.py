@@ -53,6 +53,7 @@ def conv_integer(
     window = slides(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
     leave_to_stock(_are_scalars(x_zero, w_zero) and x.rank == 4 and group == 1 and w.is_static)
     leave_to_stock(auto_pad == "NOTSET" and all(slide.is_symmetric for slide in window) and 0 not in x.shape)
+    leave_to_stock(not any(slide.stops_short for slide in window))
     return y
 
 

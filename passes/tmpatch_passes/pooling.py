@@ -45,7 +45,7 @@ def _stock_places(x: Tensor, window: Sequence[Slide], auto_pad: str, pads: Ints)
         return False
     if auto_pad in SAME and not all(isinstance(s.size, int) or s.stride == 1 for s in window):
         return False
-    return x.rank <= 5 and all((s.after < s.span) is True for s in window)
+    return x.rank <= 5 and all((s.after < s.span) is True and not s.stops_short for s in window)
 
 
 @rules.rule(
@@ -168,6 +168,7 @@ def lp_pool(
     window = slides(spatial_shape(x), kernel_shape or (), strides, dilations, pads, auto_pad, ceil_mode)
     leave_to_stock(x.rank <= 5 and x.dtype is ops.F32 and isinstance(p, int) and auto_pad == "NOTSET")
     leave_to_stock(not ceil_mode and all(s.before == s.after == 0 and s.dilation == 1 for s in window))
+    leave_to_stock(not any(slide.stops_short for slide in window))
     volume = ops.product(slide.kernel for slide in window)
     return _norm(x, p, lambda powers: window_mean(powers, window) * volume)
 

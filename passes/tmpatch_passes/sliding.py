@@ -45,6 +45,11 @@ class Slide:
     def is_symmetric(self) -> bool:
         return self.has_static_pads and self.before == self.after
 
+    @property
+    def stops_short(self) -> bool:
+        """Whether its only place leaves elements over. IREE then takes the whole axis for the window."""
+        return self.count == 1 and (self.before + self.size + self.after > self.span) is True
+
     def taps(self) -> Tensor:
         """The [count, kernel] places that are read, counted from the start of the padding."""
         return ops.arange(self.count)[:, None] * self.stride + ops.arange(self.kernel) * self.dilation
@@ -119,7 +124,7 @@ def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
     ]
     x = ops.pad(x, most, fill)
     for axis, (slide, (before, _)) in enumerate(zip(window, most), x.rank - len(window)):
-        if slide.ceil or not slide.has_static_pads:
+        if slide.ceil or slide.stops_short or not slide.has_static_pads:
             x = ops.narrow(x, axis, before - slide.before, (slide.count - 1) * slide.stride + slide.span)
     return x
 
