@@ -18,7 +18,7 @@ from tmpatch.run.front import STOCK, TMPATCH
 
 DOCS = Path(__file__).parents[1] / "docs"
 JOBS = os.cpu_count() or 1
-SEED, SWEEP_CASES = 100, 1200
+SEED, SWEEP_CASES = 100, 1455
 OUTCOMES = {
     "right": "#2e7d52",
     "wrong": "#d1342f",

@@ -61,8 +61,8 @@ def main() -> None:
         os.environ.update(IREE_PRESERVE_DYLIB_TEMP_FILES="1", TMPDIR=folder)
         run = under_iree(model, feeds, arguments.stock, ["--iree-llvmcpu-link-embedded=false"])
         costs = profile(run, Path(folder, "samples"))
-    for name, cost in [("CPU time of a call", costs.total()), *costs.most_common()]:
-        print(f"{cost:9.3f} ms {cost / costs.total():4.0%}  {name}")
+    rows = [("CPU time of a call", costs.total()), *costs.most_common()]
+    print("\n".join(f"{cost:9.3f} ms {cost / costs.total():4.0%}  {name}" for name, cost in rows))
 
 
 if __name__ == "__main__":

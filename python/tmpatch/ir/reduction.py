@@ -89,9 +89,8 @@ def extreme(x: Tensor, axes: Axes, keepdims: bool, name: Literal["max", "min"]) 
         return None if array.dtype == object else getattr(array, name)(places)
 
     def reduce_run(x: Tensor, run: list[int]) -> Tensor:
-        for axis in reversed(run):
-            x = _best(x, axis, name)[0]
-        return x
+        merged = dim.product(x.shape[axis] for axis in run)
+        return _best(x.reshape([*x.shape[: run[0]], merged, *x.shape[run[-1] + 1 :]]), run[0], name)[0]
 
     keys = elementwise.ordered(x.widen())
     identity = keys.dtype.lowest if name == "max" else keys.dtype.highest
