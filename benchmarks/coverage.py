@@ -112,7 +112,7 @@ less the cases that it sets aside. See [limits](limits.md) for the forms that ar
 
 ## By op
 
-A cell is the cases that are right, of those run. A row without cases is covered by the numeric tests in `e2e/`.
+A cell is the cases that are right, of those run.
 
 {_table(["Op", "Schema versions", *heads], rows)}
 
