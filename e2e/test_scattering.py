@@ -66,3 +66,8 @@ def test_reversing_none_some_or_all_of_a_sequence():
         case("ReverseSequence", x, i64(0, 2, 3), batch_axis=0, time_axis=1, dynamic=dynamic, expected=y)
         for dynamic in (False, True, {0: ["n", "t"], 1: ["n"]})
     )
+
+
+def test_an_unsigned_constant_that_fills_the_whole_cache():
+    update = np.uint64([[[2**64 - 2], [7]]])
+    assert_all_match([case("TensorScatter", update * 0, update, constants=[1], opset=24, expected=update)])

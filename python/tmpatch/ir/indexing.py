@@ -42,6 +42,7 @@ def update_slice(x: Tensor, update: Tensor, axis: int, start: Size) -> Tensor:
     if 0 in update.shape:
         return x
     update = layout.with_shape(update, (*x.shape[:axis], update.shape[axis], *x.shape[axis + 1 :]))
+    update = creation.unfoldable(update)  # If it covers all of `x`, stock puts it in the result's place.
     end = start + update.shape[axis]
     return aten.aten("slice_scatter", x, update, axis, start, end, 1, shape=x.shape, dtype=x.dtype)
 
