@@ -79,7 +79,12 @@ def test_closed_pipe_is_silent(tmp_path):
 def test_interrupt_leaves_no_file_and_no_process(tmp_path):
     (tmp_path / "slow.py").write_text("import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(60)\n")
     command = [*OPT, "--load-rules", "slow.py", "-o", "out"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+
+    def heed_interrupts():  # A shell's background jobs inherit an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed_interrupts, **pipes) as process:
         worker = int(process.stdout.readline())
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"error: interrupted\n", 130)
