@@ -180,21 +180,20 @@ def _collect(steps: Size, step: _Step, state: list[Tensor], outputs: int) -> _Co
     def blanks(rows: Size) -> list[Tensor]:
         return [ops.full([rows, *state[0].shape], 0, state[0].dtype)] * outputs
 
-    def fill(first: Size, count: Size, room: Size, start: Sequence[Tensor]) -> list[Tensor]:
+    if steps == 0:
+        return state, blanks(0)
+    page = min(_PAGE, steps + 1) if isinstance(steps, int) else 2 * _PAGE
+    pages = steps // page + 1
+
+    def fill(first: Size, start: Sequence[Tensor]) -> list[Tensor]:
         def fill_row(j: Size, *now: Tensor) -> list[Tensor]:
             following, rows = step(first + j, now[outputs:])
             return [*(ops.update_slice(y, row[None], 0, j) for y, row in zip(now, rows)), *following]
 
-        return ops.for_loop(count, fill_row, [*blanks(room), *start])
-
-    if steps == 0:
-        last = fill(0, steps, steps, state)
-        return last[outputs:], last[:outputs]
-    page = min(_PAGE, steps + 1) if isinstance(steps, int) else 2 * _PAGE
-    pages = steps // page + 1
+        return ops.for_loop(ops.minimum(steps - first, page), fill_row, [*blanks(page), *start])
 
     def fill_page(k: Size, *carried: Tensor) -> list[Tensor]:
-        done = fill(k * page, ops.minimum(steps - k * page, page), page, carried[outputs:])
+        done = fill(k * page, carried[outputs:])
         filled = (ops.update_slice(y, rows, 0, k * page) for y, rows in zip(carried[:outputs], done))
         return [*filled, *done[outputs:]]
 

@@ -75,7 +75,7 @@ def size(x: Tensor) -> Tensor:
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[Declared]) -> Tensor:
     sizes = _sizes(shape, outputs[0])
     # IREE takes a -1 that only a run shows for a size.
-    leave_to_stock(all(isinstance(n, int) or _is_a_size(n) for n in sizes))
+    leave_to_stock(_have_known_signs(sizes))
     y = _reshaped(x, sizes, allowzero)
     keeps_batch = x.shape[:1] == y.shape[:1] and _is_static(x.shape[1:] + y.shape[1:])
     leave_to_stock(x.rank > 1 or shape.is_constant)  # to split a vector, stock takes a run-time -1 for a size
@@ -92,10 +92,14 @@ def _reshaped(x: Tensor, sizes: list[Size], allowzero: int) -> Tensor:
             new if _is_a_size(new) else ops.where(ops.equal(new, 0), old, new)
             for new, old in zip(sizes, x.shape)
         ]
-    if all(isinstance(n, int) or _is_a_size(n) for n in sizes) or -1 in sizes:
+    if _have_known_signs(sizes) or -1 in sizes:
         return x.reshape(sizes)
     rest = x.size // ops.product(ops.where(n < 0, 1, n) for n in sizes)
     return x.reshape([ops.where(n < 0, rest, n) for n in sizes])
+
+
+def _have_known_signs(sizes: Sequence[Size]) -> bool:
+    return all(isinstance(n, int) or _is_a_size(n) for n in sizes)
 
 
 def _is_a_size(n: Size) -> bool:
