@@ -7,7 +7,7 @@ from onnx import helper
 
 from e2e.codes import U8, Operands, case
 from e2e.harness import assert_all_match, assert_refused, make_case
-from tmpatch_passes.gguf import FORMATS
+from tmpatch_passes.lib.gguf import FORMATS
 
 
 def code(dtype):

@@ -1,24 +1,9 @@
 """The built-in rules: what each ONNX op means. Nothing here imports MLIR.
 
-Each module that has a `rules` is one op family, with a `tmpatch-opt` flag of its own.
+Each file of a folder is one op family. Its rules have a `tmpatch-opt` flag, which a few files share.
 """
 
-from __future__ import annotations
+from tmpatch_passes import legacy, microsoft, ml, standard
 
-import importlib
-from collections.abc import Iterator
-from pathlib import Path
-
-from tmpatch import RuleSet
-
-
-def _families() -> Iterator[RuleSet]:
-    root = Path(__file__).parent
-    for folder in (root, root / "microsoft", root / "ml"):
-        for path in sorted(folder.glob("[a-z]*.py")):
-            module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
-            if hasattr(module, "rules"):
-                yield module.rules
-
-
-RULE_SETS = tuple(_families())
+# Where several rules are for one node, it is offered to them in this order.
+RULE_SETS = (*standard.RULE_SETS, *legacy.RULE_SETS, *microsoft.RULE_SETS, *ml.RULE_SETS)

@@ -1,1 +1,30 @@
 """The contrib ops of onnxruntime, in the domain com.microsoft."""
+
+from tmpatch_passes.microsoft import (
+    activations,
+    attention,
+    blockwise,
+    group_query_attention,
+    images,
+    integer_products,
+    normalization,
+    products,
+    qlinear,
+    rotary,
+    standardized,
+)
+
+RULE_SETS = (
+    activations.rules,
+    attention.rules,
+    blockwise.rules,
+    group_query_attention.rules,
+    images.rules,
+    integer_products.rules,
+    normalization.rules,
+    normalization.quantized_rules,
+    products.rules,
+    qlinear.rules,
+    rotary.rules,
+    standardized.rules,
+)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tmpatch import Tensor, Unsupported, ops
-from tmpatch_passes import heads
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import heads
+from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-microsoft-activations", "The Gelu family, and fused gates and biases", "com.microsoft"

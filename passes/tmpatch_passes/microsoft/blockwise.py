@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
-from tmpatch_passes import affine
-from tmpatch_passes.bits import fields
-from tmpatch_passes.sliding import along
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import quantization
+from tmpatch_passes.lib.bits import fields
+from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.windows import along
 
 rules = family(
     "decompose-microsoft-blockwise", "MatMulNBits, MatMulBnb4 and GatherBlockQuantized", "com.microsoft"
@@ -61,7 +61,7 @@ def matmul_nbits(
     _check_blocks(bits, block_size)
     if weight_prepacked:
         raise Unsupported("its weights are laid out for one GPU; quantise the model with weight_prepacked=0")
-    x, blocks = _with_depth(a, K), affine.block_count(K, block_size)
+    x, blocks = _with_depth(a, K), quantization.block_count(K, block_size)
     if 0 in b.shape:
         y = ops.full([*x.shape[:-1], N], 0, x.dtype)
     else:
@@ -107,13 +107,15 @@ def _zero_points(zeros: Tensor | None, rows: int, blocks: Size, bits: int) -> Te
         return ops.full([rows, blocks], 1 << bits - 1, ops.F32)
     if zeros.dtype.is_float:
         return zeros.reshape([rows, blocks]).widen()
-    return fields(zeros.reshape([rows, affine.block_count(blocks * bits, 8)]), bits)[:, :blocks].to(ops.F32)
+    return fields(zeros.reshape([rows, quantization.block_count(blocks * bits, 8)]), bits)[:, :blocks].to(
+        ops.F32
+    )
 
 
 def _rounded_to_int8(x: Tensor, block_size: int) -> Tensor:
     """What onnxruntime keeps of the input: each block as 127 steps up to its largest magnitude."""
     *rows, depth = x.shape
-    blocks = affine.block_count(depth, block_size)
+    blocks = quantization.block_count(depth, block_size)
     x = ops.pad(x, [(0, blocks * block_size - depth)]).reshape([*rows, blocks, block_size])
     largest = abs(x).max(-1, keepdims=True)
     x = ops.rint(x * ops.where(largest > 0, 127 / largest, 0)) * (largest / 127)
@@ -144,9 +146,13 @@ def matmul_bnb4(
     _check_blocks(4, block_size)
     if quant_type not in _BNB_LEVELS:
         raise InvalidModel(f"quant_type must be 0 for FP4 or 1 for NF4, not {quant_type}")
-    pairs = b.reshape([affine.block_count(N * K, 2), 1]).to(ops.I32) >> ops.constant([4, 0], ops.I32) & 15
+    pairs = (
+        b.reshape([quantization.block_count(N * K, 2), 1]).to(ops.I32) >> ops.constant([4, 0], ops.I32) & 15
+    )
     levels = ops.take(ops.constant(_BNB_LEVELS[quant_type], ops.F32), pairs.reshape([-1])[: N * K])
-    weights = (levels * affine.repeated(scales.reshape([-1]).widen(), 0, block_size, N * K)).reshape([N, K])
+    weights = (levels * quantization.repeated(scales.reshape([-1]).widen(), 0, block_size, N * K)).reshape(
+        [N, K]
+    )
     return (_with_depth(a, K) @ weights.transpose([1, 0]) if transB else _with_depth(a, N) @ weights).to(
         a.dtype
     )
@@ -189,10 +195,12 @@ def gather_block_quantized(
             return ops.take(per_block, flat / block_size, axis) if block_size else per_block
         picked = per_block if per_block.shape[axis] == 1 else ops.take(per_block, flat, axis)
         picked = picked if bits == 8 else ops.narrow(fields(picked, bits), -1, 0, scales.shape[-1])
-        return affine.repeated(picked, blocked, block_size, codes.shape[blocked]) if block_size else picked
+        return (
+            quantization.repeated(picked, blocked, block_size, codes.shape[blocked]) if block_size else picked
+        )
 
     middle = ops.constant(1 << bits - 1) if is_packed else None
-    y = affine.dequantized(
+    y = quantization.dequantized(
         codes, spread(scales), middle if zeros is None else spread(zeros, bits if is_packed else 8)
     )
     y = ops.where(along(is_valid, axis, y.rank), y, 0)

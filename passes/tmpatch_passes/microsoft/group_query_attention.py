@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass
 
 from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
-from tmpatch_passes import heads
-from tmpatch_passes.statistics import inverse_rms
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import heads
+from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.statistics import inverse_rms
+from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-microsoft-gqa", "GroupQueryAttention and its key and value cache", "com.microsoft")
 
@@ -167,7 +168,7 @@ def _unpacked(
 ) -> tuple[Tensor, Tensor, Tensor]:
     counts = count, kv_count, kv_count
     if k is None or v is None:
-        heads.check_rank(q, "query", 3)
+        check_rank(q, "query", 3)
         width = heads.share(q.shape[2], sum(counts), "heads")
         q, k, v = heads.split_last(q, [each * width for each in counts])
     return heads.aligned(*map(heads.split_heads, (q, k, v), counts))
@@ -181,14 +182,14 @@ def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
 
 def _given_positions(position_ids: Tensor, q: Tensor, is_prompt: Size) -> Tensor:
     """A first prompt counts on from the very first position, and the others are not read."""
-    heads.check_rank(position_ids, "position_ids", 2)
+    check_rank(position_ids, "position_ids", 2)
     given = ops.broadcast_to(position_ids, [q.shape[0], q.shape[2]])
     return ops.where(ops.constant(is_prompt) > 0, given[:1, :1] + ops.arange(q.shape[2]), given)[:, None]
 
 
 def _bias_at(bias: Tensor, column: Tensor, scores: Tensor) -> Tensor:
     """The bias has a column for each position so far, where the scores have one for each row of the cache."""
-    heads.check_rank(bias, "attention_bias", 4)
+    check_rank(bias, "attention_bias", 4)
     bias = ops.narrow(bias, 2, 0, scores.shape[2])
     bias = ops.broadcast_to(bias, [*scores.shape[:3], bias.shape[3]])
     inside = ops.broadcast_to(ops.minimum(column, bias.shape[3] - 1), scores.shape)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.convolution import convolve
-from tmpatch_passes.pooling import window_max
-from tmpatch_passes.sliding import Ints, slides, spatial_shape
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib.convolution import convolve
+from tmpatch_passes.lib.pooling import window_max
+from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.windows import Ints, slides, spatial_shape
 
 rules = family("decompose-microsoft-images", "FusedConv and NhwcMaxPool", "com.microsoft")
 

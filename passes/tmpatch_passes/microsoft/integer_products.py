@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes import affine, heads
-from tmpatch_passes.microsoft.attention import attend_projected
-from tmpatch_passes.microsoft.normalization import embed_layer_norm
-from tmpatch_passes.recurrence import Product, Recurrence, long_short_term_memory
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import quantization
+from tmpatch_passes.lib.attention import attend_projected
+from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.rnn import Product, Recurrence, long_short_term_memory
+from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-microsoft-integer-products",
@@ -34,9 +34,9 @@ def matmul_integer_to_float(
     b_zero: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    sums = affine.integer_product(a, a_zero, b, b_zero).to(ops.F32)
+    sums = quantization.integer_product(a, a_zero, b, b_zero).to(ops.F32)
     # onnxruntime's optimiser takes the two scales from a Mul in either order, so a vector is for columns.
-    y = sums * affine.product_scale(a, a_scale[None] if a_scale.rank == 1 else a_scale, b, b_scale)
+    y = sums * quantization.product_scale(a, a_scale[None] if a_scale.rank == 1 else a_scale, b, b_scale)
     return (y if bias is None else y + bias.widen()).to(a_scale.dtype)
 
 
@@ -50,7 +50,7 @@ def matmul_integer_to_float(
 def dynamic_quantize_matmul(
     a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
-    codes, scale, zero = affine.quantized_by_range(a.widen())
+    codes, scale, zero = quantization.quantized_by_range(a.widen())
     return matmul_integer_to_float(codes, b, scale, b_scale, zero, b_zero, bias).to(a.dtype)
 
 
@@ -77,17 +77,19 @@ def qgemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    heads.check_rank(a, "A", 2)
-    heads.check_rank(b, "B", 2)
+    check_rank(a, "A", 2)
+    check_rank(b, "B", 2)
     if (y_scale is None) != (y_zero is None):
         raise InvalidModel("y_scale and y_zero_point go together")
     a, b = (x.transpose([1, 0]) if transposed else x for x, transposed in ((a, transA), (b, transB)))
-    sums = affine.integer_product(a, affine.scalar(a_zero), b, b_zero)
+    sums = quantization.integer_product(a, quantization.scalar(a_zero), b, b_zero)
     sums = sums if c is None else sums + ops.broadcast_to(c, sums.shape)
-    scale = affine.scalar(a_scale) * alpha * affine.per_channel(b_scale, 1, sums)
+    scale = quantization.scalar(a_scale) * alpha * quantization.per_channel(b_scale, 1, sums)
     if y_scale is None or y_zero is None:
         return sums * scale
-    return affine.saturated(sums * (scale / affine.scalar(y_scale)), affine.scalar(y_zero), y_zero.dtype)
+    return quantization.saturated(
+        sums * (scale / quantization.scalar(y_scale)), quantization.scalar(y_zero), y_zero.dtype
+    )
 
 
 @rules.rule(
@@ -116,8 +118,8 @@ def qattention(
     do_rotary: int = 0,
     past_present_share_buffer: int = 0,
 ) -> list[Tensor]:
-    heads.check_rank(x, "input", 3)
-    heads.check_rank(weights, "weights", 2)
+    check_rank(x, "input", 3)
+    check_rank(weights, "weights", 2)
     results = attend_projected(
         matmul_integer_to_float(x, weights, x_scale.widen(), weight_scale, x_zero, weight_zero, bias),
         mask,
@@ -163,7 +165,7 @@ def dynamic_quantize_lstm(
     input_forget: int = 0,
 ) -> list[Tensor]:
     """The input is quantised once for all steps, and the state anew at each."""
-    heads.check_rank(x, "X", 3)
+    check_rank(x, "X", 3)
     if sequence_lens is not None:  # Steps that no sequence reaches have no say in the input's range.
         x = ops.where(ops.iota(x.shape, 0) < sequence_lens.max(), x, 0)
     how = Recurrence(hidden_size, direction, 0, activations, activation_alpha, activation_beta, clip)
@@ -189,30 +191,6 @@ def dynamic_quantize_lstm(
     witness="(int16[2,2] a) => (int32[2,2] y) { y = com.microsoft.MatMulInteger16(a, a) }",
 )
 def matmul_integer16(a: Tensor, b: Tensor) -> Tensor:
-    return affine.integer_product(a, None, b, None).to(
+    return quantization.integer_product(a, None, b, None).to(
         ops.U32 if a.dtype.is_unsigned and b.dtype.is_unsigned else ops.I32
     )
-
-
-@rules.rule(
-    "QEmbedLayerNormalization",
-    1,
-    name="qembed_layer_norm",
-    reason=_NO_CONVERTER,
-    witness="""(int32[1,2] i = {2, 0}, uint8[3,4] w, uint8[4] g, float s = {0.125}, uint8 z = {3})
-        => (float[1,2,4] y, int32[1] n)
-        { y, n = com.microsoft.QEmbedLayerNormalization(i, , w, w, , g, g, , s, s, , s, s, z, z, , z, z) }""",
-)
-def qembed_layer_norm(
-    ids: Tensor, segment_ids: Tensor | None = None, *rest: Tensor | None, epsilon: float = 1e-12
-) -> list[Tensor]:
-    """After the ids come three tables, gamma and beta; the mask; their five scales; and their five zero points."""
-    if len(rest) != 16:
-        raise InvalidModel(f"it needs 18 inputs, not {len(rest) + 2}")
-    words, positions, segments, gamma, beta = [
-        None if codes is None or scale is None else affine.dequantized(codes, scale, zero)
-        for codes, scale, zero in zip(rest[:5], rest[6:11], rest[11:])
-    ]
-    return embed_layer_norm(
-        ids, segment_ids, words, positions, segments, gamma, beta, rest[5], epsilon=epsilon
-    )[:2]

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from tmpatch import DType, InvalidModel, Tensor, ops
-from tmpatch_passes import heads
-from tmpatch_passes.statistics import inverse_rms, moments
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import heads, quantization
+from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.statistics import inverse_rms, moments
+from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-microsoft-normalization",
     "The Skip, Embed, Simplified and Group normalisations",
+    "com.microsoft",
+)
+quantized_rules = family(
+    "decompose-microsoft-integer-products",
+    "QGemm, QAttention, DynamicQuantizeMatMul and their kin",
     "com.microsoft",
 )
 
@@ -29,8 +35,8 @@ def _layer_norm(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -
 
 def _with_skip(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
     """Only the batch of `skip` broadcasts."""
-    heads.check_rank(x, "input", 2, 3)
-    heads.check_rank(skip, "skip", 2, 3)
+    check_rank(x, "input", 2, 3)
+    check_rank(skip, "skip", 2, 3)
     total = x.widen() + heads.fitted(ops.with_shape(skip, [*skip.shape[:-2], *x.shape[-2:]]), x.shape)
     return total if bias is None else total + _per_feature(bias, x)
 
@@ -101,7 +107,7 @@ def gated_rms_norm(
 ) -> Tensor:
     if activation not in ("silu", "swish", "sigmoid"):
         raise InvalidModel(f"activation must be silu, swish or sigmoid, not {activation!r}")
-    heads.check_rank(scale, "scale", 1)
+    check_rank(scale, "scale", 1)
     count = heads.share(x.shape[x.axis(-1)], scale.size, "features")
     groups, gate = x.reshape([*x.shape[:-1], count, scale.size]), ops.with_shape(gate.widen(), x.shape)
     y = (groups * inverse_rms(groups, [-1], epsilon) * scale).reshape(x.shape) * ops.sigmoid(gate)
@@ -134,7 +140,7 @@ def embed_layer_norm(
         raise InvalidModel(
             "it needs word and position embeddings and gamma, and segment ids with their embedding"
         )
-    heads.check_rank(ids, "input_ids", 2)
+    check_rank(ids, "input_ids", 2)
     batch, length = ids.shape
     total = heads.rows_at(words, ids).widen()
     if position_ids is None:
@@ -174,7 +180,7 @@ def group_norm(
     channels_last: int = 1,
     epsilon: float = 1e-5,
 ) -> Tensor:
-    heads.check_rank(x, "X", 4)
+    check_rank(x, "X", 4)
     if activation not in (0, 1):
         raise InvalidModel(f"activation must be 0 for none or 1 for SiLU, not {activation}")
     images = (ops.moveaxis(x, 3, 1) if channels_last else x).widen()
@@ -208,3 +214,27 @@ def skip_group_norm(
         total, gamma, beta, groups=groups, activation=activation, channels_last=channels_last, epsilon=epsilon
     )
     return [y.to(x.dtype), total.to(x.dtype)]
+
+
+@quantized_rules.rule(
+    "QEmbedLayerNormalization",
+    1,
+    name="qembed_layer_norm",
+    reason=_NO_CONVERTER,
+    witness="""(int32[1,2] i = {2, 0}, uint8[3,4] w, uint8[4] g, float s = {0.125}, uint8 z = {3})
+        => (float[1,2,4] y, int32[1] n)
+        { y, n = com.microsoft.QEmbedLayerNormalization(i, , w, w, , g, g, , s, s, , s, s, z, z, , z, z) }""",
+)
+def qembed_layer_norm(
+    ids: Tensor, segment_ids: Tensor | None = None, *rest: Tensor | None, epsilon: float = 1e-12
+) -> list[Tensor]:
+    """After the ids come three tables, gamma and beta; the mask; their five scales; and their five zero points."""
+    if len(rest) != 16:
+        raise InvalidModel(f"it needs 18 inputs, not {len(rest) + 2}")
+    words, positions, segments, gamma, beta = [
+        None if codes is None or scale is None else quantization.dequantized(codes, scale, zero)
+        for codes, scale, zero in zip(rest[:5], rest[6:11], rest[11:])
+    ]
+    return embed_layer_norm(
+        ids, segment_ids, words, positions, segments, gamma, beta, rest[5], epsilon=epsilon
+    )[:2]

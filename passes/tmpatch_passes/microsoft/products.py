@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes import heads
-from tmpatch_passes.experimental import parametric_softplus, scaled_tanh
-from tmpatch_passes.linear_attention import recurrence
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import heads
+from tmpatch_passes.lib.activations import softplus_with_factors, tanh_with_factors
+from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.linear_attention import recurrence
+from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-microsoft-products", "FusedMatMul, FusedGemm and their kin", "com.microsoft")
 
@@ -80,7 +81,7 @@ def fused_gemm(
     elif activation in ("ScaledTanh", "ParametricSoftplus"):
         if activation_alpha is None or activation_beta is None:
             raise InvalidModel(f"{activation} needs activation_alpha and activation_beta")
-        activate = scaled_tanh if activation == "ScaledTanh" else parametric_softplus
+        activate = tanh_with_factors if activation == "ScaledTanh" else softplus_with_factors
         y = activate(y, alpha=activation_alpha, beta=activation_beta)
     elif activation:
         raise Unsupported(
@@ -110,8 +111,8 @@ def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Te
 def pairwise_distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
     if metric not in ("euclidean", "sqeuclidean"):
         raise Unsupported(f"the metric {metric!r} is unknown; onnxruntime has euclidean and sqeuclidean")
-    heads.check_rank(a, "A", 2)
-    heads.check_rank(b, "B", 2)
+    check_rank(a, "A", 2)
+    check_rank(b, "B", 2)
     # In float64, since the terms cancel for points that are close.
     left, right = a.to(ops.F64), b.to(ops.F64).transpose([1, 0])
     squares = (left * left).sum(1, keepdims=True) + (right * right).sum(0) - 2 * (left @ right)
@@ -149,6 +150,6 @@ def linear_attention(
             "a window of states is for speculative decoding; build the model with state_window=0"
         )
     q, v = heads.split_heads(q, q_num_heads), heads.split_heads(v, kv_num_heads)
-    heads.check_rank(k, "key", 3)
+    check_rank(k, "key", 3)
     k = heads.split_heads(k, heads.share(k.shape[2], q.shape[3], "features"))
     return recurrence(q, k, v, past, decay, beta, update_rule, scale)

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import DType, InvalidModel, Tensor, ops
-from tmpatch_passes.affine import centered, dequantized, saturated, scalar
-from tmpatch_passes.convolution import convolve
-from tmpatch_passes.sliding import Ints, Slide, counts, padded, slides, spatial_shape
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib.convolution import convolve
+from tmpatch_passes.lib.quantization import centered, dequantized, saturated, scalar
+from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.windows import Ints, Slide, counts, padded, slides, spatial_shape
 
 rules = family("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes import heads
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib import heads
+from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-microsoft-rotary", "RotaryEmbedding and MRotaryEmbedding", "com.microsoft")
 
@@ -32,8 +33,8 @@ def rotary_embedding(
     scale: float = 1.0,
 ) -> Tensor:
     """In onnxruntime, `scale` has no effect, and `is_packed_batching` only turns a check off."""
-    heads.check_rank(x, "input", 3, 4)
-    heads.check_rank(positions, "position_ids", 0, 1, 2)
+    check_rank(x, "input", 3, 4)
+    check_rank(positions, "position_ids", 0, 1, 2)
     if not positions.dtype.is_integer:
         raise InvalidModel(f"position_ids must be integers, but is {positions}")
     if positions.rank < 2:
@@ -64,8 +65,8 @@ def multimodal_rotary_embedding(
     scale: float = 1.0,
 ) -> Tensor:
     """Each pair of features turns by one of a token's three positions: its time, its row or its column."""
-    heads.check_rank(x, "input", 3, 4)
-    heads.check_rank(positions, "position_ids", 3)
+    check_rank(x, "input", 3, 4)
+    check_rank(positions, "position_ids", 3)
     if len(mrope_section) != 3 or min(mrope_section) < 0 or mrope_layout not in (0, 1):
         raise InvalidModel("mrope_section must be three sizes, and mrope_layout 0 or 1")
     pair = np.arange(sum(mrope_section))

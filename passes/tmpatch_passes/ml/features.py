@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lookup import find
-from tmpatch_passes.ml.scores import DOMAIN, NO_CONVERTER
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib.lookup import find
+from tmpatch_passes.lib.scores import DOMAIN, NO_CONVERTER
+from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-onnx-ml-features", "Scalers, encoders and the other feature ops of ai.onnx.ml", DOMAIN

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes.ml.scores import (
+from tmpatch_passes.lib.scores import (
     DOMAIN,
     NO_CONVERTER,
     as_rows,
@@ -17,7 +17,7 @@ from tmpatch_passes.ml.scores import (
     matrix,
     transformed,
 )
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-ml-linear", "Linear models and support vector machines", DOMAIN)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.ml.forest import AGGREGATES, LEAF, MODES, Forest
-from tmpatch_passes.ml.scores import (
+from tmpatch_passes.lib.forest import AGGREGATES, LEAF, MODES, Forest
+from tmpatch_passes.lib.scores import (
     DOMAIN,
     NO_CONVERTER,
     TRANSFORMS,
@@ -18,7 +18,7 @@ from tmpatch_passes.ml.scores import (
     class_labels,
     transformed,
 )
-from tmpatch_passes.stock import family
+from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-ml-trees", "Tree ensembles", DOMAIN)
 

@@ -1,0 +1,16 @@
+"""Checks of operands and attributes, which name what is wrong."""
+
+from __future__ import annotations
+
+from tmpatch import InvalidModel, Tensor
+
+
+def check_rank(x: Tensor, name: str, *ranks: int) -> None:
+    if x.rank not in ranks:
+        raise InvalidModel(f"{name} is {x}, but must have rank {' or '.join(map(str, ranks))}")
+
+
+def choice(name: str, value: str, *allowed: str) -> str:
+    if value not in allowed:
+        raise InvalidModel(f"{name} must be one of {', '.join(allowed)}, but is '{value}'")
+    return value

@@ -1,0 +1,27 @@
+"""Indices, and finding run-time values among constant keys."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tmpatch import Size, Tensor, ops
+
+
+def find(x: Tensor, keys: np.ndarray) -> Tensor:
+    """Where each element first occurs in `keys`, or `len(keys)` if it does not. NaN equals nothing."""
+    distinct, first = np.unique(keys, return_index=True)
+    count = np.count_nonzero(distinct == distinct)
+    if not count:
+        return ops.full(x.shape, len(keys), ops.I64)
+    table = ops.constant(distinct[:count], x.dtype)
+    place = ops.full(x.shape, 0, ops.I64)
+    for bit in reversed(range(int(count - 1).bit_length())):
+        probe = ops.minimum(place + (1 << bit), int(count) - 1)
+        place = ops.where(table[probe] <= x, probe, place)
+    return ops.where(ops.equal(table[place], x), ops.constant(first.astype(np.int64))[place], len(keys))
+
+
+def wrapped(indices: Tensor, size: Size) -> Tensor:
+    """Negative indices count from the end."""
+    indices = indices.to(ops.I64)
+    return ops.where(indices < 0, indices + size, indices)

@@ -1,0 +1,129 @@
+"""Where a sliding window stands: the geometry that convolutions and pools share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.checks import choice
+
+Ints = Sequence[int] | None
+
+SAME = ("SAME_UPPER", "SAME_LOWER")
+
+
+@dataclass(frozen=True)
+class Slide:
+    """A window along one axis of `size` elements, which stops at `count` places."""
+
+    size: Size
+    kernel: Size
+    stride: int
+    dilation: int
+    before: Size
+    after: Size
+    ceil: bool = False
+
+    @property
+    def span(self) -> Size:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def count(self) -> Size:
+        room = self.before + self.size + self.after - self.span
+        if not self.ceil:
+            return room // self.stride + 1
+        # A window must not start in the padding at the end.
+        last = ops.minimum(room + self.stride - 1, self.before + self.size - 1)
+        return last // self.stride + 1
+
+    @property
+    def has_static_pads(self) -> bool:
+        return isinstance(self.before, int) and isinstance(self.after, int)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.has_static_pads and self.before == self.after
+
+    @property
+    def stops_short(self) -> bool:
+        """Whether its only place leaves elements over. IREE then takes the whole axis for the window."""
+        return self.count == 1 and (self.before + self.size + self.after > self.span) is True
+
+    def taps(self) -> Tensor:
+        """The [count, kernel] places that are read, counted from the start of the padding."""
+        return ops.arange(self.count)[:, None] * self.stride + ops.arange(self.kernel) * self.dilation
+
+
+def spatial_shape(x: Tensor) -> Sequence[Size]:
+    if x.rank < 3:
+        raise InvalidModel(f"its input must have batch, channel and spatial axes, but is {x}")
+    return x.shape[2:]
+
+
+def per_axis(name: str, values: Ints, count: int, least: int) -> list[int]:
+    """An attribute's checked values. The least that is allowed is also the default."""
+    if not values:
+        return [least] * count
+    if len(values) != count or min(values) < least:
+        raise InvalidModel(f"{name} must be {count} numbers of at least {least}, but is {list(values)}")
+    return list(values)
+
+
+def split_padding(total: Size, auto_pad: str) -> tuple[Size, Size]:
+    half = total // 2
+    return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
+
+
+def slides(
+    sizes: Sequence[Size],
+    kernel: Sequence[Size],
+    strides: Ints = None,
+    dilations: Ints = None,
+    pads: Ints = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+) -> list[Slide]:
+    """A window for each spatial axis, from the attributes that ONNX's ops have in common."""
+    rank = len(sizes)
+    if len(kernel) != rank or any(isinstance(k, int) and k < 1 for k in kernel):
+        raise InvalidModel(f"the kernel must have {rank} positive sizes, but is {list(kernel)}")
+    auto_pad = choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", *SAME)
+    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    pads = per_axis("pads", pads if auto_pad == "NOTSET" else None, 2 * rank, 0)
+    result = []
+    for axis, (size, k, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations)):
+        padding: tuple[Size, Size] = pads[axis], pads[rank + axis]
+        if auto_pad in SAME:
+            total = 0 if k == 1 else ops.maximum((k - 1) * dilation - (size - 1) % stride, 0)
+            padding = split_padding(total, auto_pad)
+        ceil = bool(ceil_mode) and auto_pad not in SAME
+        slide = Slide(size, k, stride, dilation, *padding, ceil)
+        if isinstance(slide.count, int) and slide.count < 0:
+            raise InvalidModel(f"a window of {slide.span} does not fit in an axis of {size} and its padding")
+        result.append(slide)
+    return result
+
+
+def counts(window: Sequence[Slide]) -> list[Size]:
+    return [slide.count for slide in window]
+
+
+def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
+    """`x` with its last axes padded so that the window fits exactly `count` times."""
+    # Where the amounts depend on a dynamic size, pad by the most that they can be, and cut.
+    most = [
+        (s.before, s.after + s.ceil * (s.stride - 1)) if s.has_static_pads else (s.span // 2, s.span // 2)
+        for s in window
+    ]
+    x = ops.pad(x, most, fill)
+    for axis, (slide, (before, _)) in enumerate(zip(window, most), x.rank - len(window)):
+        if slide.ceil or slide.stops_short or not slide.has_static_pads:
+            x = ops.narrow(x, axis, before - slide.before, (slide.count - 1) * slide.stride + slide.span)
+    return x
+
+
+def along(values: Tensor, axis: int, rank: int) -> Tensor:
+    """`values`, shaped to broadcast from `axis` on against a tensor of this rank."""
+    return values.reshape([*values.shape, *[1] * (rank - axis - values.rank)])

@@ -1,0 +1,201 @@
+"""Ops that reduce each window to one number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tmpatch import Declared, InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch_passes.lib.pooling import window_max, window_mean
+from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.windows import SAME, Ints, Slide, along, slides, spatial_shape
+
+rules = family("repair-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
+
+
+def _stock_places(x: Tensor, window: Sequence[Slide], auto_pad: str, pads: Ints) -> bool:
+    """Whether stock puts the windows in the right places. It works pads out as if `?` were the size -1."""
+    if auto_pad != "NOTSET" and (auto_pad == "" or any(pads or ())):
+        return False
+    if auto_pad in SAME and not all(isinstance(s.size, int) or s.stride == 1 for s in window):
+        return False
+    return x.rank <= 5 and all((s.after < s.span) is True and not s.stops_short for s in window)
+
+
+@rules.rule(
+    "MaxPool",
+    (1, 8, 10, 11, 12, 22),
+    reason="stock counts indices within each plane, compares bytes as signed, and mispads dynamic sizes",
+    witness="(float[1,2,4] x) => (float[1,2,3] y, int64[1,2,3] i) { y, i = MaxPool<kernel_shape=[2]>(x) }",
+)
+def max_pool(
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int = 0,
+    dilations: Ints,
+    kernel_shape: Sequence[int],
+    pads: Ints,
+    storage_order: int = 0,
+    strides: Ints,
+    outputs: Sequence[Declared],
+) -> list[Tensor]:
+    window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    leave_to_stock(_stock_places(x, window, auto_pad, pads) and x.dtype.is_float)
+    leave_to_stock(len(outputs) == 1 and not storage_order and not (ceil_mode and auto_pad in SAME))
+    # Stock turns uneven pads into data: of a wrong type if a size is dynamic, and of a value that IREE rejects.
+    leave_to_stock(all(slide.is_symmetric for slide in window))
+    y = window_max(x, window)
+    return [y] if len(outputs) == 1 else [y, _argmax(x, window, storage_order)]
+
+
+def _argmax(x: Tensor, window: Sequence[Slide], column_major: int) -> Tensor:
+    """The flat index of each window's first largest element, found axis by axis from the last."""
+    sizes = x.shape[2:]
+    planes = ops.arange(x.shape[0] * x.shape[1]).reshape(x.shape[:2])
+    index = along(planes * ops.product(sizes), 0, x.rank)
+    for axis in range(len(sizes)):
+        step = ops.product(sizes[:axis] if column_major else sizes[axis + 1 :])
+        index = index + ops.iota(x.shape, 2 + axis) * step
+    x = x.widen() if x.dtype.is_float else x.to(ops.F32)
+    for axis, slide in reversed(list(enumerate(window, 2))):
+        # A tap in the padding repeats the nearest one that is not, so padding never wins a tie.
+        taps, last = slide.taps() - slide.before, slide.size - 1
+        taps = ops.clip(taps, taps % slide.dilation, last - (last - taps) % slide.dilation)
+        taps = ops.clip(taps, 0, last)
+        x = ops.take(x, taps, axis)
+        best = ops.expand_dims(ops.argmax(x, axis + 1), axis + 1)
+        index = ops.squeeze(ops.take_along_axis(ops.take(index, taps, axis), best, axis + 1), axis + 1)
+        x = x.max(axis + 1)
+    return index
+
+
+@rules.rule(
+    "AveragePool",
+    (1, 7, 10, 11, 19, 22),
+    reason="stock divides by the wrong count with dilations, ceil_mode or uneven pads, and sums halves as they are",
+    witness="(float[1,1,6] x) => (float[1,1,5] y)"
+    " { y = AveragePool<kernel_shape=[2], dilations=[2], pads=[0,1], count_include_pad=1>(x) }",
+)
+def average_pool(
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints,
+    kernel_shape: Sequence[int],
+    pads: Ints,
+    strides: Ints,
+) -> Tensor:
+    window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    leave_to_stock(_stock_places(x, window, auto_pad, pads) and not x.dtype.is_half)
+    leave_to_stock(all(s.is_symmetric and s.dilation == 1 for s in window))
+    leave_to_stock(not (ceil_mode and (count_include_pad or auto_pad in SAME)))
+    return average(x, window, count_include_pad)
+
+
+def average(x: Tensor, window: Sequence[Slide], count_include_pad: int) -> Tensor:
+    """ONNX's AveragePool.
+
+    The spec does not say whether `count_include_pad` counts what `ceil_mode` adds beyond the padding. In PyTorch,
+    which has no dilations, and in onnxruntime it does not. For a dilated window ONNX's conformance suite says it does.
+    """
+    y = window_mean(x, window)
+    if count_include_pad and any(slide.dilation > 1 for slide in window):
+        return y
+    for axis, slide in enumerate(window, 2):
+        if slide.ceil or not (count_include_pad or slide.before == slide.after == 0):
+            taps, end = slide.taps(), slide.before + slide.size
+            counted = taps < end + slide.after if count_include_pad else (taps >= slide.before) & (taps < end)
+            count = ops.maximum(counted.to(y.dtype).sum(1), 1)
+            y = y * along(slide.kernel / count, axis, y.rank)
+    return y
+
+
+def _norm(x: Tensor, p: float, total: Callable[[Tensor], Tensor]) -> Tensor:
+    if p <= 0:
+        raise InvalidModel(f"p must be positive, but is {p}")
+    x = x.widen()
+    if p == 2:
+        return ops.sqrt(total(x * x))
+    return total(abs(x)) if p == 1 else total(abs(x) ** float(p)) ** (1 / p)
+
+
+@rules.rule(
+    "LpPool",
+    (1, 2, 11, 18, 22),
+    reason="stock is wrong with ceil_mode, dilations or pads",
+    witness="(float[1,1,5] x) => (float[1,1,3] y) { y = LpPool<kernel_shape=[2], strides=[2], ceil_mode=1>(x) }",
+)
+def lp_pool(
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int = 0,
+    dilations: Ints,
+    kernel_shape: Ints,
+    p: float,
+    pads: Ints,
+    strides: Ints,
+) -> Tensor:
+    window = slides(spatial_shape(x), kernel_shape or (), strides, dilations, pads, auto_pad, ceil_mode)
+    leave_to_stock(x.rank <= 5 and x.dtype is ops.F32 and isinstance(p, int) and auto_pad == "NOTSET")
+    leave_to_stock(not ceil_mode and all(s.before == s.after == 0 and s.dilation == 1 for s in window))
+    leave_to_stock(not any(slide.stops_short for slide in window))
+    volume = ops.product(slide.kernel for slide in window)
+    return _norm(x, p, lambda powers: window_mean(powers, window) * volume)
+
+
+def _spatial_axes(x: Tensor) -> list[int]:
+    if x.rank < 2:
+        raise InvalidModel(f"its input must have batch and channel axes, but is {x}")
+    return list(range(2, x.rank))
+
+
+@rules.rule(
+    "GlobalAveragePool",
+    (1, 22),
+    reason="stock stops at three spatial axes, and sums small floats as they are",
+    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalAveragePool(x) }",
+)
+def global_average_pool(x: Tensor) -> Tensor:
+    leave_to_stock(3 <= x.rank <= 5 and not x.dtype.is_half)
+    return x.mean(_spatial_axes(x), keepdims=True)
+
+
+@rules.rule(
+    "GlobalMaxPool",
+    (1, 22),
+    reason="stock stops at three spatial axes",
+    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalMaxPool(x) }",
+)
+def global_max_pool(x: Tensor) -> Tensor:
+    leave_to_stock(3 <= x.rank <= 5)
+    return x.max(_spatial_axes(x), keepdims=True)
+
+
+@rules.rule(
+    "GlobalLpPool",
+    (1, 2, 22),
+    reason="stock stops at three spatial axes, and needs their sizes",
+    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalLpPool(x) }",
+    witness_opset=2,
+)
+def global_lp_pool(x: Tensor, *, p: float) -> Tensor:
+    leave_to_stock(3 <= x.rank <= 5 and x.dtype is ops.F32 and x.is_static and isinstance(p, int))
+    return _norm(x, p, lambda powers: powers.sum(_spatial_axes(x), keepdims=True))
+
+
+@rules.rule(
+    "LRN",
+    (1, 13),
+    reason="stock fails on dynamic sizes, and puts a window of even size on the wrong side",
+    witness="(float[1,n3,2,2] x) => (float[1,n3,2,2] y) { y = LRN<size=3>(x) }",
+)
+def lrn(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
+    rest = [x.shape[axis] for axis in _spatial_axes(x)]
+    leave_to_stock(x.rank >= 3 and x.is_static and x.dtype is ops.F32 and size % 2 == 1)
+    x = x.widen()
+    squares = (x * x).reshape([x.shape[0], 1, x.shape[1], ops.product(rest)])
+    window = slides(squares.shape[2:], [size, 1], pads=[(size - 1) // 2, 0, size // 2, 0])
+    return x / (window_mean(squares, window).reshape(x.shape) * alpha + bias) ** beta

@@ -1,0 +1,94 @@
+"""Between floats and codes.
+
+None of these is left to stock, which fuses a DequantizeLinear with the ops after it and changes their numbers.
+"""
+
+from __future__ import annotations
+
+from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch_passes.lib import quantization
+from tmpatch_passes.lib.small_floats import round_to
+from tmpatch_passes.lib.stock import family
+
+rules = family("decompose-onnx-quantization", "QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear")
+
+_VERSIONS = (10, 13, 19, 21, 23, 24, 25, 28)
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or zero point, in a shape that broadcasts to `x`."""
+    if block_size < 0:
+        raise InvalidModel(f"block_size cannot be {block_size}")
+    if not block_size and not -x.rank <= axis < x.rank and not parameter.is_static:
+        return quantization.scalar(parameter)  # Without that axis, it can only be for the whole tensor.
+    if not block_size or parameter.size == 1:
+        return quantization.per_channel(parameter, axis, x)
+    axis = x.axis(axis)
+    blocks = quantization.block_count(x.shape[axis], block_size)
+    parameter = ops.with_shape(parameter, [*x.shape[:axis], blocks, *x.shape[axis + 1 :]])
+    return quantization.repeated(parameter, axis, block_size, x.shape[axis])
+
+
+@rules.rule(
+    "QuantizeLinear",
+    _VERSIONS,
+    reason="stock lacks blocks and most types, and fuses what follows into ops that round otherwise",
+    witness="(float[2,4] x, float[2,2] s = {0.5, 0.25, 0.125, 2}, int8[2,2] z) => (int8[2,4] y)"
+    " { y = QuantizeLinear<block_size=2>(x, s, z) }",
+    witness_opset=21,
+)
+def quantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    """Like onnxruntime, it divides in float32 unless `precision` names another type."""
+    dtype = DType.from_onnx(output_dtype) if output_dtype else ops.U8 if zero is None else zero.dtype
+    if zero is not None and zero.dtype is not dtype:
+        raise InvalidModel(f"output_dtype is {dtype}, but the zero point is {zero}")
+    real = DType.from_onnx(precision) if precision else ops.F32
+    if not real.is_float or real.is_narrow:
+        raise InvalidModel(f"precision must name a float type of at least 16 bits, not {real}")
+    divisor = _spread(scale, x, axis, block_size)
+    steps = (x.to(real).widen() / divisor.to(real).widen()).to(real).widen()
+    zero = None if zero is None else _spread(zero, x, axis, block_size)
+    if dtype.is_integer:
+        return ops.with_shape(quantization.saturated(steps, zero, dtype), x.shape)
+    return ops.with_shape(round_to(steps if zero is None else steps + zero, dtype, saturate), x.shape)
+
+
+@rules.rule(
+    "DequantizeLinear",
+    _VERSIONS,
+    reason="stock lacks blocks and most types, and fuses what follows into ops that round otherwise",
+    witness="(int8[2,4] x, float[2,2] s) => (float[2,4] y) { y = DequantizeLinear<block_size=2>(x, s) }",
+    witness_opset=21,
+)
+def dequantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    zero = None if zero is None else _spread(zero, x, axis, block_size)
+    y = ops.with_shape(quantization.dequantized(x, _spread(scale, x, axis, block_size), zero), x.shape)
+    return y.to(DType.from_onnx(output_dtype) if output_dtype else scale.dtype.storage)
+
+
+@rules.rule(
+    "DynamicQuantizeLinear",
+    11,
+    reason="stock divides by zero if all elements are 0",
+    witness="(float[2] x = {0, 0}) => (uint8[2] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }",
+)
+def dynamic_quantize_linear(x: Tensor) -> list[Tensor]:
+    return list(quantization.quantized_by_range(x))

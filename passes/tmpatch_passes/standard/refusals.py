@@ -1,0 +1,42 @@
+"""The ops that no tensor program can stand for, and what to do about each."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from tmpatch import Unsupported
+from tmpatch_passes.lib.stock import family
+
+rules = family("refuse-onnx-non-tensor-ops", "Say why ops on strings, maps and encoded images cannot lower")
+
+_STRINGS = "MLIR tensors cannot hold strings; do that step outside the model"
+_MAPS = "MLIR tensors cannot hold maps; turn them into tensors outside the model"
+_REFUSALS = [
+    ("", "RegexFullMatch", 20, _STRINGS),
+    ("", "StringConcat", 20, _STRINGS),
+    ("", "StringNormalizer", 10, _STRINGS),
+    ("", "StringSplit", 20, _STRINGS),
+    ("", "ImageDecoder", 20, "image decoding is no tensor computation; decode outside the model"),
+    ("ai.onnx.ml", "CategoryMapper", 1, _STRINGS),
+    ("ai.onnx.ml", "LabelEncoder", 1, _STRINGS),
+    ("ai.onnx.ml", "CastMap", 1, _MAPS),
+    ("ai.onnx.ml", "DictVectorizer", 1, _MAPS),
+    ("ai.onnx.ml", "ZipMap", 1, "MLIR tensors cannot hold maps; export the model with zipmap=False"),
+    (
+        "ai.onnx.preview.training",
+        "Gradient",
+        1,
+        "it asks for differentiation; export the backward graph instead",
+    ),
+]
+
+
+def _refuse(domain: str, op: str, version: int, why: str) -> None:
+    def refuse(*_inputs: Any, **_attributes: Any) -> NoReturn:
+        raise Unsupported(why)
+
+    rules.rule(op, version, domain=domain, name="refusal", reason=why)(refuse)
+
+
+for _entry in _REFUSALS:
+    _refuse(*_entry)

@@ -1,0 +1,146 @@
+"""Pools over boxes that are data. Values are laid out [box, row, column, channel] until the end."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.checks import choice
+from tmpatch_passes.lib.interpolation import neighbours, to_index, total
+from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.windows import along
+
+rules = family("decompose-onnx-regions", "RoiAlign and MaxRoiPool")
+
+
+def _reader(x: Tensor, image: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """A function from rows and columns to all channels of those pixels, in each box's own image."""
+    if x.rank != 4:
+        raise InvalidModel(f"its input must have rank 4, but is {x}")
+    batch, _, height, width = x.shape
+    pixels, image = x.widen().transpose([0, 2, 3, 1]), ops.clip(image, 0, batch - 1)[:, None, None]
+    return lambda row, column: ops.gather(
+        pixels, [image, ops.clip(row, 0, height - 1), ops.clip(column, 0, width - 1)]
+    )
+
+
+def _columns(rois: Tensor, count: int) -> list[Tensor]:
+    """Each column, shaped to broadcast against [box, row, column]."""
+    if rois.rank != 2:
+        raise InvalidModel(f"its boxes must be a matrix, but are {rois}")
+    rois = ops.with_shape(rois, (rois.shape[0], count)).widen()
+    return [rois[:, i, None, None] for i in range(count)]
+
+
+def _bins(shape: Sequence[int], like: Tensor) -> list[Tensor]:
+    if len(shape) != 2 or min(shape) < 1:
+        raise InvalidModel(f"its result must have a positive height and width, but has {list(shape)}")
+    return [ops.iota([1, *shape], axis, like.dtype) for axis in (1, 2)]
+
+
+def _over_samples(
+    extents: Sequence[Tensor], step: Callable[[Tensor, Size, Size], Tensor], y: Tensor
+) -> Tensor:
+    """`y = step(y, row, column)` for as many samples as the largest bin has."""
+    if 0 in y.shape:
+        return y
+    rows, columns = (ops.maximum(extent.max().item(), 0) for extent in extents)
+    return ops.for_loop(rows * columns, lambda i, y: [step(y, i // columns, i % columns)], [y])[0]
+
+
+@rules.rule(
+    "RoiAlign",
+    (10, 16, 22),
+    reason="stock does not lower it to linalg",
+    witness="(float[1,1,4,4] x, float[1,4] r = {0, 0, 2, 3}, int64[1] b = {0}) => (float[1,1,1,1] y)"
+    " { y = RoiAlign(x, r, b) }",
+)
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    coordinate_transformation_mode: str = "output_half_pixel",
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+) -> Tensor:
+    choice(
+        "coordinate_transformation_mode", coordinate_transformation_mode, "half_pixel", "output_half_pixel"
+    )
+    is_mean = choice("mode", mode.lower(), "avg", "max") == "avg"
+    is_centred, pooled = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
+    left, top, right, bottom = (edge * spatial_scale - 0.5 * is_centred for edge in _columns(rois, 4))
+    read = _reader(x, ops.with_shape(batch_indices, rois.shape[:1]))
+    lengths = [n if is_centred else ops.maximum(n, 1.0) for n in (bottom - top, right - left)]
+    steps = [length / count for length, count in zip(lengths, pooled)]
+    starts = [edge + i * step for edge, i, step in zip((top, left), _bins(pooled, top), steps)]
+    grid = [ops.constant(sampling_ratio, n.dtype) if sampling_ratio > 0 else ops.ceil(n) for n in steps]
+
+    def sample(*place: Tensor) -> Tensor:
+        at = [start + (i + 0.5) * step / n for start, i, step, n in zip(starts, place, steps, grid)]
+        row, column = ((p >= -1) & (p <= size) for p, size in zip(at, x.shape[2:]))
+        rows, columns = (neighbours(ops.clip(p, 0.0, size - 1), "linear") for p, size in zip(at, x.shape[2:]))
+        terms = [read(r, c) * (a * b)[..., None] for (r, a), (c, b) in itertools.product(rows, columns)]
+        # Both oracles take the largest of the four weighted pixels, and not their sum.
+        value = total(terms) if is_mean else functools.reduce(ops.maximum, terms)
+        return ops.where((row & column)[..., None], value, 0.0)
+
+    def accumulate(y: Tensor, row: Size, column: Size) -> Tensor:
+        place = [ops.constant(i).to(y.dtype) for i in (row, column)]
+        counts = (place[0] < grid[0]) & (place[1] < grid[1])
+        value = sample(*place)
+        return ops.where(counts[..., None], y + value if is_mean else ops.maximum(y, value), y)
+
+    if sampling_ratio > 0:
+        i = along(ops.arange(sampling_ratio**2), 0, 4)
+        values = sample((i // sampling_ratio).to(top.dtype), (i % sampling_ratio).to(top.dtype))
+        y = values.mean(0) if is_mean else values.max(0)
+    else:
+        y = ops.full((rois.shape[0], *pooled, x.shape[1]), 0.0 if is_mean else -math.inf, top.dtype)
+        y = _over_samples([to_index(n) for n in grid], accumulate, y)
+        y = y / (grid[0] * grid[1])[..., None] if is_mean else y
+        y = ops.where(((grid[0] > 0) & (grid[1] > 0))[..., None], y, 0.0)
+    return y.transpose([0, 3, 1, 2])
+
+
+@rules.rule(
+    "MaxRoiPool",
+    (1, 22),
+    reason="stock unrolls over boxes and bins, and mishandles a bin that is empty",
+    witness="(float[1,1,4,4] x, float[n1,5] r = {0, 0, 0, 2, 3}) => (float[n1,1,2,2] y)"
+    " { y = MaxRoiPool<pooled_shape=[2,2]>(x, r) }",
+    witness_opset=1,
+)
+def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float) -> Tensor:
+    image, *edges = _columns(rois, 5)
+    read = _reader(x, to_index(image[:, 0, 0]))
+    left, top, right, bottom = (_round_away(edge * spatial_scale) for edge in edges)
+    starts, extents = [], []
+    for first, last, i, count, size in zip(
+        (top, left), (bottom, right), _bins(pooled_shape, top), pooled_shape, x.shape[2:]
+    ):
+        step = ops.maximum(last - first + 1, 1.0) / count
+        start, end = (
+            ops.clip(to_index(first + n), 0, size) for n in (ops.floor(i * step), ops.ceil((i + 1) * step))
+        )
+        starts.append(start)
+        extents.append(end - start)
+
+    def accumulate(y: Tensor, *place: Size) -> Tensor:
+        # A small bin reads its last pixel again.
+        row, column = (start + ops.minimum(n - 1, i) for start, n, i in zip(starts, extents, place))
+        return ops.maximum(y, read(row, column))
+
+    y = ops.full((rois.shape[0], *pooled_shape, x.shape[1]), -math.inf, top.dtype)
+    y = _over_samples(extents, accumulate, y)
+    return ops.where(((extents[0] > 0) & (extents[1] > 0))[..., None], y, 0.0).transpose([0, 3, 1, 2])
+
+
+def _round_away(x: Tensor) -> Tensor:
+    return ops.where(x < 0, ops.ceil(x - 0.5), ops.floor(x + 0.5))

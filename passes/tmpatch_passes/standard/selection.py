@@ -1,0 +1,174 @@
+"""Ops that pick elements by their values. Most have a result whose size is known only at run time."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tmpatch import InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch_passes.lib.stock import family
+
+rules = family("repair-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
+
+
+@rules.rule(
+    "TopK",
+    (10, 11, 24),
+    reason="stock sorts unsigned integers as signed",
+    witness="(uint8[3] x = {1, 200, 3}) => (uint8[1] y, int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
+)
+def top_k(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Tensor]:
+    leave_to_stock(x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64) and k.is_static)
+    count = ops.maximum(k.item(), 0)
+    ops.require(count <= x.shape[x.axis(axis)], "k is larger than the axis")
+    indices = ops.narrow(ops.argsort(x, axis, descending=bool(largest)), axis, 0, count)
+    return [ops.take_along_axis(x, indices, axis), indices]
+
+
+@rules.rule(
+    "TopK",
+    1,
+    reason="stock skips these opsets",
+    witness="(float[3] x) => (float[1] y, int64[1] i) { y, i = TopK<k=1>(x) }",
+    witness_opset=9,
+)
+def top_k_by_attribute(x: Tensor, *, axis: int, k: int) -> list[Tensor]:
+    return list(ops.onnx("TopK", x, ops.constant([k]), axis=axis, outputs=2))
+
+
+def _coordinates(mask: Tensor) -> list[Tensor]:
+    """For each axis, the indices of the true elements."""
+    flat = ops.flatnonzero(mask)
+    return [flat / ops.product(mask.shape[axis + 1 :]) % size for axis, size in enumerate(mask.shape)]
+
+
+@rules.rule(
+    "NonZero",
+    (9, 13),
+    reason="stock crashes on an input that it can fold to a constant, which cannot be foreseen",
+    witness="() => (int64[1,?] y) <float[2] x = {1, 2}> { y = NonZero(x) }",
+)
+def non_zero(x: Tensor) -> Tensor:
+    if x.rank == 0:
+        return ops.full([0, ops.flatnonzero(x.to(ops.BOOL)).size], 0, ops.I64)
+    return ops.stack(_coordinates(x.to(ops.BOOL)))
+
+
+@rules.rule(
+    "Compress",
+    (9, 11, 28),
+    reason="stock's decomposition does not lower",
+    witness="(float[3] x, bool[3] c = {1, 0, 1}) => (float[?] y) { y = Compress(x, c) }",
+    witness_opset=11,
+)
+def compress(x: Tensor, condition: Tensor, *, axis: int | None) -> Tensor:
+    x, axis = (x.reshape([x.size]), 0) if axis is None else (x, x.axis(axis))
+    return ops.take(x, ops.flatnonzero(condition[: ops.minimum(x.shape[axis], condition.size)]), axis)
+
+
+@rules.rule(
+    "Unique",
+    (11, 28),
+    reason="stock crashes, or its loop does not lower",
+    witness="(float[3] x = {2, 1, 2}) => (float[?] y) { y = Unique(x) }",
+    witness_opset=11,
+)
+def unique(x: Tensor, *, axis: int | None, sorted: int) -> list[Tensor]:
+    x, axis = (x.reshape([x.size]), 0) if axis is None else (x, x.axis(axis))
+    count = x.shape[axis]
+    rows = ops.moveaxis(x, axis, 0).reshape([count, ops.product(x.shape[:axis] + x.shape[axis + 1 :])])
+    order = _lexicographic_order(rows)
+    here, before = (
+        ops.take(rows, order),
+        ops.take(rows, ops.take(order, ops.maximum(ops.arange(count) - 1, 0))),
+    )
+    same = (ops.equal(here, before) | ops.isnan(here) & ops.isnan(before)).min(1)
+    opens_group = ~same | (ops.arange(count) < 1)
+    starts = ops.flatnonzero(opens_group)
+    first = ops.take(order, starts)
+    counts = ops.with_shape(ops.pad(starts, [(0, 1)], count)[1:], starts.shape) - starts
+    inverse = ops.scatter(order, order, ops.cumsum(opens_group.to(ops.I64), 0) - 1)
+    if not sorted:
+        leader = ops.take(first, inverse)
+        leads = ops.equal(leader, ops.arange(count))
+        first = ops.flatnonzero(leads)
+        counts = ops.take(counts, ops.take(inverse, first))
+        inverse = ops.take(ops.cumsum(leads.to(ops.I64), 0) - 1, leader)
+    return [ops.take(x, first, axis), first, inverse, counts]
+
+
+def _lexicographic_order(rows: Tensor) -> Tensor:
+    """Stable sorts by each column, the last first."""
+    count, columns = rows.shape
+
+    def by_column(i: Size, order: Tensor) -> list[Tensor]:
+        keys = ops.gather(rows, [order, ops.constant(columns - 1 - i)])  # IREE cannot compile it as a slice
+        return [ops.take(order, ops.argsort(keys, 0))]
+
+    if columns == 1:
+        return ops.argsort(rows[:, 0], 0)
+    return ops.arange(count) if count == 0 else ops.for_loop(columns, by_column, [ops.arange(count)])[0]
+
+
+@rules.rule(
+    "NonMaxSuppression",
+    (10, 11),
+    reason="stock handles one batch and one class, and can hang",
+    witness="""(float[1,2,4] b, float[1,2,2] s) => (int64[?,3] y) <int64[1] n = {2}>
+        { y = NonMaxSuppression(b, s, n) }""",
+)
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: int,
+) -> Tensor:
+    """Each step picks the best live box of every batch and class, and removes those that overlap it."""
+    if scores.rank != 3:
+        raise InvalidModel(f"the scores must be [batch, class, box], but are {scores}")
+    batches, classes, count = scores.shape
+    boxes = ops.with_shape(boxes, [batches, count, 4])
+    if most is None or 0 in scores.shape:
+        return ops.full([0, 3], 0, ops.I64)
+    limit = 0 if iou_threshold is None else iou_threshold.reshape([])
+    live = (
+        ops.full(scores.shape, True, ops.BOOL)
+        if score_threshold is None
+        else scores > score_threshold.reshape([])
+    )
+    steps = ops.clip(ops.minimum(most.item(), live.to(ops.I64).sum(2).max().item()), 0, count)
+    keys = ops.maximum(scores, float(np.finfo(np.float32).min))
+
+    def pick(step: Size, live: Tensor, picks: Tensor) -> list[Tensor]:
+        best = ops.argmax(ops.where(live, keys, -math.inf), 2, keepdims=True)
+        found = ops.where(ops.take_along_axis(live, best, 2), best, -1)
+        chosen = ops.gather(boxes, [ops.iota(best.shape, 0), best])
+        overlaps = _overlap(chosen, boxes[:, None], center_point_box) > limit
+        return [
+            live & ~overlaps & ~ops.equal(ops.arange(count), best),
+            ops.update_slice(picks, found, 2, step),
+        ]
+
+    _, picks = ops.for_loop(steps, pick, [live, ops.full([batches, classes, steps], -1, ops.I64)])
+    batch, label, step = _coordinates(picks >= 0)
+    return ops.stack([batch, label, ops.gather(picks, [batch, label, step])], 1)
+
+
+def _overlap(a: Tensor, b: Tensor, centred: int) -> Tensor:
+    """Intersection over union, which is 0 where a box has no area."""
+
+    def corners(box: Tensor) -> tuple[Tensor, Tensor]:
+        p, q = box[..., :2], box[..., 2:]
+        return (p - q / 2, p + q / 2) if centred else (ops.minimum(p, q), ops.maximum(p, q))
+
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        sides = ops.maximum(high - low, 0)
+        return sides[..., 0] * sides[..., 1]
+
+    (a_low, a_high), (b_low, b_high) = corners(a), corners(b)
+    shared = area(ops.maximum(a_low, b_low), ops.minimum(a_high, b_high))
+    return ops.where(shared > 0, shared / (area(a_low, a_high) + area(b_low, b_high) - shared), 0)

@@ -1,0 +1,267 @@
+"""Sequences and optionals inside a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tmpatch import Declared, Dim, DType, Graph, InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.containers import Listed, Maybe, Packed, packed
+from tmpatch_passes.lib.loops import control_flow_family, iterate
+
+rules = control_flow_family()
+
+# Longer sequences are packed, so that the IR does not grow with a tensor's size.
+_LONGEST_LISTED = 16
+_LISTS = "stock lowers a list only where it can fold it away"
+_OPTIONALS = "stock cannot lower an optional that is empty, or is decided at run time"
+
+
+def _witness(nodes: str, result: str = "float[?] y") -> str:
+    return f"(float[2] a, float[3] b, int64 i = {{1}}) => ({result}) {{ {nodes} }}"
+
+
+def _sequence(x: Any, item: Tensor | None = None) -> Listed | Packed:
+    if not isinstance(x, Listed | Packed):
+        raise InvalidModel(f"it needs a sequence, but is given {x}")
+    if item is not None and x.dtype not in (None, item.dtype):
+        raise InvalidModel(f"a sequence of {x.dtype} cannot hold {item}")
+    return x
+
+
+def _index(position: Tensor | None, length: Size, last: Size) -> Size:
+    """A position from the front, at most `last`, which is also the default."""
+    index = last if position is None else position.item()
+    if position is not None:
+        index = index + length * (index < 0)
+    ops.require((index >= 0) & (index <= last), "the position is out of range for the sequence")
+    return index
+
+
+@rules.rule(
+    "SequenceEmpty",
+    11,
+    reason="stock makes a list of one element",
+    witness=_witness("s = SequenceEmpty() y = SequenceLength(s)", "int64 y"),
+)
+def sequence_empty(*, dtype: int | None) -> Listed:
+    return Listed((), ops.F32 if dtype is None else DType.from_onnx(dtype))
+
+
+@rules.rule(
+    "SequenceConstruct",
+    11,
+    reason=_LISTS,
+    witness=_witness("s = SequenceConstruct(a, b) y = SequenceAt(s, i)"),
+)
+def sequence_construct(*items: Tensor) -> Listed:
+    if any(item is None for item in items):
+        raise InvalidModel("one of its inputs is absent")
+    return Listed(items, items[0].dtype)
+
+
+@rules.rule(
+    "SequenceLength",
+    11,
+    reason=_LISTS,
+    witness=_witness("s = SplitToSequence(b, i) y = SequenceLength(s)", "int64 y"),
+)
+def sequence_length(sequence: Any) -> Tensor:
+    return ops.constant(_sequence(sequence).length)
+
+
+@rules.rule(
+    "SequenceAt", 11, reason=_LISTS, witness=_witness("s = SequenceConstruct(a, b) y = SequenceAt(s, i)")
+)
+def sequence_at(sequence: Any, position: Tensor) -> Tensor:
+    length = _sequence(sequence).length
+    return _at(sequence, _index(position, length, length - 1))
+
+
+def _at(sequence: Listed | Packed, index: Size) -> Tensor:
+    if isinstance(sequence, Listed) and isinstance(index, int):
+        return sequence.items[index]
+    return packed(sequence).at(index)
+
+
+@rules.rule(
+    "SequenceInsert",
+    11,
+    reason=_LISTS,
+    witness=_witness(
+        "s = SequenceConstruct(a, a) t = SequenceInsert(s, b, i) y = ConcatFromSequence<axis=0>(t)"
+    ),
+)
+def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None) -> Listed | Packed:
+    length = _sequence(sequence, item).length
+    index = _index(position, length, length)
+    if isinstance(sequence, Listed) and (isinstance(index, int) or not sequence.items):
+        at = index if isinstance(index, int) else 0
+        return Listed((*sequence.items[:at], item, *sequence.items[at:]), item.dtype)
+    longer = packed(sequence).appended(item)
+    if position is None:
+        return longer
+    k = ops.arange(length + 1)
+    return longer.picked(ops.where(ops.equal(k, index), length, k - (k > index).to(ops.I64)), length + 1)
+
+
+@rules.rule(
+    "SequenceErase",
+    11,
+    reason=_LISTS,
+    witness=_witness("s = SequenceConstruct(a, b) t = SequenceErase(s, i) y = ConcatFromSequence<axis=0>(t)"),
+)
+def sequence_erase(sequence: Any, position: Tensor | None = None) -> Listed | Packed:
+    length = _sequence(sequence).length
+    index = _index(position, length, length - 1)
+    if isinstance(sequence, Listed) and isinstance(index, int):
+        return sequence.with_parts([*sequence.items[:index], *sequence.items[index + 1 :]])
+    k = ops.arange(length)
+    return packed(sequence).picked(ops.minimum(k + (k >= index).to(ops.I64), length - 1), length - 1)
+
+
+@rules.rule(
+    "SplitToSequence",
+    (11, 24),
+    reason=_LISTS,
+    witness=_witness("s = SplitToSequence(b, i) y = SequenceAt(s, i)"),
+    witness_opset=21,
+)
+def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int) -> Listed | Packed:
+    axis = x.axis(axis)
+    size = x.shape[axis]
+    if split is None:
+        rows = ops.moveaxis(x, axis, 0)
+        return Packed(ops.expand_dims(rows, axis + 1) if keepdims else rows, ops.constant(size), {})
+    if split.rank > 1:
+        raise InvalidModel(f"split must be a scalar or a vector, but is {split}")
+    if split.rank == 0:
+        return _split_evenly(x, axis, split.item())
+    count = split.shape[0]
+    if isinstance(count, int) and count <= _LONGEST_LISTED:
+        return _split_listed(x, axis, split.ints())
+    sizes = split.to(ops.I64)
+    ops.require(ops.equal(sizes.sum().item(), size), "split does not add up to the size of the axis")
+    starts, widest = ops.cumsum(sizes, 0) - sizes, ops.maximum(sizes.max().item(), 0)
+    rows = ops.take(x, ops.clip(starts[:, None] + ops.arange(widest), 0, size - 1), axis)
+    return Packed(ops.moveaxis(rows, axis, 0), ops.constant(count), {axis: sizes})
+
+
+def _split_listed(x: Tensor, axis: int, sizes: list[Size]) -> Listed:
+    fits = ops.equal(sum(sizes), x.shape[axis]) & ops.product(size >= 0 for size in sizes)
+    ops.require(fits, "split does not add up to the size of the axis")
+    pieces = (ops.narrow(x, axis, sum(sizes[:k]), ops.maximum(size, 0)) for k, size in enumerate(sizes))
+    return Listed(tuple(pieces), x.dtype)
+
+
+def _split_evenly(x: Tensor, axis: int, chunk: Size) -> Listed | Packed:
+    ops.require(chunk > 0, "split must be positive")
+    size, chunk = x.shape[axis], ops.maximum(chunk, 1)
+    count = (size + chunk - 1) // chunk
+    if isinstance(count, int) and count <= _LONGEST_LISTED:
+        return _split_listed(x, axis, [ops.minimum(chunk, size - k * chunk) for k in range(count)])
+    extents = {}
+    if count * chunk != size:
+        extents[axis] = ops.minimum(size - ops.arange(count) * chunk, chunk)
+        chunk = ops.minimum(chunk, size) if isinstance(chunk, Dim) or chunk > _LONGEST_LISTED else chunk
+        x = ops.pad(x, [(0, count * chunk - size), *[(0, 0)] * (x.rank - axis - 1)])
+    rows = x.reshape([*x.shape[:axis], count, chunk, *x.shape[axis + 1 :]])
+    return Packed(ops.moveaxis(rows, axis, 0), ops.constant(count), extents)
+
+
+@rules.rule(
+    "ConcatFromSequence",
+    11,
+    reason=_LISTS,
+    witness=_witness("s = SplitToSequence(b, i) y = ConcatFromSequence<axis=0>(s)"),
+)
+def concat_from_sequence(sequence: Any, *, axis: int, new_axis: int) -> Tensor:
+    length = _sequence(sequence).length
+    ops.require(length > 0, "the sequence is empty")
+    if isinstance(sequence, Listed):
+        return (ops.stack if new_axis else ops.concat)(sequence.items, axis)
+    if new_axis:
+        return ops.moveaxis(sequence.stacked(length), 0, axis)
+    axis = sequence.rows[0].axis(axis)
+    whole = sequence.stacked(length)
+    before, (widest, *after) = whole.shape[1 : axis + 1], whole.shape[axis + 1 :]
+    if axis not in sequence.extents:
+        return ops.moveaxis(whole, 0, axis).reshape([*before, length * widest, *after])
+    sizes = ops.narrow(sequence.extents[axis], 0, 0, length)
+    starts, total = ops.cumsum(sizes, 0) - sizes, ops.maximum(sizes.sum().item(), 0)
+
+    def write(i: Size, joined: Tensor) -> list[Tensor]:
+        """Each row's padding is overwritten by the next row."""
+        return [ops.update_slice(joined, whole[i], axis, starts[i].item())]
+
+    (joined,) = ops.for_loop(length, write, [ops.full([*before, total + widest, *after], 0, whole.dtype)])
+    return ops.narrow(joined, axis, 0, total)
+
+
+@rules.rule(
+    "SequenceMap",
+    17,
+    reason=_LISTS,
+    witness=_witness("""s = SequenceConstruct(a, b)
+        t = SequenceMap(s) <body = negate (float[?] p) => (float[?] q) { q = Neg(p) }> y = SequenceAt(t, i)"""),
+)
+def sequence_map(
+    first: Any, *others: Any, body: Graph, outputs: Sequence[Declared]
+) -> Sequence[Listed | Packed]:
+    length, inputs = _sequence(first).length, [first, *others]
+    if len(body.outputs) != len(outputs):
+        raise InvalidModel(f"its body has {len(body.outputs)} outputs, but must have {len(outputs)}")
+    for x in others:
+        if not isinstance(x, Tensor):
+            ops.require(ops.equal(_sequence(x).length, length), "the sequences differ in length")
+
+    def apply(i: Size, operands: Sequence[Any]) -> list[Tensor]:
+        results = body(*(x if isinstance(x, Tensor) else _at(x, i) for x in operands))
+        if not all(isinstance(result, Tensor) for result in results):
+            raise InvalidModel("its body must give tensors")
+        return results
+
+    if length == 0:
+        return [Listed((), declared.dtype) for declared in body.outputs]
+    if isinstance(first, Listed):
+        columns = zip(*(apply(i, inputs) for i in range(first.length)))
+        return [Listed(items, items[0].dtype) for items in columns]
+    inputs = [x if isinstance(x, Tensor) else packed(x) for x in inputs]
+    mapped = iterate(length, None, lambda i, _: (None, [], apply(i, inputs)), [])[1]
+    return [Packed(each.rows, ops.constant(length), each.extents) for each in mapped]
+
+
+def _optional_witness(op: str, result: str) -> str:
+    return f"""(float[2] a, bool c = {{1}}) => ({result} y) {{
+        o = If(c) <then_branch = t () => (optional(float[2]) p) {{ p = Optional(a) }},
+                   else_branch = e () => (optional(float[2]) q) {{ q = Optional<type = float[2]>() }}>
+        y = {op}(o) }}"""
+
+
+_HAS_ELEMENT = _optional_witness("OptionalHasElement", "bool")
+
+
+@rules.rule("Optional", (15, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
+def optional(value: Any = None, *, type: Declared | None) -> Any:
+    if value is None and type is None:
+        raise InvalidModel("it needs an input or a type")
+    return Maybe(ops.constant(False), None) if value is None else value
+
+
+@rules.rule("OptionalHasElement", (15, 18, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
+def optional_has_element(x: Any = None) -> Tensor:
+    return x.is_present if isinstance(x, Maybe) else ops.constant(x is not None)
+
+
+@rules.rule(
+    "OptionalGetElement",
+    (15, 18, 28),
+    reason=_OPTIONALS,
+    witness=_optional_witness("OptionalGetElement", "float[2]"),
+    witness_opset=18,
+)
+def optional_get_element(x: Any) -> Any:
+    if not isinstance(x, Maybe):
+        return x
+    ops.require(x.value is not None and x.is_present.item(), "the optional is empty")
+    return x.value

@@ -1,0 +1,83 @@
+"""BatchNormalization in training mode. Each generation of the op has its own way to ask for that mode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tmpatch import Declared, NotApplicable, Tensor, Unsupported, ops
+from tmpatch_passes.lib.statistics import batch_norm_parameters, moments
+from tmpatch_passes.lib.stock import family
+
+rules = family(
+    "decompose-onnx-training-bn",
+    "Decompose training-mode BatchNormalization into mean, variance and running-statistics updates",
+)
+
+
+def _train(
+    x: Tensor, parameters: Sequence[Tensor], epsilon: float, momentum: float, spatial: int = 1
+) -> list[Tensor]:
+    """As in onnxruntime, the running variance is the biased one, and the last result is 1 / deviation."""
+    scale, bias, mean, var = batch_norm_parameters(x, parameters, spatial)
+    batch_mean, centred, batch_var = moments(x, [0, *range(2, x.rank)] if spatial else [0])
+    inverse_deviation = ops.rsqrt(batch_var + epsilon)
+    y = centred * (inverse_deviation * scale) + bias
+    running_mean = mean * momentum + batch_mean * (1 - momentum)
+    running_var = var * momentum + batch_var * (1 - momentum)
+    statistics = (running_mean, running_var, batch_mean, inverse_deviation)
+    return [y, *(each.reshape(parameters[2].shape) for each in statistics)]
+
+
+@rules.rule(
+    "BatchNormalization",
+    (14, 15),
+    reason="stock converts training mode only from opset 15 on, with all three outputs",
+    witness="""(float[4,2,3] x, float[2] s, float[2] b, float[2] m, float[2] v) => (float[4,2,3] y, float[2] m2)
+        { y, m2, v2 = BatchNormalization<training_mode=1>(x, s, b, m, v) }""",
+    witness_opset=14,
+)
+def training_batch_norm(
+    x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, training_mode: int
+) -> list[Tensor]:
+    if not training_mode:
+        raise NotApplicable
+    return _train(x, parameters, epsilon, momentum)[:3]
+
+
+@rules.rule(
+    "BatchNormalization",
+    (7, 9),
+    reason="stock does not convert the five-output form",
+    witness="""(float[4,2,3] x, float[2] s, float[2] b, float[2] m, float[2] v) => (float[4,2,3] y, float[2] m2)
+        { y, m2, v2, m3, v3 = BatchNormalization(x, s, b, m, v) }""",
+)
+def training_batch_norm_by_outputs(
+    x: Tensor,
+    *parameters: Tensor,
+    epsilon: float,
+    momentum: float,
+    spatial: int = 1,
+    outputs: Sequence[Declared],
+) -> list[Tensor]:
+    # Counted, not tested: stock's importer gives these outputs no type, so unused ones look absent.
+    if len(outputs) == 1:
+        raise NotApplicable
+    return _train(x, parameters, epsilon, momentum, spatial)
+
+
+@rules.rule(
+    "BatchNormalization",
+    (1, 6),
+    reason="stock does not convert these opsets",
+    witness="""(float[2,1] x = {1, 5}, float[1] p = {2}) => (float[2,1] y) <float[2,1] expected_y = {0, 4}>
+        { y = BatchNormalization<is_test=0, epsilon=0.0>(x, p, p, p, p) }""",
+    witness_opset=6,
+)
+def training_batch_norm_by_is_test(
+    x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, spatial: int, is_test: int
+) -> list[Tensor]:
+    if is_test:
+        raise NotApplicable
+    if not spatial and parameters[0].rank < x.rank - 1:
+        raise Unsupported("spatial=0 with one parameter for each channel has no defined running statistics")
+    return _train(x, parameters, epsilon, momentum, spatial)
