@@ -12,7 +12,7 @@ import pytest
 
 from tmpatch.diagnose.sweep import answers, recipe
 from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
-from tmpatch.diagnose.sweep.recipe import qualified, schema_versions
+from tmpatch.diagnose.sweep.recipes import qualified, schema_versions
 from tmpatch.rewrite.registry import all_rules
 
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tmpatch import ops
     from tmpatch.api import apply, import_onnx, make_pass
-    from tmpatch.diagnose.audit import audit, list_rules
+    from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
     from tmpatch.diagnose.check import check
+    from tmpatch.diagnose.findings import CheckResult, Finding, OpUse
     from tmpatch.diagnose.lower import lower
-    from tmpatch.diagnose.reduce import reduce
-    from tmpatch.diagnose.sweep.runner import sweep
-    from tmpatch.diagnose.verify import verify
+    from tmpatch.diagnose.reduce import ReduceResult, reduce
+    from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
+    from tmpatch.diagnose.verify import Divergence, VerifyResult, verify
     from tmpatch.errors import InvalidModel, NotApplicable, RewriteError, TmpatchError, Unsupported
     from tmpatch.ir.declared import Declared
     from tmpatch.ir.dim import Dim, Size
@@ -20,16 +21,18 @@ if TYPE_CHECKING:
     from tmpatch.report import Report
     from tmpatch.rewrite.graph import Graph
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
+    from tmpatch.run.compare import Comparison
 
 # Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
 _NAMES_BY_MODULE = {
     "api": ["apply", "import_onnx", "make_pass"],
-    "diagnose.audit": ["audit", "list_rules"],
+    "diagnose.audit": ["RuleInfo", "audit", "list_rules"],
     "diagnose.check": ["check"],
+    "diagnose.findings": ["CheckResult", "Finding", "OpUse"],
     "diagnose.lower": ["lower"],
-    "diagnose.reduce": ["reduce"],
-    "diagnose.sweep.runner": ["sweep"],
-    "diagnose.verify": ["verify"],
+    "diagnose.reduce": ["ReduceResult", "reduce"],
+    "diagnose.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
+    "diagnose.verify": ["Divergence", "VerifyResult", "verify"],
     "errors": ["InvalidModel", "NotApplicable", "RewriteError", "TmpatchError", "Unsupported"],
     "ir.declared": ["Declared"],
     "ir.dim": ["Dim", "Size"],
@@ -38,6 +41,7 @@ _NAMES_BY_MODULE = {
     "report": ["Report"],
     "rewrite.graph": ["Graph"],
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
+    "run.compare": ["Comparison"],
 }
 
 
@@ -56,21 +60,32 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "CheckResult",
+    "Comparison",
     "Composite",
     "DType",
     "Declared",
     "Dim",
+    "Divergence",
+    "Finding",
     "Graph",
     "InvalidModel",
     "NotApplicable",
+    "OpUse",
+    "ReduceResult",
     "Report",
     "RewriteError",
     "Rule",
+    "RuleInfo",
     "RuleSet",
     "Size",
+    "SweepCase",
+    "SweepResult",
+    "SweepTally",
     "Tensor",
     "TmpatchError",
     "Unsupported",
+    "VerifyResult",
     "apply",
     "audit",
     "check",

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from torch_mlir import ir
-from torch_mlir._mlir_libs._torchMlir import register_dialect
 from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
 from tmpatch.ir.context import load_dialects
+from tmpatch.private_apis import register_torch_dialect
 from tmpatch.report import printable
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def stock_context(*, casts: bool = False) -> ir.Context:
     """
     context = ir.Context()
     context.enable_multithreading(False)
-    register_dialect(context)
+    register_torch_dialect(context)
     if casts:
         load_dialects(context)
     return context
@@ -88,6 +88,34 @@ def to_bytecode(module: ir.Module) -> bytes:
     buffer = io.BytesIO()
     module.operation.write_bytecode(buffer)
     return buffer.getvalue()
+
+
+class _Sink:
+    """Holds a write error back, since an exception must not unwind through MLIR."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.error: OSError | None = None
+
+    def write(self, data: bytes) -> None:
+        if self.error is None:
+            try:
+                self._file.write(data)
+            except OSError as error:
+                self.error = error
+
+
+def write_module(
+    module: ir.Module, file: IO[bytes] | str, bytecode: bool, printing: Mapping[str, Any] | None = None
+) -> None:
+    """To an open file, or to a path, which MLIR writes by itself."""
+    sink = file if isinstance(file, str) else _Sink(file)
+    if bytecode:
+        module.operation.write_bytecode(sink)
+    else:
+        module.operation.print(file=sink, binary=True, assume_verified=True, **printing or {})
+    if isinstance(sink, _Sink) and sink.error:
+        raise sink.error
 
 
 def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module:

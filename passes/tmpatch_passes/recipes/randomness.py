@@ -64,7 +64,7 @@ def _seed(d: Draw) -> float | None:
     return d.pick(None, None, None, 0.0, 7.0, -2.5)
 
 
-@recipe("RandomUniform RandomUniformLike RandomNormal RandomNormalLike")
+@recipe("RandomUniform RandomUniformLike RandomNormal RandomNormalLike", random=True)
 def continuous(d: Draw) -> None:
     facts, shape, seed = _Facts(d), _sample_shape(d), _seed(d)
     is_like, is_uniform = d.op.endswith("Like"), "Uniform" in d.op
@@ -92,7 +92,7 @@ def continuous(d: Draw) -> None:
             facts.has_mean(facts.apply("Mul", centred, other), count, 0.0, variance**2)
 
 
-@recipe("Bernoulli")
+@recipe("Bernoulli", random=True)
 def bernoulli(d: Draw) -> None:
     facts, shape = _Facts(d), _sample_shape(d)
     levels = [0.0, 1.0, d.pick(0.125, 0.25), d.pick(0.5, 0.875)]
@@ -107,7 +107,7 @@ def bernoulli(d: Draw) -> None:
         facts.counts(hits, int(chosen.sum()), level)
 
 
-@recipe("Multinomial")
+@recipe("Multinomial", random=True)
 def multinomial(d: Draw) -> None:
     facts, batch, classes = _Facts(d), d.integer(1, 3), d.pick(1, 2, 3, 4, 5, 8, 17)
     samples, dtype = d.pick(None, 2, _SAMPLE, _SAMPLE, _SAMPLE), d.pick(None, np.int32, np.int64)

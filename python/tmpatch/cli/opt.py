@@ -1,20 +1,15 @@
-"""`tmpatch-opt`: the command line. The work is in `opt_driver`, which runs in a child process."""
+"""`tmpatch-opt`: the command line. The work is in `tmpatch.opt`."""
 
 from __future__ import annotations
 
 import argparse
-import os
-import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import NoReturn
 
 from tmpatch.cli.common import add_rule_arguments, add_shape_arguments, guarded, print_error
-from tmpatch.errors import TmpatchError
-from tmpatch.files import atomic_path, is_stream
-from tmpatch.importer import sniff
-from tmpatch.importer.forked import CAN_FORK, run_forked
+from tmpatch.opt.launch import run
+from tmpatch.private_apis import option_strings
 
 _EPILOG = """\
 passes:
@@ -47,10 +42,6 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         print_error(message)
         sys.exit(2)
-
-
-class _Failed(Exception):
-    """The cause is already printed."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -102,7 +93,7 @@ def _count(text: str) -> int:
 
 def _spell_passes_as_pipelines(argv: Sequence[str], parser: argparse.ArgumentParser) -> list[str]:
     """Turn `--name=options` into `--pass-pipeline=name{options}`. As in LLVM's tools, one dash will do."""
-    options = {option.lstrip("-"): option for option in parser._option_string_actions}
+    options = {option.lstrip("-"): option for option in option_strings(parser)}
     spelled: list[str] = []
     for index, argument in enumerate(argv):
         if argument == "--":
@@ -125,38 +116,7 @@ def _run(args: argparse.Namespace) -> int:
             f"tmpatch-opt {version('tmpatch')} (torch-mlir {version('torch-mlir')}, onnx {version('onnx')})"
         )
         return 0
-    _refuse_to_overwrite_model(args.input, args.output)
-    direct = is_stream(args.output) or args.list_passes
-    try:
-        with nullcontext(args.output) if direct else atomic_path(args.output) as destination:
-            if code := _supervise(args, destination):
-                raise _Failed
-    except _Failed:
-        pass
-    return code
-
-
-def _refuse_to_overwrite_model(source: str, output: str) -> None:
-    both_files = "-" not in (source, output) and os.path.isfile(source) and os.path.isfile(output)
-    if both_files and os.path.samefile(source, output) and sniff(source).startswith("onnx"):
-        raise TmpatchError(f"-o {output} would replace the ONNX model with MLIR")
-
-
-def _supervise(args: argparse.Namespace, destination: str) -> int:
-    """Native passes can crash, and do not hear Ctrl-C. Watching them from outside deals with both."""
-
-    def work() -> int:
-        from tmpatch.cli import opt_driver
-
-        return opt_driver.run(args, destination)
-
-    code = run_forked(lambda: guarded(work)) if CAN_FORK else work()
-    if code < 0:
-        raise TmpatchError(
-            f"MLIR stopped with a signal ({signal.strsignal(-code)}); "
-            "--mlir-print-ir-before-all shows in which pass, and `tmpatch check` on which node"
-        )
-    return code
+    return run(args, guarded)
 
 
 if __name__ == "__main__":

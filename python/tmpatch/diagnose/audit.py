@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tmpatch.errors import InvalidModel, TmpatchError
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
+    from onnx import ModelProto, NodeProto
 
+    from tmpatch.diagnose.sweep import Recipe
     from tmpatch.rewrite.registry import Rule
     from tmpatch.run.trial import Case, Outcome
 
-Verdict = Literal["needed", "not-needed", "no-witness", "bad-witness"]
+AuditVerdict = Literal["needed", "not-needed", "no-witness", "bad-witness"]
 
 _DEFAULT = re.compile(r"=\s*\{[^}]*\}")
 # A dim named like n3 is dynamic, and 3 at run time.
@@ -32,7 +33,7 @@ class RuleInfo:
     versions: tuple[int, ...]
     flag: str
     reason: str
-    verdict: Verdict | None = None
+    verdict: AuditVerdict | None = None
     detail: str = ""
 
 
@@ -113,13 +114,14 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
             rule.name, model, feeds, [constants[f"expected_{output.name}"] for output in graph.output]
         )
 
+    widens = all(recipe.widen for recipe in _recipes_of(node for node in graph.node if node.input))
+
     def answer() -> Answer | None:
-        converts = any("Cast" in node.op_type or "uantize" in node.op_type for node in graph.node)
         try:
             return consult(
                 model,
                 feeds,
-                widened=() if converts else HALVES,
+                widened=HALVES if widens else (),
                 distrusted=distrusted_on(model, constants | feeds),
                 must_agree=False,
             )
@@ -135,7 +137,15 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
 
 
 def is_random(model: ModelProto) -> bool:
-    return any(node.op_type.startswith(("Random", "Bernoulli", "Multinomial")) for node in model.graph.node)
+    return any(recipe.random for recipe in _recipes_of(model.graph.node))
+
+
+def _recipes_of(nodes: Iterable[NodeProto]) -> list[Recipe]:
+    """What the pack knows of these ops."""
+    from tmpatch.diagnose.sweep.recipes import installed, qualified
+
+    names = (qualified(node.domain, node.op_type) for node in nodes)
+    return [recipe for name in names if (recipe := installed()[0].get(name))]
 
 
 def _judged(info: RuleInfo, case: Case, outcome: Outcome) -> RuleInfo:

@@ -11,7 +11,7 @@ from torch_mlir import ir
 
 from tmpatch import importer, pipeline
 from tmpatch.api import apply, import_and_rewrite
-from tmpatch.diagnose.findings import CheckResult, Fault, Kind, group_faults, tally_ops
+from tmpatch.diagnose.findings import CheckResult, Kind, Obstacle, group_obstacles, tally_ops
 from tmpatch.diagnose.nodes import list_nodes, spell_types
 from tmpatch.diagnose.supervise import Progress, is_mlir, label
 from tmpatch.errors import TmpatchError
@@ -34,7 +34,7 @@ class _Imported:
     module: ir.Module
     nodes: list[NodeInfo]
     report: Report = dataclasses.field(default_factory=Report)
-    faults: list[Fault] = dataclasses.field(default_factory=list)
+    obstacles: list[Obstacle] = dataclasses.field(default_factory=list)
     lost_ranks: Callable[[], list[str]] = list
     """The nodes at which stock's importer begins to write wrong types."""
     retyped: Callable[[], ir.Module | None] = lambda: None
@@ -53,26 +53,33 @@ def examine(
     progress("importing")
     imported = _import_mlir(source, front) if is_mlir(source) else _import_onnx(source, front)
     report, untried = imported.report, set[str]()
-    faults = imported.faults + [Fault(b.node, b.kind, "rewrite", b.message, b.rule) for b in report.blockers]
+    obstacles = imported.obstacles + [
+        Obstacle(b.node, b.kind, "rewrite", b.message, b.rule) for b in report.blockers
+    ]
     if to != "patched":
-        faults, untried = _lower(imported, faults, to, timeout, progress, emit)  # type: ignore[arg-type]
-    elif not faults:
+        obstacles, untried = _lower(imported, obstacles, to, timeout, progress, emit)  # type: ignore[arg-type]
+    elif not obstacles:
         progress("writing")
         emit(imported.module)
-    ops = tally_ops(imported.nodes, report, faults, untried)
+    ops = tally_ops(imported.nodes, report, obstacles, untried)
     return CheckResult(
-        label(source), to, front.stock, not faults, ops, group_faults(faults, to=to, stock=front.stock)
+        label(source),
+        to,
+        front.stock,
+        not obstacles,
+        ops,
+        group_obstacles(obstacles, to=to, stock=front.stock),
     )
 
 
 def _lower(
     imported: _Imported,
-    faults: list[Fault],
+    obstacles: list[Obstacle],
     to: pipeline.Target,
     timeout: float | None,
     progress: Progress,
     emit: Callable[[ir.Module], None],
-) -> tuple[list[Fault], set[str]]:
+) -> tuple[list[Obstacle], set[str]]:
     from tmpatch.diagnose.search import Search, seconds_for
     from tmpatch.run.trial import outcome_of
 
@@ -83,7 +90,7 @@ def _lower(
         emit(module)
 
     whole = None
-    if not faults:
+    if not obstacles:
         size = sum(
             len(block.operations) for f in pipeline.functions(imported.module) for block in f.regions[0]
         )
@@ -92,41 +99,45 @@ def _lower(
             ending.result("writing the output")
             return [], set()
         whole = outcome_of(ending)  # type: ignore[arg-type]
-    blocked = {fault.node.location for fault in faults if fault.node}
+    blocked = {obstacle.node.location for obstacle in obstacles if obstacle.node}
     search, known = Search(to, timeout, progress), {node.location: node for node in imported.nodes}
     known |= {rewrite.node.location: rewrite.node for rewrite in imported.report.rewrites}
     # Wrong types make every node after them fail, which would bury the real blockers.
     lost = imported.lost_ranks()
     retyped = imported.retyped() if lost else None
     culprits, untried = search.run(retyped or imported.module, blocked)
-    faults = faults + [fault for culprit in culprits for fault in _faults_of(culprit, known)]
+    obstacles = obstacles + [obstacle for culprit in culprits for obstacle in _obstacles_of(culprit, known)]
     if retyped and search.fails_without(imported.module, {culprit.unit.origin for culprit in culprits}):
-        faults += [Fault(known[name], "failure", "import", _LOST_RANK) for name in lost if name in known]
-    return faults or [_fault(None, whole)], untried  # type: ignore[arg-type]
+        obstacles += [
+            Obstacle(known[name], "failure", "import", _LOST_RANK) for name in lost if name in known
+        ]
+    return obstacles or [_obstacle(None, whole)], untried  # type: ignore[arg-type]
 
 
-def _faults_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Fault]:
+def _obstacles_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Obstacle]:
     """Blame the nodes in a body if stock names them, else the top-level node."""
     unit, outcome = culprit.unit, culprit.outcome
     inner = [
-        _fault(known[place], dataclasses.replace(outcome, complaints=[complaint]))
+        _obstacle(known[place], dataclasses.replace(outcome, complaints=[complaint]))
         for complaint in outcome.complaints
         for place in complaint.places
         if place != unit.origin and place in unit.origins and place in known
     ]
     node = known.get(unit.origin) or NodeInfo(unit.origin, unit.ops[-1].name, "", 0, unit.origin, ())
     return inner or [
-        _fault(dataclasses.replace(node, input_types=node.input_types or spell_types(unit.inputs)), outcome)
+        _obstacle(
+            dataclasses.replace(node, input_types=node.input_types or spell_types(unit.inputs)), outcome
+        )
     ]
 
 
-def _fault(node: NodeInfo | None, outcome: Outcome) -> Fault:
+def _obstacle(node: NodeInfo | None, outcome: Outcome) -> Obstacle:
     from tmpatch.diagnose.search import cause_of
 
     cause = cause_of(outcome) if outcome.complaints else outcome.detail
     if cause.startswith(_DECLINED):
         cause = f"stock's converter declines this opset, attribute or type ({_DECLINED})"
-    return Fault(node, _KINDS.get(outcome.status, "failure"), outcome.stage, cause)
+    return Obstacle(node, _KINDS.get(outcome.status, "failure"), outcome.stage, cause)
 
 
 def _import_mlir(source: Source, front: Front) -> _Imported:
@@ -156,8 +167,8 @@ def _import_onnx(source: Source, front: Front) -> _Imported:
         imported = pipeline.stock_import(model)
     except Exception as error:  # Stock's importer raises many kinds.
         # Our own import still shows what would block the model next.
-        fault = Fault(None, "failure", "import", describe_exception(error))
-        return _Imported(typed_for_stock(model, context) or module, nodes, faults=[fault])
+        obstacle = Obstacle(None, "failure", "import", describe_exception(error))
+        return _Imported(typed_for_stock(model, context) or module, nodes, obstacles=[obstacle])
     return _Imported(
         imported,
         with_domains(list_nodes(imported), model),

@@ -10,11 +10,12 @@ import numpy as np
 import onnx
 
 from tmpatch.diagnose.datasets import Feeds, read_data
-from tmpatch.diagnose.subgraphs import Subgraphs, all_nodes
+from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.supervise import is_mlir, label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import load_model
+from tmpatch.importer.walk import all_nodes
 from tmpatch.run.compare import Comparison, Tolerance, compare, tolerance_for
 from tmpatch.run.front import Front
 from tmpatch.run.inputs import seeded_inputs

@@ -10,7 +10,7 @@ from typing import Literal
 from tmpatch.report import NodeInfo, Report
 
 Kind = Literal["unsupported", "invalid", "rule-error", "failure", "crash", "hang"]
-Verdict = Literal["stock", "rewritten", "blocked", "unchecked"]
+Fate = Literal["stock", "rewritten", "blocked", "unchecked"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class OpUse:
     domain: str
     opset: int
     count: int
-    verdict: Verdict
+    verdict: Fate
     rules: tuple[str, ...]
     reasons: tuple[str, ...]
     """For each rule, what stock does with such nodes."""
@@ -58,7 +58,7 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
-class Fault:
+class Obstacle:
     """One node's part in a finding."""
 
     node: NodeInfo | None
@@ -68,14 +68,14 @@ class Fault:
     rule: str | None = None
 
 
-def group_faults(faults: Iterable[Fault], *, to: str, stock: bool) -> tuple[Finding, ...]:
+def group_obstacles(obstacles: Iterable[Obstacle], *, to: str, stock: bool) -> tuple[Finding, ...]:
     groups = defaultdict(list)
-    for fault in faults:
-        op = (fault.node.op, fault.node.domain, fault.node.opset) if fault.node else ("", "", 0)
-        groups[op, fault.kind, fault.stage, fault.cause].append(fault)
+    for obstacle in obstacles:
+        op = (obstacle.node.op, obstacle.node.domain, obstacle.node.opset) if obstacle.node else ("", "", 0)
+        groups[op, obstacle.kind, obstacle.stage, obstacle.cause].append(obstacle)
     findings = []
     for (op, kind, stage, cause), group in groups.items():
-        nodes = list({fault.node.location: fault.node for fault in group if fault.node}.values())
+        nodes = list({obstacle.node.location: obstacle.node for obstacle in group if obstacle.node}.values())
         names = tuple(node.name or node.location for node in nodes)
         types = tuple(dict.fromkeys(node.input_types for node in nodes))
         findings.append(
@@ -85,14 +85,14 @@ def group_faults(faults: Iterable[Fault], *, to: str, stock: bool) -> tuple[Find
 
 
 def tally_ops(
-    nodes: Sequence[NodeInfo], report: Report, faults: Iterable[Fault], untried: set[str]
+    nodes: Sequence[NodeInfo], report: Report, obstacles: Iterable[Obstacle], untried: set[str]
 ) -> tuple[OpUse, ...]:
-    blocked = {fault.node.location for fault in faults if fault.node}
+    blocked = {obstacle.node.location for obstacle in obstacles if obstacle.node}
     reasons: dict[str, dict[str, str]] = defaultdict(dict)
     for rewrite in report.rewrites:
         reasons[rewrite.node.location][rewrite.rule] = rewrite.reason
 
-    def verdict(location: str) -> Verdict:
+    def verdict(location: str) -> Fate:
         if location in blocked:
             return "blocked"
         return "rewritten" if reasons[location] else "unchecked" if location in untried else "stock"
@@ -107,20 +107,22 @@ def tally_ops(
     )
 
 
-def _advice(fault: Fault, to: str, stock: bool) -> str:
+def _advice(obstacle: Obstacle, to: str, stock: bool) -> str:
     own_rule = "give tmpatch a rule for it with --load-rules"
-    if fault.kind == "invalid":
+    if obstacle.kind == "invalid":
         return "Fix the model, or the exporter that wrote it."
-    if fault.kind == "rule-error":
-        return f"This is a bug in the rule {fault.rule}; `tmpatch reduce` makes a small case for its author."
-    if fault.kind == "unsupported":
+    if obstacle.kind == "rule-error":
+        return (
+            f"This is a bug in the rule {obstacle.rule}; `tmpatch reduce` makes a small case for its author."
+        )
+    if obstacle.kind == "unsupported":
         return f"Export the model without this form of the op, or {own_rule}."
     if stock:
         return "Check again without --stock: tmpatch may rewrite it."
-    if fault.kind == "hang":
+    if obstacle.kind == "hang":
         return "If the machine is slow, raise --timeout. Otherwise report it, with `tmpatch reduce`."
-    if fault.stage in ("to-tosa", "to-stablehlo"):
+    if obstacle.stage in ("to-tosa", "to-stablehlo"):
         return f"Pin dynamic dims with --dim, try --to linalg, which covers more than {to}, or {own_rule}."
-    if fault.cause.startswith("no converter"):
+    if obstacle.cause.startswith("no converter"):
         return f"Export the model without this op, or {own_rule}."
     return f"Pin dynamic dims with --dim, or {own_rule}. `tmpatch reduce` makes a small case to report."

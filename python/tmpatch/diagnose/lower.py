@@ -16,7 +16,7 @@ from tmpatch.diagnose.findings import CheckResult
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath, atomic_write, is_stream
-from tmpatch.pipeline import Target, require_target
+from tmpatch.pipeline import Target, require_target, write_module
 from tmpatch.run.front import Front
 
 if TYPE_CHECKING:
@@ -74,30 +74,9 @@ def lower(
     return result
 
 
-class _Sink:
-    """Holds back a failure to write: an exception must not unwind through MLIR's printer."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.error: OSError | None = None
-
-    def write(self, data: bytes) -> None:
-        try:
-            if not self.error:
-                self._file.write(data)
-        except OSError as error:
-            self.error = error
-
-
 def _write(module: ir.Module, file: IO[bytes], bytecode: bool, name: str) -> None:
-    sink = _Sink(file)
-    if bytecode:
-        module.operation.write_bytecode(sink)
-    else:
-        module.operation.print(file=sink, binary=True)
     try:
-        if sink.error:
-            raise sink.error
+        write_module(module, file, bytecode)
         file.flush()
     except OSError as error:
         raise TmpatchError(f"cannot write {name}: {error.strerror}") from None

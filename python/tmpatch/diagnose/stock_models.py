@@ -9,10 +9,10 @@ import onnx
 from torch_mlir import ir
 
 from tmpatch import importer
-from tmpatch.diagnose.subgraphs import all_nodes
 from tmpatch.errors import TmpatchError
 from tmpatch.importer import Source
 from tmpatch.importer.formats import as_utf8, read_file
+from tmpatch.importer.walk import all_nodes
 from tmpatch.pipeline import find_ops
 from tmpatch.report import NodeInfo
 from tmpatch.run.front import Front

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
+from tmpatch.importer.walk import bodies
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {
@@ -33,14 +34,6 @@ def reads(node: onnx.NodeProto) -> list[str]:
         used = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
         names += [name for name in used if name not in local]
     return names
-
-
-def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-
-
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    return [found for node in nodes for found in [node, *all_nodes(n for b in bodies(node) for n in b.node)]]
 
 
 class Subgraphs:

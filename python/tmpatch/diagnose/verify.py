@@ -15,10 +15,11 @@ from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs, load_onnx
 from tmpatch.diagnose.findings import Finding
-from tmpatch.diagnose.subgraphs import Subgraphs, all_nodes
+from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.importer.walk import all_nodes
 from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front

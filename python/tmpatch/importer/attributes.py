@@ -11,7 +11,7 @@ from onnx import AttributeProto, TensorProto, TypeProto
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.importer.graph import Node
+from tmpatch.importer.graph import ModelNode
 from tmpatch.importer.types import ELEMENT_TYPES, spell
 from tmpatch.importer.weights import Weights
 
@@ -84,7 +84,7 @@ class Converter:
             data, key, self._builtin_type(code, shape), alignment=alignment
         )
 
-    def attribute(self, node: Node, name: str, proto: AttributeProto) -> ir.Attribute:
+    def attribute(self, node: ModelNode, name: str, proto: AttributeProto) -> ir.Attribute:
         kind = attribute_kind(proto)
         match kind:
             case AttributeProto.INT:

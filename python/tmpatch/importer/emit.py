@@ -12,7 +12,7 @@ from torch_mlir import ir
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
-from tmpatch.importer.graph import Graph, Model, Node
+from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.reader import as_text
 from tmpatch.ir.context import load_dialects, new_context
@@ -129,7 +129,7 @@ class _Emitter:
             ir.Operation.create(terminator, operands=results)
         return results
 
-    def _node(self, node: Node, graph: Graph, values: _Values) -> None:
+    def _node(self, node: ModelNode, graph: Graph, values: _Values) -> None:
         if node.op == "Constant" and not node.domain:
             values[node.outputs[0]] = self._constant(_constant_value(node), node.name)
             return
@@ -173,7 +173,7 @@ class _Emitter:
             "torch.operator", result_types, operands, attributes, None, regions, location
         )
 
-    def _narrow_fill(self, node: Node) -> ir.Value | None:
+    def _narrow_fill(self, node: ModelNode) -> ir.Value | None:
         """ConstantOfShape's value as a scalar constant, if its type is one that only constants can carry."""
         tensor = node.attributes.get("value", AttributeProto()).t
         if tensor.data_type not in types.ELEMENT_TYPES or not types.ELEMENT_TYPES[tensor.data_type].narrow:
@@ -210,7 +210,7 @@ class _Emitter:
         )
 
 
-def _constant_value(node: Node) -> TensorProto | SparseTensorProto:
+def _constant_value(node: ModelNode) -> TensorProto | SparseTensorProto:
     if node.inputs or len(node.outputs) != 1 or len(node.attributes) != 1 or node.subgraphs:
         raise InvalidModel(f"{node} must have no input, one output and one value attribute")
     [(name, proto)] = node.attributes.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from tmpatch.importer.attributes import attribute_kind
-from tmpatch.importer.graph import Graph, Model, Node
+from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.reader import as_text
 from tmpatch.importer.weights import Weights
 
@@ -45,7 +45,7 @@ def _write_graph(graph: Graph, proto: GraphProto, weights: Weights) -> None:
         _write_node(node, proto.node.add(), weights)
 
 
-def _write_node(node: Node, proto: NodeProto, weights: Weights) -> None:
+def _write_node(node: ModelNode, proto: NodeProto, weights: Weights) -> None:
     proto.name, proto.op_type, proto.domain = node.name, node.op, node.domain
     proto.input.extend(node.inputs)
     proto.output.extend(node.outputs)

@@ -15,7 +15,7 @@ _NOT_A_NODE = -1
 
 
 @dataclass(slots=True)
-class Node:
+class ModelNode:
     name: str
     op: str
     domain: str
@@ -35,7 +35,7 @@ class Graph:
     outputs: list[str]
     initializers: dict[str, TensorProto | SparseTensorProto]
     types: dict[str, TypeProto]
-    nodes: list[Node]
+    nodes: list[ModelNode]
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Model:
     weights: Weights
 
 
-def all_nodes(graph: Graph) -> Iterator[Node]:
+def all_nodes(graph: Graph) -> Iterator[ModelNode]:
     for node in graph.nodes:
         yield node
         for subgraph in node.subgraphs.values():

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel
-from tmpatch.importer.forked import rehearse_parse
 from tmpatch.importer.formats import as_utf8, read_file, sniff
+from tmpatch.importer.rehearsal import rehearse_parse
 from tmpatch.ir.context import load_dialects, new_context
+from tmpatch.private_apis import register_stablehlo_dialect
 from tmpatch.report import printable
 
 _UNNAMED_BUFFER = "-"
@@ -108,9 +109,7 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
 def _prepared(context: ir.Context, content: bytes) -> ir.Context:
     load_dialects(context)
     if b"stablehlo" in content:
-        from torch_mlir._mlir_libs import _stablehlo
-
-        _stablehlo.register_dialect(context)
+        register_stablehlo_dialect(context)
     return context
 
 

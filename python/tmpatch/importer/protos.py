@@ -10,8 +10,8 @@ from google.protobuf.message import DecodeError
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.importer import Source
-from tmpatch.importer.forked import rehearse_parse
 from tmpatch.importer.formats import as_utf8, read_file, sniff
+from tmpatch.importer.rehearsal import rehearse_parse
 from tmpatch.importer.weights import Weights
 from tmpatch.importer.wire import without_weights
 

@@ -10,9 +10,11 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.importer import Dims, InputShapes, Source
-from tmpatch.importer.graph import Graph, Model, Node, name_nodes, sort_and_prune
+from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
 from tmpatch.importer.pinning import pin_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
+from tmpatch.importer.walk import bodies
+from tmpatch.rewrite.schema import find_schema
 
 MAX_CALL_DEPTH = 100
 MAX_INLINED_NODES = 1_000_000
@@ -103,10 +105,14 @@ class _Reader:
         self._read_nodes(proto.node, scope, depth, graph.nodes)
         return graph
 
-    def _read_nodes(self, protos: Iterable[NodeProto], scope: _Scope, depth: int, nodes: list[Node]) -> None:
+    def _read_nodes(
+        self, protos: Iterable[NodeProto], scope: _Scope, depth: int, nodes: list[ModelNode]
+    ) -> None:
         for proto in protos:
             inputs, outputs = scope.rename_all(proto.input[:]), scope.rename_all(proto.output[:])
-            node = Node(as_text(proto.name), as_text(proto.op_type), _domain(proto.domain), inputs, outputs)
+            node = ModelNode(
+                as_text(proto.name), as_text(proto.op_type), _domain(proto.domain), inputs, outputs
+            )
             if scope.prefix:
                 node.name = node.name and scope.prefix + node.name
                 self._inlined_nodes += 1
@@ -129,7 +135,7 @@ class _Reader:
                     node.attributes[name] = attribute
             nodes.append(node)
 
-    def _reconcile_opset(self, node: Node, scope: _Scope) -> None:
+    def _reconcile_opset(self, node: ModelNode, scope: _Scope) -> None:
         """See that the model has an opset for the node, under which it means what its function meant."""
         wanted = scope.opsets.get(node.domain)
         if node.domain not in self.opsets:
@@ -149,11 +155,11 @@ class _Reader:
 
     def _inline(
         self,
-        call: Node,
+        call: ModelNode,
         attributes: dict[str, tuple[AttributeProto, _Scope]],
         function: FunctionProto,
         depth: int,
-        nodes: list[Node],
+        nodes: list[ModelNode],
     ) -> None:
         if len(call.inputs) > len(function.input) or len(call.outputs) > len(function.output):
             raise InvalidModel(f"{call} has more inputs or outputs than the function that it calls")
@@ -166,7 +172,7 @@ class _Reader:
         scope.values = dict.fromkeys(formal_inputs, "") | dict(zip(formal_inputs, call.inputs))
         for formal, actual in zip(map(as_text, function.output), call.outputs):
             if actual and formal in scope.values:  # It returns an input, or one value twice.
-                nodes.append(Node("", "Identity", "", [scope.values[formal]], [actual]))
+                nodes.append(ModelNode("", "Identity", "", [scope.values[formal]], [actual]))
             elif actual:
                 scope.values[formal] = actual
         self._call_depth += 1
@@ -180,7 +186,7 @@ class _Reader:
         pending = list(protos)
         while pending:
             proto = pending.pop()
-            pending += [node for attribute in proto.attribute for node in attribute.g.node]
+            pending += [node for body in bodies(proto) for node in body.node]
             key = _key(proto.domain, proto.op_type, proto.overload)
             if key in self._functions and key not in self._function_sizes:
                 if key in callers:
@@ -205,11 +211,9 @@ def _bind_attributes(proto: NodeProto, scope: _Scope) -> dict[str, tuple[Attribu
     return bound
 
 
-def _schema_version(node: Node, opset: int) -> int | None:
-    try:
-        return onnx.defs.get_schema(node.op, opset, node.domain).since_version
-    except (onnx.defs.SchemaError, TypeError):
-        return None
+def _schema_version(node: ModelNode, opset: int) -> int | None:
+    schema = find_schema(node.domain, node.op, opset)
+    return schema.version if schema else None
 
 
 def _check_inlined_size(nodes: int) -> None:

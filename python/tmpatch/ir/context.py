@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from torch_mlir import ir
-from torch_mlir._mlir_libs import _mlir, _torchMlir
 from torch_mlir.passmanager import PassManager
+
+from tmpatch.private_apis import register_torch_dialect
 
 _UPSTREAM_DIALECTS = ("func", "arith", "math", "complex", "scf", "cf", "tensor", "linalg")
 
@@ -16,17 +17,12 @@ def new_context() -> ir.Context:
     return context
 
 
-def skip_python_op_classes() -> None:
-    """For a process of our own: loading the class of every torch op takes longer than a small rewrite."""
-    _mlir.globals.dialect_search_modules = []
-
-
 def load_dialects(context: ir.Context) -> None:
     """Prepare a context that someone else made. Cheap when there is nothing left to do."""
     for dialect in _UPSTREAM_DIALECTS:
         context.get_dialect_descriptor(dialect)
     if not context.is_registered_operation("torch.operator"):
-        _torchMlir.register_dialect(context)
+        register_torch_dialect(context)
     if not context.is_registered_operation("torch_c.to_builtin_tensor"):
         # The bindings cannot load torch_c, but a pass that depends on it does.
         empty = ir.Module.create(ir.Location.unknown(context))

@@ -9,6 +9,7 @@ from tmpatch.errors import InvalidModel
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.node import Node
 from tmpatch.ir.tensor import Composite, Tensor
+from tmpatch.private_apis import onnx_opset_ranges
 
 # A hint about memory in the first opsets, without meaning.
 LEGACY_HINT = "consumed_inputs"
@@ -87,9 +88,7 @@ def decoded(value: Any) -> Any:
 
 @functools.cache
 def newest_opsets() -> dict[str, int]:
-    import onnx
-
-    return {domain: newest for domain, (_, newest) in onnx.defs.C.schema_version_map().items()}
+    return {domain: newest for domain, (_, newest) in onnx_opset_ranges().items()}
 
 
 @functools.cache

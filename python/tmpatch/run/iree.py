@@ -11,8 +11,8 @@ import numpy as np
 from torch_mlir import ir
 
 from tmpatch.errors import TmpatchError
+from tmpatch.forking import die_with_parent
 from tmpatch.pipeline import Complaint, LoweringError, entry_function, one_line, to_bytecode
-from tmpatch.run.isolate import die_with_parent
 from tmpatch.run.signature import Signature
 
 _ENTRY = "main"

@@ -1,12 +1,9 @@
-"""Work in forked child processes, so that a crash or a hang costs one task and nothing else."""
+"""Tasks in child processes, with a clock and a pipe each: a crash or a hang costs one task and nothing else."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import faulthandler
 import os
-import resource
 import signal
 import sys
 import tempfile
@@ -16,16 +13,16 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Pipe, wait
-from typing import Any, Generic, Literal, NoReturn, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from tmpatch.errors import TmpatchError
+from tmpatch.forking import kill_child, start_child
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Note = Callable[[Any], None]
 """Sends a picklable value to the parent, where it outlives a crash, and restarts the child's clock."""
 
-_PR_SET_PDEATHSIG = 1
 _LOG_TAIL = 2000
 _HEARTBEAT_SECONDS = 0.25
 
@@ -104,51 +101,33 @@ def isolated_map(
             child.stop()
 
 
-def die_with_parent() -> None:
-    """Have the kernel kill this process when its parent goes, even by SIGKILL."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 class _Child:
     def __init__(self, work: Callable[[Any, Note], Any], task: Any, timeout: float) -> None:
         self.timeout = timeout
         self.notes: list[Any] = []
-        self.status: int | None = None
+        self.exit_code: int | None = None
         self.last_words = ""
         self.log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by stop)
         self.pipe, child_end = Pipe(duplex=False)
-        parent = os.getpid()
-        with warnings.catch_warnings():
-            # Python warns of any fork with threads about; the child uses none of them.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            self.pid = os.fork()
-        if self.pid == 0:
-            self._serve(work, task, child_end.send, parent)
+        self.pid = start_child(lambda: self._serve(work, task, child_end.send))
         child_end.close()
         self.deadline = time.monotonic() + timeout
 
-    def _serve(self, work: Callable[[Any, Note], Any], task: Any, send: Note, parent: int) -> NoReturn:
+    def _serve(self, work: Callable[[Any, Note], Any], task: Any, send: Note) -> int:
         global _tell_parent
+        _tell_parent = send
+        os.setpgid(0, 0)  # Whatever the work starts ends with it.
+        self._go_quiet()
         try:
-            _tell_parent = send
-            os.setpgid(0, 0)
-            die_with_parent()
-            if os.getppid() == parent:
-                self._go_quiet()
-                try:
-                    send(Ending("returned", work(task, send)))
-                except TmpatchError as error:
-                    send(Ending("raised", error=error, detail=str(error)))
-                except BaseException as error:
-                    send(Ending("raised", detail=describe_exception(error)))
-        finally:
-            os._exit(0)
+            send(Ending("returned", work(task, send)))
+        except TmpatchError as error:
+            send(Ending("raised", error=error, detail=str(error)))
+        except BaseException as error:
+            send(Ending("raised", detail=describe_exception(error)))
+        return 0
 
     def _go_quiet(self) -> None:
-        faulthandler.disable()
         warnings.simplefilter("ignore")
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for descriptor in (1, 2):
             os.dup2(self.log.fileno(), descriptor)
         sys.stdout = sys.stderr = open(2, "w", closefd=False)  # noqa: SIM115
@@ -180,23 +159,19 @@ class _Child:
         return Ending("hung", detail=f"no progress in {self.timeout:g} s", notes=self.notes)
 
     def _crash(self) -> Ending[Any]:
-        code = os.waitstatus_to_exitcode(self.stop())
+        code = self.stop()
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         return Ending("crashed", detail=": ".join(filter(None, (cause, self.last_words))), notes=self.notes)
 
     def stop(self) -> int:
-        if self.status is None:
-            # The group holds whatever the child started; the child itself may not have joined it yet.
-            for kill in (os.killpg, os.kill):
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    kill(self.pid, signal.SIGKILL)
-            self.status = os.waitpid(self.pid, 0)[1]
+        if self.exit_code is None:
+            self.exit_code = kill_child(self.pid)
             self.log.seek(max(self.log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
             lines = self.log.read().decode(errors="replace").strip().splitlines()
             self.last_words = lines[-1].strip()[-300:] if lines else ""
             self.log.close()
             self.pipe.close()
-        return self.status
+        return self.exit_code
 
 
 def describe_exception(error: BaseException) -> str:

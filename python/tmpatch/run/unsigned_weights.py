@@ -5,11 +5,11 @@ Its own remedy is a graph optimisation, and the oracle runs none.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+
+from tmpatch.importer.walk import all_graphs, all_nodes
 
 # Where an op has its input's zero point (None if it quantises to uint8 itself), and each weight and zero point.
 _OPERANDS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
@@ -26,11 +26,11 @@ _OPERANDS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
 
 def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     """An equivalent model, in which constant int8 weights that meet uint8 inputs are uint8 themselves."""
-    if not any(node.op_type in _OPERANDS for graph in _graphs(model.graph) for node in graph.node):
+    if not any(node.op_type in _OPERANDS for node in all_nodes(model.graph.node)):
         return model
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    graphs = list(_graphs(copy.graph))
+    graphs = all_graphs(copy.graph)
     nodes = [node for graph in graphs for node in graph.node]
     fed = {value.name: value.type.tensor_type.elem_type for value in copy.graph.input}
     constants = {t.name: t for graph in graphs for t in graph.initializer if t.name not in fed}
@@ -57,11 +57,3 @@ def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     copy.graph.initializer.extend(numpy_helper.from_array(codes, name) for name, codes in added.items())
     copy.ir_version = max(copy.ir_version, 4)  # Before that, every initializer must be an input too.
     return copy
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)

@@ -2,7 +2,7 @@
 
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES, INTEGERS, PLAIN
 from tmpatch.diagnose.sweep.draw import Draw, Value, type_code
-from tmpatch.diagnose.sweep.recipe import Node, OracleFault, Recipe, from_schema, recipe
+from tmpatch.diagnose.sweep.recipes import Node, OracleFault, Recipe, from_schema, recipe
 
 __all__ = [
     "FLOATS",

@@ -10,8 +10,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tmpatch.diagnose.sweep.draw import find_schema, type_code
-from tmpatch.diagnose.sweep.recipe import Node, installed
+from tmpatch.diagnose.sweep.draw import type_code
+from tmpatch.diagnose.sweep.recipes import Node, installed
+from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.rewrite.schema import find_schema
 from tmpatch.run.compare import first_mismatch
 from tmpatch.run.oracles import OracleError, onnxruntime_outputs, reference_outputs
 
@@ -69,8 +71,8 @@ def distrusted_on(model: onnx.ModelProto, arrays: Feeds) -> dict[str, str]:
     """Each oracle that is known to be wrong on this model, and why. `arrays` are its inputs and constants."""
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     nodes = []
-    for node in (node for graph in _graphs(model.graph) for node in graph.node):
-        schema = find_schema(node.op_type, opsets.get(node.domain, 1), node.domain)
+    for node in all_nodes(model.graph.node):
+        schema = find_schema(node.domain, node.op_type, opsets.get(node.domain, 1))
         given = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         attributes = {
             name: value.decode() if isinstance(value, bytes) else value for name, value in given.items()
@@ -80,7 +82,7 @@ def distrusted_on(model: onnx.ModelProto, arrays: Feeds) -> dict[str, str]:
             Node(
                 node.op_type,
                 node.domain,
-                schema.since_version if schema else 1,
+                schema.version if schema else 1,
                 list(node.input),
                 inputs,
                 attributes,
@@ -108,7 +110,7 @@ def with_defaults(
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     copy.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in defaults.items())
-    for node in (node for graph in _graphs(copy.graph) for node in graph.node if node.name in operands):
+    for node in (node for node in all_nodes(copy.graph.node) if node.name in operands):
         node.input[:] = operands[node.name]
     return copy
 
@@ -136,10 +138,10 @@ def _at_oldest_opset(model: onnx.ModelProto) -> onnx.ModelProto:
     """
     copy = _with_untyped_outputs(model)
     standard = next(opset for opset in copy.opset_import if not opset.domain)
-    nodes = [node for graph in _graphs(copy.graph) for node in graph.node if not node.domain]
-    schemas = [find_schema(node.op_type, standard.version, "") for node in nodes]
+    nodes = [node for node in all_nodes(copy.graph.node) if not node.domain]
+    schemas = [find_schema("", node.op_type, standard.version) for node in nodes]
     # Constant has the same meaning at every opset.
-    needed = [schema.since_version for schema in schemas if schema and schema.name != "Constant"]
+    needed = [schema.version for schema in schemas if schema and schema.proto.name != "Constant"]
     standard.version = max(
         [_OLDEST_ONNXRUNTIME_OPSET, min(standard.version, 13) if len(needed) < len(nodes) else 0, *needed]
     )
@@ -157,7 +159,7 @@ def _in_float32(
 ) -> tuple[onnx.ModelProto, Feeds]:
     """The model with f32 for every input and constant of the given types."""
     copy, codes = _with_untyped_outputs(model), [type_code(dtype) for dtype in dtypes]
-    for graph in _graphs(copy.graph):
+    for graph in all_graphs(copy.graph):
         for value in (*graph.input, *graph.output):
             if value.type.tensor_type.elem_type in codes:
                 value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
@@ -176,8 +178,3 @@ def _with_untyped_outputs(model: onnx.ModelProto) -> onnx.ModelProto:
     for output in copy.graph.output:
         output.ClearField("type")
     return copy
-
-
-def _graphs(graph: onnx.GraphProto) -> Sequence[onnx.GraphProto]:
-    bodies = [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
-    return [graph, *(inner for body in bodies for inner in _graphs(body))]

@@ -15,7 +15,7 @@ from onnx import helper
 from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated, with_defaults
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
 from tmpatch.diagnose.sweep.draw import Draw, type_code
-from tmpatch.diagnose.sweep.recipe import Recipe, from_schema, installed, qualified, schema_versions
+from tmpatch.diagnose.sweep.recipes import Recipe, from_schema, installed, qualified, schema_versions
 from tmpatch.run.isolate import Note, describe_exception, isolated
 from tmpatch.run.trial import Case
 

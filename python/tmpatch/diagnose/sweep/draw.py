@@ -11,6 +11,7 @@ import onnx
 from onnx import defs, helper, numpy_helper
 
 from tmpatch.diagnose.sweep.dice import FLOATS, PLAIN, Dice, Shape
+from tmpatch.rewrite.schema import find_schema
 
 TensorType = tuple[Any, Sequence[int | None]]
 
@@ -18,10 +19,6 @@ TensorType = tuple[Any, Sequence[int | None]]
 def type_code(dtype: Any) -> int:
     """The number by which ONNX attributes name an element type."""
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
-def find_schema(op: str, opset: int, domain: str) -> defs.OpSchema | None:
-    return defs.get_schema(op, opset, domain) if defs.has(op, opset, domain) else None
 
 
 @dataclass(eq=False)
@@ -44,7 +41,8 @@ class Draw(Dice):
         last = min((v - 1 for v in versions if v > self.version), default=newest)
         self.opset = self.pick(self.version, self.integer(self.version, last))
         self.opsets = {"": self.opset} if not domain else {"": 21, domain: self.opset}
-        self.schema = find_schema(op, self.opset, domain)
+        schema = find_schema(domain, op, self.opset)
+        self.schema: defs.OpSchema | None = schema.proto if schema else None
         self.dims = self.pick("static", "static", "static", "named", "unique", "unnamed")
         self.feeds: dict[str, np.ndarray] = {}
         self.arrays: dict[str, np.ndarray] = {}
@@ -149,7 +147,8 @@ class Draw(Dice):
         """
         domain = "" if op else self.domain
         op = op or self.op
-        schema = find_schema(op, self.opsets[domain], domain)
+        found = find_schema(domain, op, self.opsets[domain])
+        schema = found.proto if found else None
         operands = [self._operand(operand, first=not i) for i, operand in enumerate(inputs)]
         formals = [formal.name for formal in schema.inputs] if schema else []
         attributes = {}

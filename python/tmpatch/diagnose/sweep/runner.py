@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from onnx import ModelProto, numpy_helper
 
 from tmpatch.diagnose.sweep.cases import CaseId, Drawn, draw_cases, recipes_for
-from tmpatch.diagnose.sweep.recipe import Recipe
+from tmpatch.diagnose.sweep.recipes import Recipe
 from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_write
 from tmpatch.run.batch import run_trials

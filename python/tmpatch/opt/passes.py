@@ -7,18 +7,18 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torch_mlir import _mlir_libs, ir
+from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
+from tmpatch.private_apis import torch_mlir_opt_path
+from tmpatch.rewrite.registry import WHOLE_PACK, pass_summaries
 
 if TYPE_CHECKING:
     from tmpatch.rewrite.registry import Rule
 
-WHOLE_PACK = "tmpatch"
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
 _NESTED = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
 
@@ -41,7 +41,7 @@ def plan_steps(pipelines: Sequence[str], rules: Sequence[Rule], context: ir.Cont
 
 
 def list_passes(rules: Sequence[Rule]) -> str:
-    ours = {WHOLE_PACK: "Every rule, to a fixed point."} | _our_passes(rules)
+    ours = {WHOLE_PACK: "Every rule, to a fixed point."} | pass_summaries(rules)
     sections = []
     for title, passes in (("tmpatch passes", ours), ("torch-mlir passes and pipelines", _stock_passes())):
         width = max(map(len, passes), default=0)
@@ -49,15 +49,9 @@ def list_passes(rules: Sequence[Rule]) -> str:
     return "\n\n".join(sections)
 
 
-def _our_passes(rules: Sequence[Rule]) -> dict[str, str]:
-    from tmpatch.rewrite.registry import pass_summaries
-
-    return pass_summaries(rules)
-
-
 def _stock_passes() -> dict[str, str]:
     """The bindings cannot list passes, but the tool that ships beside them can."""
-    tool = Path(_mlir_libs.get_lib_dirs()[0], "torch-mlir-opt")
+    tool = torch_mlir_opt_path()
     try:
         text = subprocess.run([tool, "--help"], capture_output=True, text=True, check=False).stdout
     except OSError:
@@ -101,7 +95,7 @@ def _step(text: str, anchors: tuple[str, ...], rules: Sequence[Rule], context: i
             if "does not refer to a registered pass" not in str(error):
                 cause = str(error).strip().partition("\n")[0].rpartition(": ")[2]
                 raise TmpatchError(f"cannot run --{name}: {cause}") from None
-        if name not in (ours := _our_passes(rules)):
+        if name not in (ours := pass_summaries(rules)):
             close = difflib.get_close_matches(name, [WHOLE_PACK, *ours, *_stock_passes()], n=1)
             hint = f"did you mean --{close[0]}?" if close else "see --help and --list-passes"
             raise TmpatchError(f"unknown flag or pass --{name}; {hint}")

@@ -10,20 +10,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from torch_mlir import ir
 
-from tmpatch.cli import opt_output
-from tmpatch.cli.common import loaded_rules
-from tmpatch.cli.opt_expectations import mismatches
-from tmpatch.cli.opt_passes import WHOLE_PACK, Step, list_passes, plan_steps
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
 from tmpatch.importer import parse_mlir, sniff
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
-from tmpatch.ir.context import new_context, skip_python_op_classes
+from tmpatch.ir.context import new_context
+from tmpatch.opt.expectations import mismatches
+from tmpatch.opt.output import write_to_file
+from tmpatch.opt.passes import Step, list_passes, plan_steps
+from tmpatch.pipeline import write_module
+from tmpatch.private_apis import skip_python_op_classes
 from tmpatch.report import Report
+from tmpatch.rewrite.registry import WHOLE_PACK, load_rules
 
 _SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
 
@@ -31,7 +34,7 @@ _SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
 def run(args: argparse.Namespace, destination: str) -> int:
     """`destination` is a stream, or a scratch file that the caller keeps only on success."""
     if args.list_passes:
-        print(list_passes(loaded_rules(args)))
+        print(list_passes(_loaded_rules(args)))
         return 0
     skip_python_op_classes()
     driver = _Driver(args)
@@ -42,12 +45,16 @@ def run(args: argparse.Namespace, destination: str) -> int:
     return int(driver.failed)
 
 
+def _loaded_rules(args: argparse.Namespace) -> list[Any]:
+    return [rule for path in args.load_rules for rule in load_rules(path)]
+
+
 class _Driver:
     def __init__(self, args: argparse.Namespace) -> None:
         self.failed = False
         self._args = args
         self._name = "<stdin>" if args.input == "-" else args.input
-        self._rules = loaded_rules(args)
+        self._rules = _loaded_rules(args)
         self._seconds: dict[str, float] = defaultdict(float)
         self._diagnostics: list[Diagnostic] = []
         self._context = new_context()
@@ -96,12 +103,12 @@ class _Driver:
             raise TmpatchError("bytecode is not for a terminal; give -o, or redirect the output")
         with self._timed("output"):
             if len(modules) == 1 and not is_stream(destination):
-                opt_output.write_to_file(modules[0], destination, bytecode, self._printing)
+                write_to_file(modules[0], destination, bytecode, self._printing)
                 return
             with atomic_write(destination) if is_stream(destination) else open(destination, "wb") as file:
                 for index, module in enumerate(modules):
                     file.write(b"\n// -----\n" if index else b"")
-                    opt_output.write_to_stream(module, file, bytecode, self._printing)
+                    write_module(module, file, bytecode, self._printing)
 
     def print_timing(self) -> None:
         total = sum(self._seconds.values())

@@ -28,6 +28,8 @@ class Recipe:
     """For a name that onnx has no schema for: a contrib op's versions, or the opsets of a chain of ops."""
     widen: bool = True
     """Whether computing f16 and bf16 in f32, and rounding once, gives the right answer."""
+    random: bool = False
+    """Whether the op draws random numbers, so that no oracle has its values."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,10 @@ class OracleFault:
 
 
 def recipe(
-    ops: str, *, domain: str = "", versions: Sequence[int] = (), widen: bool = True
+    ops: str, *, domain: str = "", versions: Sequence[int] = (), widen: bool = True, random: bool = False
 ) -> Callable[[Build], Recipe]:
     """Make a function the recipe of `ops`, names separated by spaces."""
-    return lambda build: Recipe(tuple(ops.split()), build, domain, tuple(versions), widen)
+    return lambda build: Recipe(tuple(ops.split()), build, domain, tuple(versions), widen, random)
 
 
 def qualified(domain: str, op: str) -> str:

@@ -1,0 +1,80 @@
+"""The one way in which tmpatch forks. Native code runs in a child, so that its crash becomes a message."""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+CAN_FORK = hasattr(os, "fork")
+_PR_SET_PDEATHSIG = 1
+
+
+def start_child(job: Callable[[], int]) -> int:
+    """The id of a process that runs `job`, exits with its result, and never outlives this one."""
+    parent = os.getpid()
+    with warnings.catch_warnings():
+        # Python warns of any fork with threads about; the child uses none of them.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child:
+        return child
+    code = 1
+    try:
+        _prepare_child()
+        if os.getppid() == parent:
+            code = job()
+    except SystemExit as stop:
+        code = stop.code if isinstance(stop.code, int) else 1
+    except Exception:
+        traceback.print_exc()
+    finally:
+        with suppress(OSError):
+            sys.stderr.flush()
+        os._exit(code)
+
+
+def kill_child(child: int) -> int:
+    """End a child and whatever its group holds. Returns its exit code, or minus the signal that ended it."""
+    for kill in (os.killpg, os.kill):
+        with suppress(ProcessLookupError, PermissionError):
+            kill(child, signal.SIGKILL)
+    return _wait_for(child)
+
+
+def run_forked(job: Callable[[], int]) -> int:
+    """The job's exit code, or minus the signal that ended it. It shares our standard streams."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    child = start_child(job)
+    try:
+        return _wait_for(child)
+    except BaseException:
+        with suppress(ChildProcessError):
+            kill_child(child)
+        raise
+
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent goes, even by SIGKILL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def _wait_for(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _prepare_child() -> None:
+    import resource
+
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends us.
+    die_with_parent()

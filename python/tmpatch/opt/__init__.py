@@ -1,0 +1,1 @@
+"""The work behind `tmpatch-opt`, which runs passes as `mlir-opt` does."""

@@ -1,0 +1,48 @@
+"""Every use of another project's private names, so that a new release of one breaks this file alone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import argparse
+
+    from torch_mlir import ir
+
+
+def register_torch_dialect(context: ir.Context) -> None:
+    """The public way, `torch_mlir.dialects.torch`, first loads a class for every op."""
+    from torch_mlir._mlir_libs import _torchMlir
+
+    _torchMlir.register_dialect(context)
+
+
+def register_stablehlo_dialect(context: ir.Context) -> None:
+    from torch_mlir._mlir_libs import _stablehlo
+
+    _stablehlo.register_dialect(context)
+
+
+def skip_python_op_classes() -> None:
+    """For a process of our own: loading the class of every torch op takes longer than a small rewrite."""
+    from torch_mlir._mlir_libs import _mlir
+
+    _mlir.globals.dialect_search_modules = []
+
+
+def torch_mlir_opt_path() -> Path:
+    from torch_mlir import _mlir_libs
+
+    return Path(_mlir_libs.get_lib_dirs()[0], "torch-mlir-opt")
+
+
+def onnx_opset_ranges() -> dict[str, tuple[int, int]]:
+    """The oldest and the newest opset of each domain that onnx knows."""
+    import onnx
+
+    return onnx.defs.C.schema_version_map()
+
+
+def option_strings(parser: argparse.ArgumentParser) -> list[str]:
+    return list(parser._option_string_actions)
