@@ -54,6 +54,12 @@ class OracleFault:
     """Names, separated by spaces; with their domain, unless that is the standard one."""
     reason: str
     when: Callable[[Node], object] = lambda node: True
+    witness: str | None = None
+    """A model in ONNX text that shows it, with one output and with a value given for each input."""
+    right: Sequence[float] = ()
+    """The elements that the witness's output should have."""
+    is_choice: bool = False
+    """The spec leaves the answer open, and the oracle only differs from the one that tmpatch chose."""
 
     def affects(self, node: Node) -> bool:
         return qualified(node.domain, node.op) in self.ops.split() and bool(self.when(node))
