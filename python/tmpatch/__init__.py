@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tmpatch.report import Report
     from tmpatch.rewrite.graph import Graph
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
+    from tmpatch.rewrite.target import Target
     from tmpatch.run.compare import Comparison
 
 # Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
@@ -41,6 +42,7 @@ _NAMES_BY_MODULE = {
     "report": ["Report"],
     "rewrite.graph": ["Graph"],
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
+    "rewrite.target": ["Target"],
     "run.compare": ["Comparison"],
 }
 
@@ -82,6 +84,7 @@ __all__ = [
     "SweepCase",
     "SweepResult",
     "SweepTally",
+    "Target",
     "Tensor",
     "TmpatchError",
     "Unsupported",

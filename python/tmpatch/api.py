@@ -9,10 +9,11 @@ from torch_mlir import ir
 
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.report import Report
-from tmpatch.rewrite.dispatch import RuleTable
+from tmpatch.rewrite.choices import Choices
 from tmpatch.rewrite.driver import rewrite_module
-from tmpatch.rewrite.registry import WHOLE_PACK, all_rules
-from tmpatch.rewrite.rule import Rule, RuleSet
+from tmpatch.rewrite.registry import WHOLE_PACK, Plugin, all_rules, find_target
+from tmpatch.rewrite.table import RuleTable
+from tmpatch.rewrite.target import Target, as_names
 
 if TYPE_CHECKING:
     import os
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
     Source = str | os.PathLike[str] | bytes | onnx.ModelProto
 
-Rules = Iterable[Rule | RuleSet]
+Rules = Iterable[Plugin]
+Names = str | Iterable[str]
 
 
 def import_onnx(
@@ -31,14 +33,26 @@ def import_onnx(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     rules: Rules = (),
     context: ir.Context | None = None,
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
 ) -> ir.Module:
     """Import a model and apply the whole pack. The result is ready for stock's ONNX pipeline.
 
     `dims` pins named dims, `input_shapes` whole shapes, and `rules` come before the installed ones.
+    Without a `target`, the result is right for both linalg and IREE. `keep` and `expand` name ops or nodes that
+    must stay as they are, or must be rewritten.
     Raises RewriteError, with every blocked node, if the model would not lower or would give wrong numbers.
     """
     module, report = import_and_rewrite(
-        source, dims=dims, input_shapes=input_shapes, rules=rules, context=context
+        source,
+        dims=dims,
+        input_shapes=input_shapes,
+        rules=rules,
+        context=context,
+        target=target,
+        keep=keep,
+        expand=expand,
     )
     if report.blockers:
         raise RewriteError(report)
@@ -51,6 +65,9 @@ def apply(
     *,
     rules: Rules = (),
     strict: bool = True,
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
 ) -> Report:
     """Rewrite a module in place, with the passes named by their flags or with the whole pack.
 
@@ -62,18 +79,30 @@ def apply(
         raise TmpatchError(
             f"apply needs a torch_mlir.ir.Module, not {type(module).__name__}; see import_onnx"
         )
-    report = rewrite_module(operation, _table(passes, rules))
+    report = rewrite_module(operation, _table(passes, rules, target, keep, expand))
     if strict and report.blockers:
         raise RewriteError(report)
     return report
 
 
-def make_pass(passes: str | Iterable[str] | None = None, *, rules: Rules = ()) -> Callable[[Any, Any], None]:
+def make_pass(
+    passes: str | Iterable[str] | None = None,
+    *,
+    rules: Rules = (),
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
+) -> Callable[[Any, Any], None]:
     """A pass for `PassManager.add`. It emits an error at each blocked node, and then fails."""
-    table = _table(passes, rules)
+    table = _table(passes, rules, target, keep, expand)
 
     def tmpatch(operation: ir.Operation, this_pass: Any) -> None:
-        blockers = rewrite_module(operation, table).blockers
+        try:
+            blockers = rewrite_module(operation, table).blockers
+        except TmpatchError as error:
+            operation.location.emit_error(str(error))
+            this_pass.signal_pass_failure()
+            return
         for blocker in blockers:
             ir.Location.name(blocker.node.location, context=operation.context).emit_error(blocker.summary)
         if blockers:
@@ -82,9 +111,17 @@ def make_pass(passes: str | Iterable[str] | None = None, *, rules: Rules = ()) -
     return tmpatch
 
 
-def import_and_rewrite(source: Source, *, rules: Rules = (), **options: Any) -> tuple[ir.Module, Report]:
+def import_and_rewrite(
+    source: Source,
+    *,
+    rules: Rules = (),
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
+    **options: Any,
+) -> tuple[ir.Module, Report]:
     """As `import_onnx`, but blockers are reported and not raised."""
-    return _import(source, _table(None, rules), options)
+    return _import(source, _table(None, rules, target, keep, expand), options)
 
 
 def import_typed(source: Source, *, rules: Rules = (), **options: Any) -> ir.Module:
@@ -99,11 +136,19 @@ def _import(source: Source, table: RuleTable, options: dict[str, Any]) -> tuple[
     return module, rewrite_module(module.operation, table, freshly_imported=True)
 
 
-def _table(passes: str | Iterable[str] | None, extra: Rules) -> RuleTable:
-    rules = all_rules(extra)
+def _table(
+    passes: str | Iterable[str] | None,
+    extra: Rules,
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
+) -> RuleTable:
+    plugins = [extra] if isinstance(extra, Plugin) else list(extra)
+    rules, chosen = all_rules(plugins), find_target(target, plugins)
     names = [WHOLE_PACK] if passes is None else [passes] if isinstance(passes, str) else passes
     flags = frozenset(name.lstrip("-") for name in names)
     known = {WHOLE_PACK, *(rule.flag for rule in rules)}
     if flags - known:
         raise TmpatchError(f"there is no pass '{min(flags - known)}'; there are {', '.join(sorted(known))}")
-    return RuleTable(rules, None if WHOLE_PACK in flags else flags)
+    choices = Choices(as_names(keep), as_names(expand), chosen.native)
+    return RuleTable(rules, None if WHOLE_PACK in flags else flags, chosen, choices)

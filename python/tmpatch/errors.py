@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import traceback
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,3 +36,11 @@ class RewriteError(TmpatchError):
 
 class NotApplicable(Exception):
     """Raised by a rule to pass its node on, to the next rule or to stock."""
+
+
+def describe_exception(error: BaseException) -> str:
+    """One line for a fault in someone's code, with the last place outside tmpatch's own."""
+    package = str(Path(__file__).parent) + os.sep
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
+    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

@@ -52,4 +52,5 @@ from tmpatch.ir.layout import (
 )
 from tmpatch.ir.ordering import argsort, flatnonzero, scatter
 from tmpatch.ir.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
+from tmpatch.ir.spelling import spellable, target_option
 from tmpatch.rewrite.dispatch import onnx

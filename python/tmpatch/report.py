@@ -62,15 +62,18 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Remark:
-    """A rule declined a node, and said why."""
+    """A rule declined a node, or could not leave it to stock, and why."""
 
     node: NodeInfo
     rule: str
     message: str
+    is_rewritten: bool = False
 
     @property
     def summary(self) -> str:
-        return printable(f"{self.rule} declined {self.node.op}: {self.message}")
+        return printable(
+            f"{self.rule} {'rewrote' if self.is_rewritten else 'declined'} {self.node.op}: {self.message}"
+        )
 
     def __str__(self) -> str:
         return f"{printable(self.node.location)}: remark: {self.summary}"
@@ -78,11 +81,13 @@ class Remark:
 
 @dataclass
 class Report:
-    """A node that is neither rewritten nor blocked was left to stock."""
+    """A node that is neither rewritten, kept nor blocked was left to stock."""
 
     rewrites: list[Rewrite] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    kept: list[NodeInfo] = field(default_factory=list)
+    """The nodes that stay for the user's own back end."""
 
     @property
     def counts(self) -> Counter[str]:

@@ -16,6 +16,7 @@ from tmpatch.errors import InvalidModel
 from tmpatch.ir import creation, trace
 from tmpatch.ir.dim import Atom, Dim, Shape, Size, as_axis, equal, leaf, where
 from tmpatch.ir.dtype import DType
+from tmpatch.ir.spelling import respelt, spellable
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
 
@@ -26,11 +27,23 @@ def aten(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     """`torch.aten.<name>`, or `torch.<name>` for `prim.` and `prims.` names. Nothing is inferred or checked."""
     if 0 in shape:
         return creation.full(shape, 0, dtype)  # stock folds and lowers many ops wrongly on empty tensors
-    return aten_results(name, *args, types=[(shape, dtype)])[0]
+    return _one_result(name, args, tuple(shape), dtype)
+
+
+def _one_result(name: str, args: Sequence[Any], shape: Shape, dtype: DType) -> Tensor:
+    result = respelt(_full_name(name), args, {"shape": shape, "dtype": dtype})
+    if result is NotImplemented:
+        return Tensor(shape, dtype, _record(name, args, [type_text(shape, dtype)])[0])
+    return result
 
 
 def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
     """As `aten`, for an op with several results."""
+    if len(types) == 1:
+        return [_one_result(name, args, tuple(types[0][0]), types[0][1])]
+    results = respelt(_full_name(name), args, {"types": types})
+    if results is not NotImplemented:
+        return list(results)
     values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
     return [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
 
@@ -39,6 +52,7 @@ def scalar_op(name: str, *args: Any, type: str = INT) -> Value:
     return _record(name, args, [type])[0]
 
 
+@spellable
 def require(condition: Size, message: str) -> None:
     """Stop with `message` unless the condition on sizes holds: now if that is known, else at run time."""
     if isinstance(condition, Dim):
@@ -80,8 +94,11 @@ def operand(arg: Any) -> Value:
 
 
 def _record(name: str, args: Sequence[Any], types: list[str]) -> list[Value]:
-    prefix = "torch." if name.startswith(("prim.", "prims.")) else "torch.aten."
-    return trace.record(prefix + name, [operand(arg) for arg in args], types)
+    return trace.record(_full_name(name), [operand(arg) for arg in args], types)
+
+
+def _full_name(name: str) -> str:
+    return ("torch." if name.startswith(("prim.", "prims.")) else "torch.aten.") + name
 
 
 def _constant(arg: bool | int | float | str | None) -> Value:

@@ -7,7 +7,7 @@ import numpy as np
 from tmpatch.errors import Unsupported
 from tmpatch.ir import aten, creation, elementwise
 from tmpatch.ir.dtype import BOOL, F32, I32, I64, U64, DType
-from tmpatch.ir.tensor import Tensor, type_text
+from tmpatch.ir.tensor import Tensor
 from tmpatch.ir.trace import Value
 
 # PyTorch's ScalarType. Where that has no such type, or stock crashes on its code, stock goes by the result type.
@@ -58,7 +58,8 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         return x.to(F32).to(dtype)
     if dtype is BOOL:
         return elementwise.compare("ne", x, 0)
-    return Tensor(x.shape, dtype, convert(x.value, type_text(x.shape, dtype), dtype))
+    arguments = x, torch_code(dtype), False, False, None
+    return aten.aten_results("to.dtype", *arguments, types=[(x.shape, dtype)])[0]
 
 
 def convert(value: Value, type: str, dtype: DType) -> Value:

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from torch_mlir import ir
 
+from tmpatch.errors import Unsupported
 from tmpatch.ir import constants
-from tmpatch.ir.trace import Block, Op, Value
+from tmpatch.ir.trace import Block, Op, Value, Vocabulary
 
 
 class Emitter:
     """Holds the types and attributes parsed so far, in the current MLIR context."""
 
-    def __init__(self) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._types: dict[str, ir.Type] = {}
         self._attributes: dict[str, ir.Attribute] = {}
 
@@ -46,6 +48,9 @@ class Emitter:
         for op in block.ops:
             if not op.live:
                 continue
+            if op.name in self._vocabulary.illegal:
+                name = op.name.removeprefix("torch.")
+                raise Unsupported(f"it needs {name}, which the target {self._vocabulary.target} cannot lower")
             made = ir.Operation.create(
                 op.name,
                 [self.type(result.type) for result in op.results],

@@ -13,7 +13,7 @@ from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import aten, casting, constants, creation
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Size
-from tmpatch.ir.dtype import BY_MLIR_NAME
+from tmpatch.ir.dtype import BY_MLIR_NAME, DType
 from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
 
@@ -21,7 +21,10 @@ OP_PREFIX = "onnx."
 ATTRIBUTE_PREFIX = "torch.onnx."
 NODE_NAME = "torch.onnx.onnx_node_name"
 # On an op that was left to stock on a proof about its dynamic dims, which the rewritten IR no longer shows.
+# Its value names the target that the op was checked for. Without a value, that is linalg and IREE.
 CHECKED = "torch.onnx_meta.checked"
+# On an op that stays for the user's own back end.
+KEPT = "torch.onnx_meta.kept"
 
 
 @dataclass(slots=True)
@@ -34,6 +37,10 @@ class Node:
     outputs: Sequence[Declared]
     mlir_attributes: dict[str, Any] | None = None
     """As the op in the module has them; None for a node that a rule made."""
+    source: ir.Operation | None = None
+    """That op."""
+    is_in_place: bool = False
+    """Whether that op itself can stay. One that a rule builds, also by calling a graph, stays as a copy."""
 
     def spelt_attributes(self) -> dict[str, Any]:
         if self.mlir_attributes is not None:
@@ -129,8 +136,15 @@ def true_value(x: Tensor) -> Value:
     """The value under its own element type, which for a narrow type is not the one that rules hold it in."""
     if not x.dtype.is_narrow or x.dtype.mlir is None:
         return x.value
-    type = type_text(x.shape, x.dtype).replace(f",{x.dtype.storage.mlir}>", f",{x.dtype.mlir}>")
-    return casting.convert(x.value, type, x.dtype)
+    return casting.convert(x.value, true_type(x.shape, x.dtype), x.dtype)
+
+
+def true_type(shape: Sequence[Size], dtype: DType) -> str:
+    return type_text(shape, dtype).replace(f",{dtype.storage.mlir}>", f",{dtype.mlir}>")
+
+
+def is_returned(result: ir.Value) -> bool:
+    return any(use.owner.operation.name == "func.return" for use in result.uses)
 
 
 def describe_location(op: ir.Operation) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,9 +15,6 @@ from tmpatch.ir.trace import Value
 
 # Enough for any shape, pads or axes vector. Larger results are left to the compiler.
 FOLD_LIMIT = 32
-
-# Collects the tensors whose elements the running rule has asked for.
-inspected: ContextVar[list[Tensor]] = ContextVar("tmpatch_inspected")
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -34,7 +30,7 @@ class Tensor:
     `==` is identity; use `ops.equal`. Integer `/` truncates, while `//` and `%` round down.
     """
 
-    __slots__ = ("_elements", "_source", "dtype", "is_literal", "shape")
+    __slots__ = ("_elements", "_source", "dtype", "is_literal", "origin", "shape")
     __array_ufunc__ = None
 
     def __init__(
@@ -44,9 +40,12 @@ class Tensor:
         source: Value | Callable[[], Value],
         elements: np.ndarray | Callable[[], np.ndarray] | None = None,
         is_literal: bool = False,
+        origin: object = None,
     ) -> None:
         self.shape, self.dtype, self.is_literal = shape, dtype, is_literal
         self._source, self._elements = source, elements
+        # Shared by the tensors that share these elements, so that a read of any of them is noticed.
+        self.origin = origin or (elements is not None and object())
 
     @property
     def rank(self) -> int:
@@ -70,14 +69,14 @@ class Tensor:
         """The elements of a constant. Raises Unsupported for any other tensor."""
         if not self.is_constant:
             raise Unsupported(f"its {self} operand must be a constant, but is known only at run time")
-        inspected.get([]).append(self)
+        trace.note_read(self.origin, by_rule=True)
         return self.load()
 
     def ints(self) -> list[Size]:
         """The elements of a short integer tensor, each an int or, if known only at run time, a Dim."""
         if self._elements is None:
             return indexing.read_ints(self)
-        inspected.get([]).append(self)
+        trace.note_read(self.origin, by_rule=True)
         return [x if isinstance(x, Dim) else int(x) for x in self.load().flat]
 
     def item(self) -> Size:
@@ -226,21 +225,17 @@ class Tensor:
             return self.shape, self.dtype
         return self.shape, self.dtype, self.is_literal, self.is_constant or tuple(self.load().flat)
 
-    def watched(self, on_read: Callable[[], None]) -> Tensor:
-        """This constant, but it tells when its elements are first read."""
-
-        def load() -> np.ndarray:
-            on_read()
-            return self.load()
-
-        return Tensor(self.shape, self.dtype, self._source, load, self.is_literal)
+    @property
+    def was_inspected(self) -> bool:
+        """Whether the running rule has asked for the elements."""
+        return trace.frame().reads.get(self.origin, False)
 
     def held_in(self, value: Value) -> Tensor:
         return Tensor(self.shape, self.dtype, value, self._elements, self.is_literal)
 
     def relabel(self, shape: Shape, dtype: DType) -> Tensor:
         """The same value, under a shape and type that have the same MLIR spelling."""
-        return Tensor(shape, dtype, self._source, self._elements, self.is_literal)
+        return Tensor(shape, dtype, self._source, self._elements, self.is_literal, self.origin)
 
     def rebind(self, value: Value, shape: Shape, inside: trace.Block, is_literal: bool) -> Tensor:
         """What is known of this tensor, outside the block that made it, where `value` holds it."""
@@ -251,7 +246,7 @@ class Tensor:
             and any(map(inside.owns, elements.flat))
         ):
             elements = self._with_elements_read_back(Tensor(shape, self.dtype, value), inside)
-        return Tensor(shape, self.dtype, value, elements, is_literal)
+        return Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
 
     def _with_elements_read_back(self, held: Tensor, inside: trace.Block) -> np.ndarray | None:
         """One size that only a run shows must not hide the others in its shape."""
@@ -264,6 +259,7 @@ class Tensor:
         return elements
 
     def load(self) -> np.ndarray:
+        trace.note_read(self.origin, by_rule=False)
         if callable(self._elements):
             self._elements = self._elements()
         assert self._elements is not None

@@ -6,10 +6,11 @@ succeeded, and then only the part that the results need. Tracing a rule also giv
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from tmpatch.errors import TmpatchError
 from tmpatch.ir import dim
@@ -62,29 +63,117 @@ class Block:
         return isinstance(size, dim.Dim) and size.born > self.started
 
 
-_current: ContextVar[Block | None] = ContextVar("tmpatch_block", default=None)
+class Spelling(NamedTuple):
+    """A target's own way to build something. `depth` counts the derivations up to that target."""
+
+    build: Callable[..., Any]
+    depth: int
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A target, as the builder sees it. `illegal` has each op with the depth of the target that forbids it."""
+
+    target: str
+    illegal: Mapping[str, int]
+    spellings: Mapping[Hashable, Sequence[Spelling]]
+    options: Mapping[str, Any]
+
+
+class Frame:
+    """All the state of tracing. The driver opens one for a function, and each run of a rule one inside that."""
+
+    __slots__ = (
+        "block",
+        "depth",
+        "engine",
+        "reads",
+        "respelt_at",
+        "respelt_op",
+        "stock_is_right",
+        "vocabulary",
+    )
+
+    def __init__(
+        self, engine: Any, vocabulary: Vocabulary, block: Block | None = None, depth: int = 0
+    ) -> None:
+        self.engine, self.vocabulary, self.block, self.depth = engine, vocabulary, block, depth
+        # The constants whose elements were read: true if by the rule itself, and false if only by the builder.
+        self.reads: dict[object, bool] = {}
+        # What a rule has said by `leave_to_stock`, if anything.
+        self.stock_is_right: bool | None = None
+        # The op that the most derived target forbids or spells otherwise, and that target's depth.
+        self.respelt_op, self.respelt_at = "", -1
+
+    def note_respelt(self, op: str, depth: int) -> None:
+        if depth > self.respelt_at:
+            self.respelt_op, self.respelt_at = op.removeprefix("torch."), depth
+
+
+_frame: ContextVar[Frame | None] = ContextVar("tmpatch_frame", default=None)
+_OUTSIDE_A_RULE = "tensors can be built only inside a rule, while tmpatch runs it"
+
+
+def frame() -> Frame:
+    found = _frame.get()
+    if found is None:
+        raise TmpatchError(_OUTSIDE_A_RULE)
+    return found
 
 
 def current() -> Block:
-    block = _current.get()
+    block = frame().block
     if block is None:
-        raise TmpatchError("tensors can be built only inside a rule, while tmpatch runs it")
+        raise TmpatchError(_OUTSIDE_A_RULE)
     return block
+
+
+def note_read(origin: object, by_rule: bool) -> None:
+    found = _frame.get()
+    if found is not None and not found.reads.get(origin):
+        found.reads[origin] = by_rule
+
+
+@contextmanager
+def entered(inner: Frame) -> Iterator[Frame]:
+    token = _frame.set(inner)
+    try:
+        yield inner
+    finally:
+        _frame.reset(token)
+
+
+@contextmanager
+def rule_frame(location: Any) -> Iterator[Frame]:
+    """For one run of a rule, in a block of its own."""
+    outer = frame()
+    inner = Frame(outer.engine, outer.vocabulary, _new_block(outer, location), outer.depth + 1)
+    token = _frame.set(inner)
+    try:
+        yield inner
+    finally:
+        _frame.reset(token)
+        for origin in inner.reads:
+            outer.reads.setdefault(origin, False)
 
 
 def scope(location: Any = None) -> AbstractContextManager[Block]:
     """Record into a new block, which the caller then uses as a region, splices in, or drops."""
-    parent = _current.get()
-    return resume(Block(parent, location or (parent and parent.location)))
+    return resume(_new_block(frame(), location))
 
 
 @contextmanager
 def resume(block: Block) -> Iterator[Block]:
-    token = _current.set(block)
+    active = frame()
+    outer, active.block = active.block, block
     try:
         yield block
     finally:
-        _current.reset(token)
+        active.block = outer
+
+
+def _new_block(inside: Frame, location: Any) -> Block:
+    return Block(inside.block, location or (inside.block and inside.block.location))
 
 
 def record(
@@ -96,7 +185,9 @@ def record(
     location: Any = None,
 ) -> list[Value]:
     """Add an op. One without results is kept for its effect; any other, only if a result is used."""
-    block = current()
+    active, block = frame(), current()
+    if name in active.vocabulary.illegal:
+        active.note_respelt(name, active.vocabulary.illegal[name])
     op = Op(name, operands, types, attributes, regions, location or block.location)
     block.ops.append(op)
     return op.results

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
-from tmpatch.errors import InvalidModel, NotApplicable, TmpatchError, Unsupported
+from tmpatch.errors import NotApplicable, Unsupported
 from tmpatch.ir import aten, trace
-from tmpatch.ir.declared import Declared
+from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Dim
 from tmpatch.ir.dtype import STRING, DType
-from tmpatch.ir.node import CHECKED, Node
-from tmpatch.ir.tensor import Composite, Tensor, inspected, type_text
+from tmpatch.ir.node import CHECKED, KEPT, Node, tensor_of, true_type, true_value
+from tmpatch.ir.tensor import Composite, Tensor
 from tmpatch.rewrite import protos
+from tmpatch.rewrite.binding import bind_rule
+from tmpatch.rewrite.choices import Choice
+from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
 from tmpatch.rewrite.opset import Opset
-from tmpatch.rewrite.rule import Rule, RuleSet, Verdict, verdict
-from tmpatch.rewrite.schema import LEGACY_HINT, Schema, find_schema, newest_opsets
+from tmpatch.rewrite.rule import Rule
+from tmpatch.rewrite.schema import LEGACY_HINT, Schema, newest_opsets
+from tmpatch.rewrite.table import RuleTable
 
 MAX_RULE_DEPTH = 48
-
-running: ContextVar[Dispatcher] = ContextVar("tmpatch_dispatcher")
 
 
 class RuleFault(Exception):
@@ -30,134 +31,122 @@ class RuleFault(Exception):
 
 @dataclass(slots=True)
 class Outcome:
-    """`rule` and `results` are None if no rule took the node. If it `stays`, the results only give its types."""
+    """`rule` is None if no rule took the node. Unless the node is rewritten, the results only give its types."""
 
+    fate: Fate = Fate.UNTOUCHED
     rule: Rule | None = None
     block: trace.Block | None = None
     results: list[Any] | None = None
-    stays: bool = True
+    reason: str = ""
 
 
-@dataclass
-class RuleTable:
-    """The rules for each op. `flags` selects those that may rewrite; the others only give types."""
-
-    rules: Sequence[Rule]
-    flags: frozenset[str] | None
-    _by_op: dict[tuple[str, str], list[Rule]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for rule in sorted(self.rules, key=lambda rule: not self.is_selected(rule)):
-            self._by_op.setdefault((rule.domain, rule.op), []).append(rule)
-
-    def is_selected(self, rule: Rule | None) -> bool:
-        return self.flags is None or (rule is not None and rule.flag in self.flags)
-
-    def for_op(self, domain: str, op: str) -> list[Rule]:
-        return self._by_op.get((domain, op), [])
-
-    def for_node(self, node: Node) -> tuple[list[Rule], Schema | None]:
-        newest = newest_opsets().get(node.domain)
-        if newest is not None and node.opset > newest:
-            raise Unsupported(f"the newest opset that the installed onnx knows is {newest}")
-        rules, schema = self.for_op(node.domain, node.op), find_schema(node.domain, node.op, node.opset)
-        claimed = (version for rule in rules for version in rule.versions if version <= node.opset)
-        version = schema.version if schema else max(claimed, default=None)
-        matching = [rule for rule in rules if version in rule.versions]
-        if matching:
-            return matching, schema
-        if schema and protos.has_function_body(schema):
-            return [_function_body_rule(schema)], schema
-        if schema:
-            raise Unsupported(f"no rule is for version {version} of this op")
-        if rules or (newest is not None and find_schema(node.domain, node.op, newest)):
-            raise InvalidModel("the op does not exist yet at this opset")
-        raise Unsupported("neither ONNX nor any loaded rule knows this op; add a rule with --load-rules")
-
-
-def _function_body_rule(schema: Schema) -> Rule:
-    rules = RuleSet("tmpatch", "Expand ONNX's function body", schema.proto.domain)
-    reason = "no rule is for this op, so it is built from its definition in the standard"
-    rules.rule(schema.proto.name, schema.version, name="function_body", reason=reason)(
-        protos.expand_function_body
-    )
-    return rules.rules[0]
+def rules_behind(error: BaseException) -> list[Rule]:
+    """The rules that an error has passed through, innermost first."""
+    rules: list[Rule] = vars(error).setdefault("tmpatch_rules", [])
+    return rules
 
 
 class Dispatcher:
-    """Serves one function. After an error, `rule` is the one that was running."""
+    """Serves one function, as the engine of its frames. `remarks` collects what rules say of the node in hand."""
 
-    def __init__(self, table: RuleTable, opsets: dict[str, int]) -> None:
+    def __init__(self, table: RuleTable, opsets: dict[str, int], may_raise_opset: bool) -> None:
         self.table, self.opsets = table, opsets
-        self.opset = Opset(opsets.get("", newest_opsets()[""]), may_rise=table.flags is None)
-        self.rule: Rule | None = None
-        self.declines: list[tuple[Rule, str]] = []
-        self._depth = 0
+        self.opset = Opset(opsets.get("", newest_opsets()[""]), may_raise_opset)
+        self.remarks: list[tuple[Rule, str, bool]] = []
 
     def evaluate(self, node: Node, location: Any = None) -> Outcome:
-        self.rule = None
         node.attributes.pop(LEGACY_HINT, None)
-        rules, schema = self.table.for_node(node)
-        self.rule = rules[0]
-        if any(getattr(x, "dtype", None) is STRING for x in (*node.inputs, *node.outputs)):
-            raise Unsupported("MLIR tensors cannot hold strings; do that step outside the model")
-        bound = schema.check(node) if schema else {}
-        if self._depth > MAX_RULE_DEPTH:
-            raise RuleFault(
-                f"rules or graphs nest more than {MAX_RULE_DEPTH} deep; does a rule emit its own op?"
-            )
-        self._depth += 1
+        choice = self.table.choices.for_node(node)
         try:
-            for rule in rules:
-                try:
-                    self.rule = rule
-                    return self._run(rule, node, schema, bound, location)
-                except NotApplicable as decline:
-                    if decline.args:
-                        self.declines.append((rule, str(decline)))
-        finally:
-            self._depth -= 1
-        if node.domain or schema is None:
-            reasons = "".join(f"; {rule.name}: {why}" for rule, why in self.declines if rule in rules)
-            raise Unsupported(f"stock does not know this op, and every rule for it declined{reasons}")
-        return Outcome()
+            return self._offer(node, choice, location)
+        except Unsupported as error:
+            if choice != "keep":
+                raise
+            return _kept_as_declared(node, location, error)
 
     def call(self, node: Node, location: Any = None) -> tuple[list[Any], Outcome]:
-        """Build a node inside the running rule's trace: as itself if stock is right on it, else by its rule."""
-        caller = self.rule
+        """Build a node inside the running rule's trace: as itself if it stays, else by its rule."""
         outcome = self.evaluate(node, location)
         if outcome.block is None or outcome.results is None:
             raise Unsupported(f"no rule gives the result types of its {node.op}")
-        self.rule = caller
-        if not outcome.stays:
+        if outcome.fate is Fate.REWRITTEN:
             trace.current().ops += outcome.block.ops
             return outcome.results, outcome
+        marks = {}
+        if outcome.fate is Fate.KEPT:
+            marks[KEPT] = "unit"
+        elif is_dynamic((*node.inputs, *outcome.results)):
+            marks[CHECKED] = checked_mark(self.table.target)
         with trace.scope(location) as block:
-            results = _record_node(node, outcome.results, outcome.block)
+            results = _record_node(node, marks, outcome.results, outcome.block)
         trace.current().ops += block.ops
         return results, outcome
 
-    def _run(
-        self, rule: Rule, node: Node, schema: Schema | None, bound: dict[str, DType], location: Any
-    ) -> Outcome:
-        said, read = Verdict(), list[Tensor]()
-        tokens = verdict.set(said), inspected.set(read)
+    def _offer(self, node: Node, choice: Choice | None, location: Any) -> Outcome:
+        rules, schema = self.table.for_node(node)
+        rule = rules[0]
         try:
-            with trace.scope(location) as block:
-                block.sizes = _dynamic_axes(node.inputs)
-                if rule.function is protos.expand_function_body and schema:
-                    returned = rule.function(node, schema, lambda inner: self.call(inner)[0])
-                else:
-                    inputs, attributes = rule.bind(node, schema.defaults if schema else None)
-                    returned = rule.function(*inputs, **attributes)
-                results = _checked_results(returned, node, schema, bound)
-        finally:
-            verdict.reset(tokens[0])
-            inspected.reset(tokens[1])
-        was_checked = said.stock_is_right is not None and CHECKED in (node.mlir_attributes or ())
-        trusted = was_checked or (said.stock_is_right and _suits_stock(node, results, read))
-        stays = bool(trusted and schema and not node.domain and self.opset.admit(node, rule))
-        return Outcome(rule, block, results, stays)
+            if any(getattr(x, "dtype", None) is STRING for x in (*node.inputs, *node.outputs)):
+                raise Unsupported("MLIR tensors cannot hold strings; do that step outside the model")
+            bound = schema.check(node) if schema else {}
+            if trace.frame().depth > MAX_RULE_DEPTH:
+                raise RuleFault(
+                    f"rules or graphs nest more than {MAX_RULE_DEPTH} deep; does a rule emit its own op?"
+                )
+            for rule in rules:
+                try:
+                    return self._run(rule, node, schema, bound, choice, location)
+                except NotApplicable as decline:
+                    if decline.args:
+                        self.remarks.append((rule, str(decline), False))
+            if node.domain or schema is None or choice:
+                why = "".join(f"; {rule.name}: {said}" for rule, said, _ in self.remarks if rule in rules)
+                cause = "it cannot be left to stock" if choice else "stock does not know this op"
+                raise Unsupported(f"{cause}, and every rule for it declined{why}")
+            return Outcome()
+        except Exception as error:
+            rules_behind(error).append(rule)
+            raise
+
+    def _run(
+        self,
+        rule: Rule,
+        node: Node,
+        schema: Schema | None,
+        bound: dict[str, DType],
+        choice: Choice | None,
+        location: Any,
+    ) -> Outcome:
+        with trace.rule_frame(location) as frame:
+            block = trace.current()
+            block.sizes = _dynamic_axes(node.inputs)
+            if rule.function is protos.expand_function_body and schema:
+                returned = rule.function(node, schema, lambda inner: self.call(inner)[0])
+            else:
+                inputs, attributes = bind_rule(
+                    rule.function, rule.name, node, schema.defaults if schema else None
+                )
+                returned = rule.function(*inputs, **attributes)
+            results = _checked_results(returned, node, schema, bound)
+            decision = decide(Traced(node, rule, schema, results, frame), choice, self.table, self.opset)
+        if decision.fate is Fate.REWRITTEN:
+            trace.frame().note_respelt(frame.respelt_op, frame.respelt_at)
+            if frame.stock_is_right and decision.reason and not choice:
+                self.remarks.append((rule, f"it cannot be left to stock: {decision.reason}", True))
+        return Outcome(decision.fate, rule, block, results, decision.reason)
+
+
+def _kept_as_declared(node: Node, location: Any, obstacle: Unsupported) -> Outcome:
+    """A node that no rule can type is kept with the types that the model declares."""
+    require_keepable(node, [])
+    if not all(declared.is_complete or not declared for declared in node.outputs):
+        cause = str(obstacle).partition(";")[0]
+        raise Unsupported(
+            f"it cannot be kept unless the model declares the element type and rank of its results: {cause}"
+        )
+    with trace.scope(location) as block:
+        results = [tensor_of(trace.Value(each.text), each) if each else None for each in node.outputs]
+    return Outcome(Fate.KEPT, None, block, results)
 
 
 def _dynamic_axes(inputs: Iterable[Any]) -> dict[Dim, tuple[trace.Value, int]]:
@@ -189,38 +178,22 @@ def _checked_results(returned: Any, node: Node, schema: Schema | None, bound: di
     return results
 
 
-def _suits_stock(node: Node, results: list[Any], read: list[Tensor]) -> bool:
-    """What stock cannot be trusted with in any op, whatever the rule says."""
-    for x in (*node.inputs, *results):
-        if isinstance(x, Composite) or (x is not None and x.dtype.is_narrow):
-            return False
-    if node.inputs and any(x is not None and 0 in x.shape for x in (node.inputs[0], *results)):
-        return False
-    if not all(getattr(value, "suits_stock", True) for value in node.attributes.values()):
-        return False
-    # The rule judged by values that we worked out, which stock may not.
-    return not any(x.is_constant and not x.is_literal and x in node.inputs for x in read)
-
-
-def is_dynamic(values: Iterable[Any]) -> bool:
-    return any(isinstance(x, Tensor) and not x.is_static for x in values)
-
-
 def held_by(value: trace.Value, x: Tensor, inside: trace.Block, is_literal: bool) -> Tensor:
     """`x`, now that `value` holds it outside the block that built it."""
     shape = aten.fresh_shape(value, [None if inside.owns(size) else size for size in x.shape])
     return x.rebind(value, shape, inside, is_literal)
 
 
-def _record_node(node: Node, results: list[Any], traced: trace.Block) -> list[Any]:
-    attributes = node.spelt_attributes()
-    if is_dynamic((*node.inputs, *results)):
-        attributes[CHECKED] = "unit"
-    types = [aten.NONE if x is None else type_text(x.shape, x.dtype) for x in results]
-    values = trace.record("torch.operator", [aten.operand(x) for x in node.inputs], types, attributes)
-    return [
-        x if x is None else held_by(value, x, traced, not node.inputs) for value, x in zip(values, results)
-    ]
+def _record_node(node: Node, marks: dict[str, str], results: list[Any], traced: trace.Block) -> list[Any]:
+    types = [aten.NONE if x is None else true_type(x.shape, x.dtype) for x in results]
+    operands = [true_value(x) if isinstance(x, Tensor) else aten.operand(x) for x in node.inputs]
+    values = trace.record("torch.operator", operands, types, node.spelt_attributes() | marks)
+
+    def held(value: trace.Value, x: Tensor) -> Tensor:
+        y = held_by(value, x, traced, not node.inputs)
+        return tensor_of(value, parse_type(value.type), y.shape) if x.dtype.is_narrow else y
+
+    return [x if x is None else held(value, x) for value, x in zip(values, results)]
 
 
 def onnx(
@@ -231,9 +204,7 @@ def onnx(
     It goes through the rules in turn, so it is always right, and stays an ONNX op where stock is right on it.
     Attributes that are None are left out.
     """
-    dispatcher = running.get(None)
-    if dispatcher is None:
-        raise TmpatchError("ONNX ops can be built only inside a rule, while tmpatch runs it")
+    dispatcher: Dispatcher = trace.frame().engine
     version = opset or newest_opsets().get(domain) or dispatcher.opsets.get(domain, 1)
     given = {name: list(v) if isinstance(v, tuple) else v for name, v in attributes.items() if v is not None}
     operands = list(inputs)

@@ -10,26 +10,64 @@ from collections.abc import Sequence
 
 from torch_mlir import ir, rewrite
 
-from tmpatch.errors import Unsupported
+from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.ir import trace
 from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import CHECKED, Node
+from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
 from tmpatch.ir.tensor import Composite, Tensor, type_text
-from tmpatch.report import Blocker, Remark, Report, Rewrite
-from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleTable, is_dynamic, running
-from tmpatch.rewrite.editor import Editor, is_returned
+from tmpatch.report import Blocker, NodeInfo, Remark, Report, Rewrite
+from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic
+from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
+from tmpatch.rewrite.editor import Editor
 from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
 from tmpatch.rewrite.precedents import Precedent, Precedents
-from tmpatch.rewrite.reading import OPSET, FunctionReader, Unchecked, function_opsets, node_info, onnx_name
+from tmpatch.rewrite.reading import (
+    OPSET,
+    FunctionReader,
+    Unchecked,
+    function_opsets,
+    node_info,
+    onnx_name,
+    rewrite_of,
+)
+from tmpatch.rewrite.table import RuleTable
 
 
 def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: bool = False) -> Report:
     """In a module `freshly_imported` by us, every domain is kept, and every declared type is only a hint."""
-    report = Report()
+    report, functions, choices = Report(), _functions(module), table.choices
+    vocabulary = table.target.vocabulary()
+    for op in sorted(vocabulary.illegal):
+        if functions and not module.context.is_registered_operation(op):
+            raise TmpatchError(f"the target {table.target.name} forbids {op}, but there is no such op")
+    # A kept node must be read at the opset that it was written for.
+    keeps = (choices.are_given or choices.native) and choices.check_against(
+        identity for function in functions for identity in _identities(function, freshly_imported)
+    )
     with module.context, ir.Location.unknown():
-        emitter = Emitter()
-        for function in _functions(module):
-            _FunctionDriver(function, table, emitter, report, freshly_imported).run()
+        emitter = Emitter(vocabulary)
+        for function in functions:
+            dispatcher = Dispatcher(table, function_opsets(function), table.flags is None and not keeps)
+            with trace.entered(trace.Frame(dispatcher, vocabulary)):
+                _FunctionDriver(function, dispatcher, emitter, report, freshly_imported).run()
     return report
+
+
+def _identities(function: ir.Operation, domains_are_kept: bool) -> list[tuple[str, str, str]]:
+    """The name, domain and op of each node. One whose domain may have been dropped is there under every domain."""
+    found: list[tuple[str, str, str]] = []
+    lost = [] if domains_are_kept else list(function_opsets(function))
+
+    def note(op: ir.Operation) -> ir.WalkResult:
+        if name := onnx_name(op):
+            domain, _, op_type = name.rpartition(".")
+            found.extend(
+                (describe_location(op)[0], each, op_type) for each in [domain, *([] if domain else lost)]
+            )
+        return ir.WalkResult.ADVANCE
+
+    function.walk(note)
+    return found
 
 
 def _functions(op: ir.Operation) -> list[ir.Operation]:
@@ -41,25 +79,18 @@ def _functions(op: ir.Operation) -> list[ir.Operation]:
     return [function for child in inner for function in _functions(child)]
 
 
-def _returns_unsigned_constant(op: ir.Operation, outcome: Outcome) -> bool:
-    """See `creation.unfoldable`."""
-    return any(
-        isinstance(x, Tensor) and x.dtype.is_unsigned and x.is_constant and is_returned(op.results[position])
-        for position, x in enumerate(outcome.results or ())
-    )
-
-
 class _FunctionDriver:
     def __init__(
         self,
         function: ir.Operation,
-        table: RuleTable,
+        dispatcher: Dispatcher,
         emitter: Emitter,
         report: Report,
         freshly_imported: bool,
     ) -> None:
+        table = dispatcher.table
         self._function, self._table, self._emitter, self._report = function, table, emitter, report
-        self._dispatcher = Dispatcher(table, function_opsets(function))
+        self._dispatcher = dispatcher
         self._reader = FunctionReader(function, self._dispatcher, freshly_imported)
         self._editor = Editor(function, self._reader, emitter, freshly_imported, table.flags is None)
         self._precedents = Precedents(self._reader.facts, len(table.for_op("", "Constant")) == 1)
@@ -72,16 +103,14 @@ class _FunctionDriver:
         self._patterns = patterns.freeze()
 
     def run(self) -> None:
-        token = running.set(self._dispatcher)
         try:
             rewrite.walk_and_apply_patterns(self._function, self._patterns)
         finally:
-            running.reset(token)
             del self._patterns  # it holds this object through C++, where the collector cannot see
         opset = self._dispatcher.opset.final()
         if self._editor.changed:
             for op in self._proved:
-                op.attributes[CHECKED] = ir.UnitAttr.get()
+                op.attributes[CHECKED] = self._emitter.attribute(checked_mark(self._table.target))
         # Stock wants an opset even if no ONNX op is left.
         lacks_opset = self._editor.changed and OPSET not in self._function.attributes
         if opset != self._dispatcher.opset.original or lacks_opset:
@@ -96,7 +125,7 @@ class _FunctionDriver:
             op = view.operation
             if self._failure or (op.parent != self._inside and not self._is_due(op)):
                 return True
-            precedent = self._precedents.follow(op)
+            precedent = None if self._table.choices.are_given else self._precedents.follow(op)
             if precedent is None:
                 name = onnx_name(op)
                 return name is None or not self._visit(op, name, rewriter)
@@ -119,45 +148,43 @@ class _FunctionDriver:
     def _visit(self, op: ir.Operation, name: str, rewriter: rewrite.PatternRewriter) -> bool:
         reader, dispatcher = self._reader, self._dispatcher
         node = reader.node(op, name, reader.fact)
+        node.is_in_place = True
         findings: Findings = {}
         graphs: list[Graph] = []
         outcome = Outcome()
-        dispatcher.rule = None
+        trace.frame().reads.clear()
         try:
             if len(op.regions):
                 graphs = graphs_of(op, reader, reader.fact, findings, is_in_place=True)
             reader.complete(node, graphs)
-            if not graphs:
-                self._precedents.watch(node)
             outcome = dispatcher.evaluate(node, op.location)
             if is_blocked(findings):
                 raise Unchecked
-            is_ordinary = not graphs and not dispatcher.declines and outcome.stays
-            self._note_declines(op, node)
-            if (
-                (not outcome.stays or _returns_unsigned_constant(op, outcome))
-                and outcome.rule
-                and self._table.is_selected(outcome.rule)
-            ):
-                rule = outcome.rule
-                rewritten = Rewrite(node_info(op, node), rule.name, rule.flag, rule.reason)
+            is_ordinary = not graphs and not dispatcher.remarks and outcome.fate is Fate.STOCK
+            self._note_remarks(op, node)
+            if outcome.fate is Fate.REWRITTEN:
+                rewritten = rewrite_of(op, node, outcome, self._table.target)
                 self._editor.replace(op, node, outcome, rewriter)
                 self._report.rewrites += [
                     rewritten,
                     *(f for f in findings.values() if isinstance(f, Rewrite)),
                 ]
+                self._report.kept += [f for f in findings.values() if isinstance(f, NodeInfo)]
                 return True
             self._editor.keep(op, node, outcome)
             if is_ordinary and len(node.outputs) == 1:
                 self._set_precedent(op, node, outcome)
         except Exception as error:
-            dispatcher.declines.clear()
+            dispatcher.remarks.clear()
             self._editor.keep(op, node, Outcome())
-            if self._answers_for(node):
+            if outcome.rule:
+                rules_behind(error).append(outcome.rule)
+            if self._answers_for(node, error):
                 own = [] if isinstance(error, Unchecked) else [reader.blocker(op, node, error)]
                 self._report.blockers += [*(f for f in findings.values() if isinstance(f, Blocker)), *own]
                 dispatcher.opset.keep_unvouched(node)
                 return False
+            outcome = Outcome()
         self._note_stay(op, node, outcome)
         if graphs:
             self._visit_graphs(op, graphs)
@@ -174,24 +201,37 @@ class _FunctionDriver:
             precedent = Precedent(x, x.value.type, op.result.type if is_retyped else None, is_proved)
             self._precedents.add(node, outcome.block, precedent)
 
-    def _answers_for(self, node: Node) -> bool:
+    def _answers_for(self, node: Node, error: Exception) -> bool:
         """With only some passes selected, faults of other nodes are not theirs to report."""
-        if self._dispatcher.rule:
-            return self._table.is_selected(self._dispatcher.rule)
+        if self._table.choices.are_given and self._is_chosen(node):
+            return True
+        if rules := rules_behind(error):
+            return self._table.is_selected(rules[-1])
         return any(map(self._table.is_selected, [None, *self._table.for_op(node.domain, node.op)]))
 
-    def _note_declines(self, op: ir.Operation, node: Node) -> None:
-        declines = self._dispatcher.declines
-        if declines:
-            selected = [(rule, why) for rule, why in declines if self._table.is_selected(rule)]
-            self._report.remarks += [Remark(node_info(op, node), rule.name, why) for rule, why in selected]
-            declines.clear()
+    def _is_chosen(self, node: Node) -> bool:
+        try:
+            return self._table.choices.for_node(node) is not None
+        except Unsupported:
+            return True
+
+    def _note_remarks(self, op: ir.Operation, node: Node) -> None:
+        remarks = self._dispatcher.remarks
+        if remarks:
+            selected = [remark for remark in remarks if self._table.is_selected(remark[0])]
+            self._report.remarks += [
+                Remark(node_info(op, node), rule.name, why, done) for rule, why, done in selected
+            ]
+            remarks.clear()
 
     def _note_stay(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
         if any(isinstance(x, Composite) for x in node.inputs):
             error = Unsupported("its sequence or optional was rewritten, so it must be too; use --tmpatch")
             self._report.blockers.append(self._reader.blocker(op, node, error))
-        elif outcome.rule is None:
+        elif outcome.rule is None or outcome.fate is Fate.KEPT:
+            if outcome.fate is Fate.KEPT:
+                op.attributes[KEPT] = ir.UnitAttr.get()
+                self._report.kept.append(node_info(op, node))
             if not self._dispatcher.opset.keep_unvouched(node):
                 error = Unsupported("other ops need a newer opset, and no rule upgrades this one to it")
                 self._report.blockers.append(self._reader.blocker(op, node, error))

@@ -11,8 +11,8 @@ from tmpatch.ir import aten, creation, layout, trace
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import Node, tensor_of, true_value
-from tmpatch.ir.tensor import Composite, Tensor, type_text
+from tmpatch.ir.node import Node, is_returned, tensor_of, true_type, true_value
+from tmpatch.ir.tensor import Composite, Tensor
 from tmpatch.ir.trace import Value
 from tmpatch.rewrite.dispatch import Outcome, held_by
 from tmpatch.rewrite.reading import FunctionReader, Untyped, onnx_name
@@ -91,7 +91,7 @@ class Editor:
             shape = aten.fresh_shape(
                 value, [None if n is None or outcome.block.owns(n) else n for n in sizes]
             )
-            value.type = type_text(shape, x.dtype).replace(f",{x.dtype.storage.mlir}>", f",{x.dtype.mlir}>")
+            value.type = true_type(shape, x.dtype)
             if x.dtype.is_narrow:
                 facts[result] = tensor_of(value, parse_type(value.type), shape)
             else:
@@ -201,10 +201,6 @@ class Editor:
                 inputs = self._function.attributes["function_type"].value.inputs
                 signature = ir.FunctionType.get(inputs, [value.type for value in ending.operands])
                 self._function.attributes["function_type"] = ir.TypeAttr.get(signature)
-
-
-def is_returned(result: ir.Value) -> bool:
-    return any(use.owner.operation.name == _RETURN for use in result.uses)
 
 
 def _parts(x: Any) -> list[Tensor]:

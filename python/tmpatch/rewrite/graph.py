@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch_mlir import ir
@@ -13,12 +13,12 @@ from tmpatch.ir.declared import Declared
 from tmpatch.ir.node import tensor_of, true_value
 from tmpatch.ir.tensor import Tensor
 from tmpatch.ir.trace import Value
-from tmpatch.report import Blocker, Rewrite
-from tmpatch.rewrite.dispatch import running
-from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name
+from tmpatch.report import Blocker, NodeInfo, Rewrite
+from tmpatch.rewrite.decision import Fate
+from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name, rewrite_of
 
-Findings = dict[ir.Operation, Rewrite | Blocker | None]
-"""What became of the nodes in a graph. None is for one that depends on a blocked node."""
+Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]
+"""What became of the nodes in a graph. A NodeInfo is for a kept one; None, for one after a blocked one."""
 
 # Ops that can turn out to give their first operand as it is, and the operand with which arithmetic does.
 _MAY_FORWARD = frozenset(
@@ -66,17 +66,18 @@ class Graph:
         self._reader, self._outer, self._findings = reader, outer, findings
         self.inputs: list[Declared] = [reader.declared(argument) for argument in self._arguments]
         self.outputs: list[Declared] = [reader.declared(value) for value in self._ops[-1].operands]
-        # For the driver: whether the op that has this graph can stay, and the types to give its arguments then.
-        self.suits_stock = is_in_place
+        # For the engine: whether the graph in the module will not do, and what the last call was given.
+        self.is_changed = not is_in_place
         self.last_arguments: tuple[Any, ...] = ()
         # After a call: for each result, whether a node that no folder removes computes it in this graph.
         self.computes: list[bool] = []
+        self._values: dict[ir.Value, Any] = {}
 
     def __call__(self, *arguments: Any) -> list[Any]:
         if len(arguments) != len(self._arguments):
             raise InvalidModel(f"its graph has {len(self._arguments)} inputs, but is given {len(arguments)}")
         self.last_arguments = arguments
-        values = dict(zip(self._arguments, arguments))
+        values = self._values = dict(zip(self._arguments, arguments))
 
         def fact(value: ir.Value) -> Any:
             return values[value] if value in values else self._outer(value)
@@ -92,6 +93,26 @@ class Graph:
         self.computes = [_is_computed(value, values, fact) for value in self._ops[-1].operands]
         return results
 
+    def producers(self, position: int) -> Iterator[tuple[str, list[Any], bool]]:
+        """After a call: the node that gives a result, the one that gives its first operand, and so on.
+
+        Each is its op, its operands, and whether the same op is on that first operand outside the graph too. It
+        ends at a value that is from outside, is known, or comes from anything but a plain ONNX node.
+        """
+        values, value = self._values, self._ops[-1].operands[position]
+        while (
+            value in values
+            and isinstance(value, ir.OpResult)
+            and getattr(values[value], "known", None) is None
+        ):
+            op = value.owner.operation
+            name = onnx_name(op)
+            if name is None or not len(op.operands) or len(op.regions):
+                return
+            operands = [values[each] if each in values else self._outer(each) for each in op.operands]
+            yield name, operands, _has_twin(op, name, values)
+            value = op.operands[0]
+
     def attempt(self, *arguments: Any) -> list[Any] | None:
         """As a call, but None if a node in the graph is blocked.
 
@@ -105,20 +126,20 @@ class Graph:
             raise
 
     def _build(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> list[Any]:
-        reader, dispatcher = self._reader, running.get()
-        node, caller = reader.node(op, name, fact), dispatcher.rule
+        reader, dispatcher = self._reader, trace.frame().engine
+        node = reader.node(op, name, fact)
         self._findings.pop(op, None)
         try:
             reader.complete(node, graphs_of(op, reader, fact, self._findings, is_in_place=False))
             results, outcome = dispatcher.call(node, op.location)
         except Exception as error:
             self._findings[op] = None if isinstance(error, Unchecked) else reader.blocker(op, node, error)
-            dispatcher.rule = caller
             types = reader.fallback_types(node)
             return [tensor_of(Value(t.text), t) if t.is_complete else Untyped(None) for t in types]
-        if not outcome.stays and outcome.rule:
-            rule, self.suits_stock = outcome.rule, False
-            self._findings[op] = Rewrite(node_info(op, node), rule.name, rule.flag, rule.reason)
+        if outcome.fate is Fate.REWRITTEN:
+            self._findings[op], self.is_changed = rewrite_of(op, node, outcome, dispatcher.table.target), True
+        elif outcome.fate is Fate.KEPT:
+            self._findings[op] = node_info(op, node)
         return results
 
     def _copy(self, op: ir.Operation, fact: Callable[[ir.Value], Any]) -> list[Any]:
@@ -174,7 +195,7 @@ def _has_twin(op: ir.Operation, name: str, inside: dict[ir.Value, Any]) -> bool:
 
 
 def is_blocked(findings: Findings) -> bool:
-    return not all(isinstance(finding, Rewrite) for finding in findings.values())
+    return not all(isinstance(finding, Rewrite | NodeInfo) for finding in findings.values())
 
 
 def _as_declared(x: Any, declared: Declared) -> Value:

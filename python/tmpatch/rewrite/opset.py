@@ -15,29 +15,29 @@ from tmpatch.rewrite.schema import find_schema
 
 class Opset:
     def __init__(self, original: int, may_rise: bool) -> None:
-        self.original = self.target = original
+        self.original = self.raised = original
         self._may_rise = may_rise
         self._staying: list[tuple[Node, Rule | None]] = []
 
-    def admit(self, node: Node, rule: Rule) -> bool:
-        """Whether stock will read the node as its rule does. If so, the node is taken to stay."""
-        wanted = max(self.target, rule.stock_since)
+    def admit(self, node: Node, rule: Rule, floor: int) -> bool:
+        """Whether stock, which skips it below `floor`, will read the node as its rule does. If so, it is noted."""
+        wanted = max(self.raised, floor)
         if not (_means_the_same(node, rule, self.original) and _means_the_same(node, rule, wanted)):
             return False
-        if wanted > self.target:
+        if wanted > self.raised:
             if not self._may_rise or self._misread(wanted):
                 return False
-            self.target = wanted
+            self.raised = wanted
         self._staying.append((node, rule))
         return True
 
     def keep_unvouched(self, node: Node) -> bool:
         """Note a node that stays though no rule vouches for it. False if the raised opset would misread it."""
         self._staying.append((node, None))
-        return _means_the_same(node, None, self.target)
+        return _means_the_same(node, None, self.raised)
 
     def final(self) -> int:
-        return self.original if self.target == self.original or self._misread(self.target) else self.target
+        return self.original if self.raised == self.original or self._misread(self.raised) else self.raised
 
     def _misread(self, opset: int) -> bool:
         return not all(_means_the_same(node, rule, opset) for node, rule in self._staying)

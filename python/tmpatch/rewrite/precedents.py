@@ -41,7 +41,6 @@ class Precedents:
         self._precedents: dict[Hashable, Precedent] = {}
         # About the op that `follow` saw last.
         self._form: Hashable = None
-        self._read: set[int] = set()
 
     def follow(self, op: ir.Operation) -> Precedent | None:
         """Give the op the result of its precedent, if it has one."""
@@ -81,17 +80,6 @@ class Precedents:
                 result.set_type(precedent.new_type)
         return precedent
 
-    def watch(self, node: Node) -> None:
-        """Before the node's rule runs: have its constant operands tell when they are read."""
-        read = self._read = set()
-        if self._form is not None:
-            watched: dict[Tensor, Tensor] = {}
-            for position, x in enumerate(node.inputs):
-                if x is not None and x.is_constant:
-                    node.inputs[position] = watched.setdefault(
-                        x, x.watched(functools.partial(read.add, position))
-                    )
-
     def add(self, node: Node, block: trace.Block, precedent: Precedent) -> None:
         """Note that the op which `follow` saw last has stayed."""
         form, x = self._form, precedent.result
@@ -99,11 +87,17 @@ class Precedents:
             return
         if not x.is_constant and x.known is not None and any(map(block.owns, x.known.flat)):
             return
-        if (node.inputs and x.is_constant and x.known is None) or any(
-            node.inputs[i].known is None for i in self._read
-        ):
+        if node.inputs and x.is_constant and x.known is None:
             return
-        read = sorted(self._read.union(self._read_operands.get(form, ())))
+        reads = trace.frame().reads
+        read = [
+            i
+            for i, each in enumerate(node.inputs)
+            if each is not None and each.is_constant and each.origin in reads
+        ]
+        if any(node.inputs[i].known is None for i in read):
+            return
+        read = sorted({*read, *self._read_operands.get(form, ())})
         if read:
             self._read_operands[form] = read
         self._precedents[_with_values(form, node.inputs, read) if read else form] = precedent

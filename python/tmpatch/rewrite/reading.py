@@ -8,18 +8,19 @@ from typing import Any
 
 from torch_mlir import ir
 
-from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
+from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
 from tmpatch.ir import aten
 from tmpatch.ir.declared import Declared
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.node import OP_PREFIX, Node, Reader, describe_location, elements_tensor, tensor_of
 from tmpatch.ir.tensor import Tensor
 from tmpatch.ir.trace import Value
-from tmpatch.report import Blocker, NodeInfo
+from tmpatch.report import Blocker, NodeInfo, Rewrite
 from tmpatch.rewrite import protos
-from tmpatch.rewrite.dispatch import Dispatcher, RuleFault
-from tmpatch.rewrite.registry import describe_exception
+from tmpatch.rewrite.binding import bind_rule
+from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
 from tmpatch.rewrite.schema import find_schema, newest_opsets
+from tmpatch.rewrite.target import Target
 
 OPSET = "torch.onnx_meta.opset_version"
 _OTHER_OPSETS = "torch.onnx_meta.opset_versions"
@@ -117,7 +118,7 @@ class FunctionReader(Reader):
         domain, _, op_type = name.rpartition(".")
         opset = self._dispatcher.opsets.get(domain, 1 if domain == "tmpatch" else 0)
         inputs, outputs = list(map(fact, op.operands)), list(map(self.output, op.results))
-        return Node(op_type, domain, opset, inputs, {}, outputs, dict(op.attributes.items()))
+        return Node(op_type, domain, opset, inputs, {}, outputs, dict(op.attributes.items()), op)
 
     def complete(self, node: Node, graphs: Sequence[Any]) -> None:
         node.attributes = self.attributes(node.mlir_attributes or {})
@@ -134,7 +135,8 @@ class FunctionReader(Reader):
             node.attributes.update(zip(self._graph_names(node, len(graphs)), graphs))
         for x in node.inputs:
             if isinstance(x, Untyped):
-                self._dispatcher.table.for_node(node)  # an op that nothing knows is a blocker of its own
+                if self._dispatcher.table.choices.for_node(node) != "keep":
+                    self._dispatcher.table.for_node(node)  # an op that nothing knows is a blocker of its own
                 raise Unsupported(x.why) if x.why else Unchecked
 
     def _graph_names(self, node: Node, count: int) -> Sequence[str]:
@@ -179,7 +181,7 @@ class FunctionReader(Reader):
             if schema:
                 schema.check(node)
             else:
-                rules[0].bind(node, None)
+                bind_rule(rules[0].function, rules[0].name, node, None)
                 self._dispatcher.evaluate(node)
         except Exception as error:  # a rule need not cope with another op's operands
             return isinstance(error, Unsupported) and "attribute" not in str(error)
@@ -194,13 +196,19 @@ class FunctionReader(Reader):
         return [old if old.is_complete or not old else new for old, new in zip(node.outputs, inferred)]
 
     def blocker(self, op: ir.Operation, node: Node, error: Exception) -> Blocker:
-        rule = self._dispatcher.rule
-        name = rule.name if rule else None
+        name = next((rule.name for rule in rules_behind(error)), None)
         if isinstance(error, TmpatchError):
             kind = "invalid" if isinstance(error, InvalidModel) else "unsupported"
             return Blocker(node_info(op, node), kind, str(error), name)  # type: ignore[arg-type]
         cause = str(error) if isinstance(error, RuleFault) else describe_exception(error)
         return Blocker(node_info(op, node), "rule-error", f"{name}: {cause}" if name else cause, name)
+
+
+def rewrite_of(op: ir.Operation, node: Node, outcome: Outcome, target: Target) -> Rewrite:
+    rule = outcome.rule
+    assert rule is not None
+    reason = outcome.reason or target.reason(rule)
+    return Rewrite(node_info(op, node), rule.name, rule.flag, reason)
 
 
 def node_info(op: ir.Operation, node: Node) -> NodeInfo:

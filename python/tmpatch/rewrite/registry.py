@@ -1,34 +1,70 @@
-"""Finds rules: in installed packs, ours like anyone's, and in the user's files."""
+"""Finds rules and targets: in installed packs, ours like anyone's, and in the user's files."""
 
 from __future__ import annotations
 
 import functools
 import os
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.rewrite.rule import Rule, RuleSet
+from tmpatch.rewrite.target import DEFAULT_TARGET, Target
 
-ENTRY_POINT_GROUP = "tmpatch.rules"
+_RULES_GROUP = "tmpatch.rules"
+_TARGETS_GROUP = "tmpatch.targets"
 WHOLE_PACK = "tmpatch"
 
+Plugin = Rule | RuleSet | Target | ModuleType
+"""What a user can add. A module stands for the others that it names at its top level."""
 
-def all_rules(extra: Iterable[Rule | RuleSet] = ()) -> list[Rule]:
+
+def all_rules(extra: Iterable[Plugin] = ()) -> list[Rule]:
     """Every rule, in the order in which they are offered a node: the user's, other packs', then ours."""
-    return [*_collect(extra), *_installed()]
+    return [*(each for each in _collect(extra) if isinstance(each, Rule)), *_installed()]
 
 
-def pass_summaries(extra: Iterable[Rule | RuleSet] = ()) -> dict[str, str]:
+def pass_summaries(extra: Iterable[Plugin] = ()) -> dict[str, str]:
     return {rule.flag: rule.summary for rule in all_rules(extra)}
 
 
-def load_rules(path: str | os.PathLike[str]) -> list[Rule]:
-    """Run a Python file, and return the rules and rule sets that it names at its top level."""
+def find_target(target: str | Target | None, extra: Iterable[Plugin] = ()) -> Target:
+    """The target of this name: the user's, else an installed one. Only that one's package is loaded."""
+    if isinstance(target, Target):
+        return target
+    name, plugins = DEFAULT_TARGET if target is None else target, list(extra)
+    for each in _collect(plugins):
+        if isinstance(each, Target) and each.name == name:
+            return each
+    if not isinstance(name, str) or name not in _installed_targets():
+        raise TmpatchError(f"unknown target {name!r}; choose from {', '.join(target_names(plugins))}")
+    found = _load(_installed_targets()[name])
+    if not isinstance(found, Target):
+        raise TmpatchError(f"the entry point {_installed_targets()[name].value} is not a target")
+    return found
+
+
+def target_names(extra: Iterable[Plugin] = ()) -> list[str]:
+    return sorted(
+        {*_installed_targets(), *(each.name for each in _collect(extra) if isinstance(each, Target))}
+    )
+
+
+def plugin_modules(extra: Iterable[Plugin]) -> list[ModuleType]:
+    """The files and modules among the user's plug-ins, and those that their rules were written in."""
+    plugins = list(extra)
+    homes = (
+        sys.modules.get(each.function.__module__) for each in _collect(plugins) if isinstance(each, Rule)
+    )
+    return list(dict.fromkeys(each for each in (*plugins, *homes) if isinstance(each, ModuleType)))
+
+
+def load_rules(path: str | os.PathLike[str]) -> list[Plugin]:
+    """Run a Python file, and return it as a plug-in. It must define a rule, a target or a sweep's recipe."""
     path = Path(path)
     module = ModuleType(f"_tmpatch_rules_{path.stem}")
     module.__file__ = str(path)
@@ -37,37 +73,35 @@ def load_rules(path: str | os.PathLike[str]) -> list[Rule]:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         raise TmpatchError(f"cannot load rules from {path}: {describe_exception(error)}") from error
-    rules = list(_collect(module))
-    if not rules:
-        raise TmpatchError(f"{path} defines no rules; decorate a function with @tmpatch.rule")
-    return rules
-
-
-def describe_exception(error: BaseException) -> str:
-    """One line for a fault in someone's code, with the last place outside tmpatch's own."""
-    package = str(Path(__file__).parents[1]) + os.sep
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
-    place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{place}"
+    if not any(type(value).__module__.startswith("tmpatch.") for value in vars(module).values()):
+        raise TmpatchError(f"{path} defines no rules or targets; decorate a function with @tmpatch.rule")
+    return [module]
 
 
 @functools.cache
 def _installed() -> tuple[Rule, ...]:
-    entries = metadata.entry_points(group=ENTRY_POINT_GROUP)
-    rules: list[Rule] = []
-    for entry in sorted(entries, key=lambda entry: (entry.module == "tmpatch_passes", entry.name)):
-        try:
-            rules += _collect(entry.load())
-        except Exception as error:
-            raise TmpatchError(f"cannot load the pack {entry.value}: {describe_exception(error)}") from error
-    return tuple(rules)
+    entries = metadata.entry_points(group=_RULES_GROUP)
+    packs = [_load(entry) for entry in sorted(entries, key=lambda e: (e.module == "tmpatch_passes", e.name))]
+    return tuple(each for each in _collect(packs) if isinstance(each, Rule))
 
 
-def _collect(source: object) -> Iterator[Rule]:
-    if isinstance(source, Rule):
+@functools.cache
+def _installed_targets() -> dict[str, metadata.EntryPoint]:
+    return {entry.name: entry for entry in metadata.entry_points(group=_TARGETS_GROUP)}
+
+
+def _load(entry: metadata.EntryPoint) -> Any:
+    try:
+        return entry.load()
+    except Exception as error:
+        raise TmpatchError(f"cannot load the pack {entry.value}: {describe_exception(error)}") from error
+
+
+def _collect(source: object) -> Iterator[Rule | Target]:
+    if isinstance(source, Rule | Target):
         yield source
     elif isinstance(source, ModuleType):
-        yield from _collect([value for value in vars(source).values() if isinstance(value, Rule | RuleSet)])
+        yield from _collect([x for x in vars(source).values() if isinstance(x, Rule | RuleSet | Target)])
     elif isinstance(source, Iterable) and not isinstance(source, str):
         for element in source:
             yield from _collect(element)

@@ -1,0 +1,5 @@
+"""torch-mlir's own way to linalg. What it says of stock's ONNX converters holds for every other target too."""
+
+from tmpatch_passes.targets.linalg.target import linalg
+
+__all__ = ["linalg"]

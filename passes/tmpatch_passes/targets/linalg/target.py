@@ -1,0 +1,36 @@
+"""The target itself. The other modules here fill it in, one op family each."""
+
+from __future__ import annotations
+
+from tmpatch import Target
+from tmpatch.rewrite.target import Route
+
+ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
+# The ops that torch-mlir's own ONNX tests keep whole.
+_KEPT_WHOLE = "aten.flatten.using_ints,aten.adaptive_avg_pool1d,aten.unflatten.int"
+
+# The function opset below which stock skips an op's converter, where the op is older than that.
+_OPSET_FLOORS = {
+    **dict.fromkeys(["Reshape"], 5),
+    **dict.fromkeys(["Elu", "Exp", "HardSigmoid", "InstanceNormalization", "Selu", "Tile"], 6),
+    **dict.fromkeys(["Add", "Div", "Greater", "Mul"], 7),
+    **dict.fromkeys(["Shape", "Upsample"], 9),
+    **dict.fromkeys(["Concat", "ConvTranspose", "Flatten", "Resize", "Scan", "TopK"], 11),
+    **dict.fromkeys(["Dropout", "MaxPool"], 12),
+    **dict.fromkeys(["Ceil", "Erf", "Floor", "GatherElements", "GatherND", "Less", "LogSoftmax", "Loop"], 13),
+    **dict.fromkeys(["MeanVarianceNormalization", "Mod", "NegativeLogLikelihoodLoss", "NonZero"], 13),
+    **dict.fromkeys(["ReduceMax", "ReduceMin", "ReduceProd", "Slice", "Softmax", "Unsqueeze"], 13),
+    **{"GlobalLpPool": 2, "BatchNormalization": 15, "GreaterOrEqual": 16, "RoiAlign": 16, "GridSample": 17},
+    **{"LpPool": 18, "DFT": 20, "Softsign": 22},
+}
+
+linalg = Target(
+    "linalg",
+    Route(
+        "linalg",
+        f"{ONNX_TO_TORCH}{{backend-legal-ops={_KEPT_WHOLE}}}",
+        "torch-backend-to-linalg-on-tensors-backend-pipeline",
+    ),
+    "linalg on tensors, by torch-mlir",
+    opset_floors=_OPSET_FLOORS,
+)

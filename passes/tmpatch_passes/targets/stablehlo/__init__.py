@@ -1,0 +1,5 @@
+"""StableHLO, by torch-mlir."""
+
+from tmpatch_passes.targets.stablehlo.target import stablehlo
+
+__all__ = ["stablehlo"]

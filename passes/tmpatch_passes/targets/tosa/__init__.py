@@ -1,0 +1,5 @@
+"""TOSA, by torch-mlir."""
+
+from tmpatch_passes.targets.tosa.target import tosa
+
+__all__ = ["tosa"]

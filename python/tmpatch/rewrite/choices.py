@@ -1,0 +1,69 @@
+"""Which nodes the user wants kept as they are, and which rewritten whatever the target trusts."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.ir.node import KEPT, Node, describe_location
+from tmpatch.report import printable
+
+Choice = Literal["keep", "expand"]
+EVERY_NODE = "all"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Each entry is a node's name, `domain.Op`, `Op` or `all`. For a node, the first of those that is there counts."""
+
+    keep: frozenset[str] = frozenset()
+    expand: frozenset[str] = frozenset()
+    native: frozenset[str] = frozenset()
+    """The ops that the target keeps, unless the user says otherwise."""
+
+    def __post_init__(self) -> None:
+        if both := self.keep & self.expand:
+            raise TmpatchError(f"'{printable(min(both))}' cannot be both kept and expanded")
+
+    @property
+    def are_given(self) -> bool:
+        return bool(self.keep or self.expand)
+
+    def for_node(self, node: Node) -> Choice | None:
+        """Only the model's own nodes can be kept: one that a rule builds may be of another opset."""
+        is_marked = KEPT in (node.mlir_attributes or ())
+        if not (self.keep or self.expand or self.native):
+            return "keep" if is_marked else None
+        name = "" if node.source is None else describe_location(node.source)[0]
+        for selectors in _selectors(name, node.domain, node.op):
+            keeps = node.source is not None and not self.keep.isdisjoint(selectors)
+            expands = not self.expand.isdisjoint(selectors)
+            if keeps and expands:
+                raise Unsupported("it is chosen both to be kept and to be expanded")
+            if keeps or expands:
+                return "keep" if keeps else "expand"
+        # A target that has the standard's Attention need not have another domain's.
+        native = {*_qualified(node.domain, node.op), *([] if node.domain else [node.op])}
+        return "keep" if is_marked or (node.source is not None and native & self.native) else None
+
+    def check_against(self, nodes: Iterable[tuple[str, str, str]]) -> bool:
+        """Raise unless every entry matches one of these (name, domain, op). Returns whether any may be kept."""
+        known = {each for node in set(nodes) for selectors in _selectors(*node) for each in selectors}
+        for verb, entries in (("keep", self.keep), ("expand", self.expand)):
+            for entry in sorted(entries - known - {EVERY_NODE}):
+                close = difflib.get_close_matches(entry, known, 1)
+                hint = f"; did you mean '{close[0]}'?" if close else ""
+                raise TmpatchError(printable(f"nothing to {verb}: no op or node is called '{entry}'{hint}"))
+        return not known.isdisjoint(self.keep | self.native)
+
+
+def _selectors(name: str, domain: str, op: str) -> list[list[str]]:
+    """The ways to mean a node, the most particular first."""
+    return [[name] if name else [], _qualified(domain, op), [op], [EVERY_NODE]]
+
+
+def _qualified(domain: str, op: str) -> list[str]:
+    return [f"{domain or 'ai.onnx'}{separator}{op}" for separator in (".", ":", "::")]

@@ -1,0 +1,68 @@
+"""Finds the rules for a node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.ir.node import Node
+from tmpatch.rewrite import protos
+from tmpatch.rewrite.choices import Choices
+from tmpatch.rewrite.rule import Rule, RuleSet
+from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
+from tmpatch.rewrite.target import Target
+
+
+@dataclass
+class RuleTable:
+    """The rules for each op, and whom they work for.
+
+    `flags` selects those that may rewrite; the others only give types.
+    """
+
+    rules: Sequence[Rule]
+    flags: frozenset[str] | None
+    target: Target
+    choices: Choices
+    _by_op: dict[tuple[str, str], list[Rule]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for rule in sorted(self.rules, key=lambda rule: not self.is_selected(rule)):
+            self._by_op.setdefault((rule.domain, rule.op), []).append(rule)
+
+    def is_selected(self, rule: Rule | None) -> bool:
+        return self.flags is None or (rule is not None and rule.flag in self.flags)
+
+    def for_op(self, domain: str, op: str) -> list[Rule]:
+        return self._by_op.get((domain, op), [])
+
+    def for_node(self, node: Node) -> tuple[list[Rule], Schema | None]:
+        newest = newest_opsets().get(node.domain)
+        if newest is not None and node.opset > newest:
+            raise Unsupported(f"the newest opset that the installed onnx knows is {newest}")
+        rules, schema = self.for_op(node.domain, node.op), find_schema(node.domain, node.op, node.opset)
+        claimed = (version for rule in rules for version in rule.versions if version <= node.opset)
+        version = schema.version if schema else max(claimed, default=None)
+        matching = [rule for rule in rules if version in rule.versions]
+        if matching:
+            return matching, schema
+        if schema and protos.has_function_body(schema):
+            return [_function_body_rule(schema)], schema
+        if schema:
+            raise Unsupported(f"no rule is for version {version} of this op")
+        if rules or (newest is not None and find_schema(node.domain, node.op, newest)):
+            raise InvalidModel("the op does not exist yet at this opset")
+        raise Unsupported(
+            "neither ONNX nor any loaded rule knows this op; add a rule with --load-rules, "
+            "or pass it on to your own back end with --keep"
+        )
+
+
+def _function_body_rule(schema: Schema) -> Rule:
+    rules = RuleSet("tmpatch", "Expand ONNX's function body", schema.proto.domain)
+    reason = "no rule is for this op, so it is built from its definition in the standard"
+    rules.rule(schema.proto.name, schema.version, name="function_body", reason=reason)(
+        protos.expand_function_body
+    )
+    return rules.rules[0]
