@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tmpatch import ops
     from tmpatch.api import apply, import_onnx, make_pass
+    from tmpatch.builder.tensor import Composite, Tensor
     from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
     from tmpatch.diagnose.check import check
     from tmpatch.diagnose.findings import CheckResult, Finding, OpUse
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from tmpatch.ir.declared import Declared
     from tmpatch.ir.dim import Dim, Size
     from tmpatch.ir.dtype import DType
-    from tmpatch.ir.tensor import Composite, Tensor
     from tmpatch.report import Report
     from tmpatch.rewrite.graph import Graph
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule

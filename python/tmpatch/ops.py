@@ -1,11 +1,10 @@
 """What rules compute with, beside Tensor's operators. Names and meanings are NumPy's where it has them."""
 
-from tmpatch.ir.aten import aten, aten_results, require
-from tmpatch.ir.control import checkpoint, cond, for_loop, while_loop
-from tmpatch.ir.creation import arange, constant, full, iota
-from tmpatch.ir.dim import product
-from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
-from tmpatch.ir.elementwise import (
+from tmpatch.builder.aten import aten, aten_results, require
+from tmpatch.builder.broadcasting import broadcast_shapes, broadcast_to, broadcasts_at_run_time
+from tmpatch.builder.control import checkpoint, cond, for_loop, while_loop
+from tmpatch.builder.creation import arange, constant, full, iota
+from tmpatch.builder.elementwise import (
     are_identical,
     clip,
     equal,
@@ -16,7 +15,7 @@ from tmpatch.ir.elementwise import (
     unordered,
     where,
 )
-from tmpatch.ir.functions import (
+from tmpatch.builder.functions import (
     acos,
     asin,
     atan,
@@ -36,21 +35,18 @@ from tmpatch.ir.functions import (
     tan,
     tanh,
 )
-from tmpatch.ir.indexing import gather, narrow, take, take_along_axis, update_slice
-from tmpatch.ir.layout import (
-    broadcast_shapes,
-    broadcast_to,
-    broadcasts_at_run_time,
-    concat,
+from tmpatch.builder.indexing import gather, narrow, take, take_along_axis, update_slice
+from tmpatch.builder.joining import concat, pad, stack
+from tmpatch.builder.layout import (
     expand_dims,
     flip,
     moveaxis,
-    pad,
     squeeze,
-    stack,
     with_shape,
 )
-from tmpatch.ir.ordering import argsort, flatnonzero, scatter
-from tmpatch.ir.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
+from tmpatch.builder.ordering import argsort, flatnonzero, scatter
+from tmpatch.builder.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
+from tmpatch.ir.dim import product
+from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
 from tmpatch.ir.spelling import spellable, target_option
 from tmpatch.rewrite.dispatch import onnx

@@ -3,11 +3,12 @@
 import math
 import operator
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tmpatch import InvalidModel
-from tmpatch.ir import dim
+from tmpatch.ir import dim, stretching
 
 OPERATIONS = {
     "+": (operator.add, operator.add),
@@ -75,14 +76,14 @@ def test_broadcasting_holds_for_every_valid_size(first, second):
     try:
         a, b = (dim.as_axis(compute(formula, names, 0)) for formula in (first, second))
         pairs = [[compute(f, dict.fromkeys("abc", n), 1) for f in (first, second)] for n in range(8)]
-        both = dim.broadcast(a, b)
+        both = stretching.broadcast(a, b)
     except (ZeroDivisionError, InvalidModel):
         assume(False)
     for n, (x, y) in enumerate(pairs):
         if min(x, y) >= 0 and (x == y or 1 in (x, y)):
             expected = y if x == 1 else x
             assert value_of(both, {"a": n}) == expected
-            assert x == expected or isinstance(a, int) or dim.may_stretch(a, both)
+            assert x == expected or isinstance(a, int) or stretching.may_stretch(a, both)
 
 
 def test_formulas_that_exporters_write_are_simplified():
@@ -90,6 +91,17 @@ def test_formulas_that_exporters_write_are_simplified():
     assert -(-n // 2) == (n + 1) // 2
     assert ((n + 1) // 2 + 1) // 2 == (n + 3) // 4
     assert (n % 4 < 0, n % 4 < 4) == (False, True)
-    assert dim.broadcast(n, n - dim.maximum(n - 1, 0)) == n
-    assert dim.broadcast(dim.maximum(n - 1, 0) + 1, n) == n
-    assert not dim.may_stretch(dim.maximum(n - 3, 0), dim.as_axis(n - 3))
+    assert stretching.broadcast(n, n - dim.maximum(n - 1, 0)) == n
+    assert stretching.broadcast(dim.maximum(n - 1, 0) + 1, n) == n
+    assert not stretching.may_stretch(dim.maximum(n - 3, 0), dim.as_axis(n - 3))
+
+
+@pytest.mark.parametrize("mask", [0, 1, 2, 3, 5, 6, 12, 0b101101, -1, -2, -8])
+def test_bitwise_ops_on_a_dynamic_size_are_those_on_a_static_one(mask):
+    n = dim.leaf("size", (None, 0), name="n")
+    for size in range(70):
+        assert [value_of(f, {"n": size}) for f in (n & mask, mask & n, n | mask)] == [
+            size & mask,
+            size & mask,
+            size | mask,
+        ]

@@ -1,6 +1,1 @@
-"""The typed builder, and ONNX nodes as they are seen in MLIR."""
-
-# Tensor's methods and the modules that implement them import each other; this order works.
-from tmpatch.ir import tensor
-
-__all__ = ["tensor"]
+"""Types, sizes, nodes and traces: what lies between MLIR and the builder."""

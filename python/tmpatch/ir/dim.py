@@ -99,7 +99,7 @@ class Dim:
             min(len(self.terms), len(_terms(other))) > 1
             and len(self.terms) * len(_terms(other)) > _MOST_TERMS
         ):
-            return _derive("sum", (self,), *_lasting_bounds(self)) * other
+            return derive("sum", (self,), *_lasting_bounds(self)) * other
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms.items(), _terms(other).items()):
             monomial = tuple(sorted(left + right, key=lambda atom: atom.serial))
@@ -107,12 +107,17 @@ class Dim:
         return _polynomial(terms)
 
     __radd__ = __add__
-    __rmul__ = __and__ = __rand__ = __mul__
+    __rmul__ = __mul__
+
+    def __and__(self, other: Size) -> Size:
+        return _bitwise_and(self, other) if isinstance(other, int | Dim) else NotImplemented
 
     def __or__(self, other: Size) -> Size:
-        return maximum(self, other)
+        if not isinstance(other, int | Dim):
+            return NotImplemented
+        return maximum(self, other) if _is_flag(self) and _is_flag(other) else self + other - (self & other)
 
-    __ror__ = __or__
+    __rand__, __ror__ = __and__, __or__
 
     def __neg__(self) -> Size:
         return self * -1
@@ -169,6 +174,11 @@ def as_axis(size: Size) -> Size:
     return size
 
 
+def plain(size: Size) -> Size:
+    """The formula alone, without what `as_axis` adds."""
+    return _polynomial(_terms(size))
+
+
 def is_data(size: Size) -> bool:
     """Whether this can be any int64, so that arithmetic on it may wrap, which formulas never do."""
     low, high = bounds(size)
@@ -185,14 +195,14 @@ def product(sizes: Iterable[Size]) -> Size:
 def less(a: Size, b: Size) -> Size:
     if bounds(a)[1] < bounds(b)[0] or _never_above(a - b, -1):
         return True
-    return not _at_most(b, a) and _derive("less", (a, b), 0, 1)
+    return not at_most(b, a) and derive("less", (a, b), 0, 1)
 
 
 def equal(a: Size, b: Size) -> Size:
     if bounds(a)[1] < bounds(b)[0] or bounds(b)[1] < bounds(a)[0]:
         return False
     low, high = bounds(a - b)
-    return low == high == 0 or (low <= 0 <= high and _derive("equal", (a, b), 0, 1))
+    return low == high == 0 or (low <= 0 <= high and derive("equal", (a, b), 0, 1))
 
 
 def where(condition: Size, a: Size, b: Size) -> Size:
@@ -200,75 +210,27 @@ def where(condition: Size, a: Size, b: Size) -> Size:
         return a if a == b or condition else b
     # An atom of its own keeps products of choices from multiplying out.
     (a_low, a_high), (b_low, b_high) = _lasting_bounds(a), _lasting_bounds(b)
-    return _derive("where", (condition, a, b), min(a_low, b_low), max(a_high, b_high))
+    return derive("where", (condition, a, b), min(a_low, b_low), max(a_high, b_high))
 
 
 def minimum(a: Size, b: Size) -> Size:
-    if _at_most(a, b):
+    if at_most(a, b):
         return a
-    if _at_most(b, a):
+    if at_most(b, a):
         return b
-    return _derive("min", _ordered(a, b), *map(min, zip(_lasting_bounds(a), _lasting_bounds(b))))
+    return derive("min", in_order(a, b), *map(min, zip(_lasting_bounds(a), _lasting_bounds(b))))
 
 
 def maximum(a: Size, b: Size) -> Size:
-    if _at_most(a, b):
+    if at_most(a, b):
         return b
-    if _at_most(b, a):
+    if at_most(b, a):
         return a
-    return _derive("max", _ordered(a, b), *map(max, zip(_lasting_bounds(a), _lasting_bounds(b))))
+    return derive("max", in_order(a, b), *map(max, zip(_lasting_bounds(a), _lasting_bounds(b))))
 
 
-def broadcast(a: Size, b: Size) -> Size:
-    """The size that two axes broadcast to."""
-    if a == b or b == 1:
-        return a
-    if a == 1:
-        return b
-    if isinstance(a, int) and isinstance(b, int):
-        raise InvalidModel(f"sizes {a} and {b} do not broadcast")
-    if isinstance(a, int) or isinstance(b, int):
-        return a if isinstance(a, int) else b
-    for one, other in ((a, b), (b, a)):
-        if _is_clamped(other, one):
-            return one
-        # The last element of an axis, and the rest with one put before it, have such sizes.
-        if any(_same(other, x) for x in (minimum(one, 1), maximum(one, 1))):
-            return one
-        if _is_capped(other, one) or _absorbs(one, other) or one.low > 1:
-            return one
-    return _derive("broadcast", _ordered(a, b), 0, LARGEST_SIZE)
-
-
-def may_stretch(size: Size, target: Size) -> bool:
-    """Whether `size` can be 1 at run time while `target` is not."""
-    low, high = bounds(size)
-    if size == target or not low <= 1 <= high:
-        return False
-    return not (_is_clamped(size, target) or _is_clamped(target, size) or _is_capped(size, target))
-
-
-def _is_capped(size: Size, axis: Size) -> bool:
-    """min(n, c) with c > 1, as from slicing a table of positions, is 1 only where n is."""
-    operands = _operands(size, "min")
-    return axis in operands and all(x == axis or bounds(x)[0] > 1 for x in operands)
-
-
-def _is_clamped(size: Size, axis: Size) -> bool:
-    """Whether `size` is max(`axis`, 0), which is `axis`, since no axis is shorter than 0."""
-    return _same(size, maximum(_polynomial(_terms(axis)), 0))
-
-
-def _absorbs(one: Size, other: Size) -> bool:
-    return one == other or any(_absorbs(operand, other) for operand in _operands(one, "broadcast"))
-
-
-def _at_most(a: Size, b: Size) -> bool:
+def at_most(a: Size, b: Size) -> bool:
     return bounds(a)[1] <= bounds(b)[0] or _never_above(a - b, 0)
-
-
-def _same(a: Size, b: Size) -> bool:
-    return _at_most(a, b) and _at_most(b, a)
 
 
 def _never_above(size: Size, limit: int, cases: int = _MOST_CASES) -> bool:
@@ -300,10 +262,10 @@ def _can_be_opened(atom: Atom) -> bool:
 
 def _lasting_bounds(size: Size) -> tuple[int, int]:
     """Without what `as_axis` adds, since an atom outlives the branch in which that tensor exists."""
-    return bounds(_polynomial(_terms(size)))
+    return bounds(plain(size))
 
 
-def _operands(size: Size, kind: str) -> tuple[Size, ...]:
+def operands_of(size: Size, kind: str) -> tuple[Size, ...]:
     atom = size.atom if isinstance(size, Dim) else None
     return atom.args if atom and atom.kind == kind else ()
 
@@ -317,13 +279,13 @@ def _polynomial(terms: dict[Monomial, int]) -> Size:
     return Dim(terms) if any(terms) else terms.get((), 0)
 
 
-def _ordered(a: Size, b: Size) -> tuple[Size, ...]:
+def in_order(a: Size, b: Size) -> tuple[Size, ...]:
     return tuple(
         sorted((a, b), key=lambda x: [([atom.serial for atom in m], c) for m, c in _terms(x).items()])
     )
 
 
-def _derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
+def derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
     """The one atom for this operation. It is kept with its newest operand, and so freed with the model."""
     atoms = [atom for arg in args for monomial in _terms(arg) for atom in monomial]
     known = max(atoms, key=lambda atom: atom.serial).derived
@@ -335,6 +297,23 @@ def _derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
     return known[kind, args]
 
 
+def _is_flag(size: Size) -> bool:
+    low, high = bounds(size)
+    return low >= 0 and high <= 1
+
+
+def _bitwise_and(a: Dim, b: Size) -> Size:
+    if _is_flag(a) or _is_flag(b):
+        return (a if _is_flag(a) else a % 2) * (b if _is_flag(b) else b % 2)
+    if isinstance(b, Dim):
+        raise Unsupported("& and | cannot combine two sizes that are known only at run time; use tensors")
+    if b < 0:
+        return a - (a & ~b)
+    lowest = b & -b
+    above = (b + lowest) & -(b + lowest)  # the bit that ends the mask's lowest run of ones
+    return a % above - a % lowest + (a & b - above + lowest)
+
+
 def _floordiv(a: Size, b: Size) -> Size:
     if isinstance(b, Dim):
         exact = _exact_quotient(a, b)
@@ -342,7 +321,7 @@ def _floordiv(a: Size, b: Size) -> Size:
             return exact
         low, high = _lasting_bounds(a)
         reach = max(-low, high)
-        return _derive("floordiv", (a, b), 0 if min(low, _lasting_bounds(b)[0]) >= 0 else -reach, reach)
+        return derive("floordiv", (a, b), 0 if min(low, _lasting_bounds(b)[0]) >= 0 else -reach, reach)
     if b == 0:
         raise InvalidModel("a size is divided by zero")
     if b < 0:
@@ -355,13 +334,13 @@ def _floordiv(a: Size, b: Size) -> Size:
     if all(c < 0 for m, c in rest.terms.items() if m):
         return whole - (b - 1 - rest) // b
     offset = rest.terms.get((), 0)
-    inner = _operands(rest - offset, "floordiv")
+    inner = operands_of(rest - offset, "floordiv")
     if inner and isinstance(inner[1], int):
         return whole + (inner[0] + offset * inner[1]) // (inner[1] * b)
     common = math.gcd(b, *(c for m, c in rest.terms.items() if m))
     if common > 1:
         return whole + _polynomial({m: c // common for m, c in rest.terms.items()}) // (b // common)
-    return whole + _derive("floordiv", (rest, b), rest.low // b, rest.high // b)
+    return whole + derive("floordiv", (rest, b), rest.low // b, rest.high // b)
 
 
 def _exact_quotient(a: Size, b: Dim) -> Size | None:

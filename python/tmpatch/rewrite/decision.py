@@ -9,11 +9,11 @@ from typing import Any
 
 from torch_mlir import ir
 
+from tmpatch.builder.aten import string_attribute
+from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import Unsupported
 from tmpatch.ir import trace
-from tmpatch.ir.aten import string_attribute
 from tmpatch.ir.node import CHECKED, Node, is_returned
-from tmpatch.ir.tensor import Composite, Tensor
 from tmpatch.rewrite.binding import bind_predicate
 from tmpatch.rewrite.choices import Choice
 from tmpatch.rewrite.opset import Opset

@@ -6,17 +6,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tmpatch.builder import aten
+from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import NotApplicable, Unsupported
-from tmpatch.ir import aten, trace
+from tmpatch.ir import trace
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Dim
 from tmpatch.ir.dtype import STRING, DType
-from tmpatch.ir.node import CHECKED, KEPT, Node, tensor_of, true_type, true_value
-from tmpatch.ir.tensor import Composite, Tensor
+from tmpatch.ir.node import CHECKED, KEPT, Node
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.choices import Choice
 from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
+from tmpatch.rewrite.operators import spelt_attributes, tensor_of, true_type, true_value
 from tmpatch.rewrite.opset import Opset
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import LEGACY_HINT, Schema, newest_opsets
@@ -187,7 +189,7 @@ def held_by(value: trace.Value, x: Tensor, inside: trace.Block, is_literal: bool
 def _record_node(node: Node, marks: dict[str, str], results: list[Any], traced: trace.Block) -> list[Any]:
     types = [aten.NONE if x is None else true_type(x.shape, x.dtype) for x in results]
     operands = [true_value(x) if isinstance(x, Tensor) else aten.operand(x) for x in node.inputs]
-    values = trace.record("torch.operator", operands, types, node.spelt_attributes() | marks)
+    values = trace.record("torch.operator", operands, types, spelt_attributes(node) | marks)
 
     def held(value: trace.Value, x: Tensor) -> Tensor:
         y = held_by(value, x, traced, not node.inputs)

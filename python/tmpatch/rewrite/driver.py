@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 from torch_mlir import ir, rewrite
 
+from tmpatch.builder.tensor import Composite, Tensor, type_text
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.ir import trace
 from tmpatch.ir.emit import Emitter
 from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
-from tmpatch.ir.tensor import Composite, Tensor, type_text
 from tmpatch.report import Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind

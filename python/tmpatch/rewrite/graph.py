@@ -7,14 +7,15 @@ from typing import Any
 
 from torch_mlir import ir
 
+from tmpatch.builder import aten, layout
+from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import aten, layout, trace
+from tmpatch.ir import trace
 from tmpatch.ir.declared import Declared
-from tmpatch.ir.node import tensor_of, true_value
-from tmpatch.ir.tensor import Tensor
 from tmpatch.ir.trace import Value
 from tmpatch.report import Blocker, NodeInfo, Rewrite
 from tmpatch.rewrite.decision import Fate
+from tmpatch.rewrite.operators import tensor_of, true_value
 from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name, rewrite_of
 
 Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]

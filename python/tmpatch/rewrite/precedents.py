@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from torch_mlir import ir
 
+from tmpatch.builder.tensor import Tensor
 from tmpatch.ir import constants, trace
 from tmpatch.ir.node import NODE_NAME, Node
-from tmpatch.ir.tensor import Tensor
 
 _CONSTANT_VALUE = "torch.onnx.value"
 

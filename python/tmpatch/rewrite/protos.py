@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tmpatch.builder import creation
+from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import Unsupported
-from tmpatch.ir import creation
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.node import Node
-from tmpatch.ir.tensor import Tensor
 from tmpatch.rewrite.schema import Schema, decoded
 
 

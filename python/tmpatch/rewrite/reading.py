@@ -8,17 +8,18 @@ from typing import Any
 
 from torch_mlir import ir
 
+from tmpatch.builder import aten
+from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
-from tmpatch.ir import aten
 from tmpatch.ir.declared import Declared
 from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.node import OP_PREFIX, Node, Reader, describe_location, elements_tensor, tensor_of
-from tmpatch.ir.tensor import Tensor
+from tmpatch.ir.node import OP_PREFIX, Node, describe_location
 from tmpatch.ir.trace import Value
 from tmpatch.report import Blocker, NodeInfo, Rewrite
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
+from tmpatch.rewrite.operators import Reader, elements_tensor, tensor_of
 from tmpatch.rewrite.schema import find_schema, newest_opsets
 from tmpatch.rewrite.target import Target
 

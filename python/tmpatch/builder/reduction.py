@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tmpatch.builder import aten, broadcasting, creation, elementwise, layout
+from tmpatch.builder.tensor import Axes, Tensor
 from tmpatch.errors import InvalidModel
-from tmpatch.ir import aten, creation, dim, elementwise, layout
+from tmpatch.ir import dim
 from tmpatch.ir.dim import Shape
 from tmpatch.ir.dtype import I32, I64, DType
-from tmpatch.ir.tensor import Axes, Tensor
 
 
 def _accumulator(dtype: DType) -> DType:
@@ -150,7 +151,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if isinstance(a_depth - depth, int) and a_depth != depth:
         raise InvalidModel(f"{a} and {b} cannot be multiplied as matrices")
     depth = a_depth if isinstance(a_depth, int) else depth
-    batch = layout.broadcast_shapes(a_batch, b_batch)
+    batch = broadcasting.broadcast_shapes(a_batch, b_batch)
     shape = (*batch, rows, columns)
     if depth == 0 or 0 in shape:
         return creation.full(shape, 0, dtype)
@@ -161,6 +162,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         a, b = a.reshape([count * rows, depth]), b.reshape([depth, columns])
         result = aten.aten("mm", a, b, shape=[count * rows, columns], dtype=wide)
     else:
-        a, b = (layout.broadcast_to(x, batch + x.shape[-2:]).reshape([count, *x.shape[-2:]]) for x in (a, b))
+        a, b = (
+            broadcasting.broadcast_to(x, batch + x.shape[-2:]).reshape([count, *x.shape[-2:]]) for x in (a, b)
+        )
         result = aten.aten("bmm", a, b, shape=[count, rows, columns], dtype=wide)
     return result.reshape(shape).to(dtype)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import aten, dim, layout, trace
-from tmpatch.ir.dim import Dim, Size
+from tmpatch.builder import aten
+from tmpatch.builder.tensor import FOLD_LIMIT, Operand, Tensor
+from tmpatch.errors import Unsupported
+from tmpatch.ir import dim
+from tmpatch.ir.dim import Dim, Shape, Size
 from tmpatch.ir.dtype import BOOL, F32, I64, STRING, DType
-from tmpatch.ir.tensor import FOLD_LIMIT, Operand, Tensor, type_text
+from tmpatch.ir.spelling import spellable
 from tmpatch.ir.trace import Value
 
 _SHORT_RANGE = 8
@@ -35,11 +37,7 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
         raise Unsupported("MLIR tensors cannot hold strings")
     with np.errstate(all="ignore"):
         array = array.astype(dtype.storage.numpy, copy=False)
-    return Tensor(array.shape, dtype, lambda: literal(array, type_text(array.shape, dtype)), array, True)
-
-
-def literal(attribute: Any, type: str) -> Value:
-    return trace.record("torch.vtensor.literal", (), [type], {"value": attribute})[0]
+    return aten.from_array(array, dtype)
 
 
 def as_tensor(value: Operand, dtype: DType) -> Tensor:
@@ -50,14 +48,25 @@ def as_tensor(value: Operand, dtype: DType) -> Tensor:
 
 def full(shape: Sequence[Size], value: Operand, dtype: DType) -> Tensor:
     """A tensor filled with a number, a Dim or a tensor of one element."""
-    if any(dim.bounds(size)[1] < 0 for size in shape):
-        raise InvalidModel(f"the shape {list(shape)} has a negative size")
-    if 0 not in shape:
-        return layout.broadcast_to(as_tensor(value, dtype).reshape([]), shape)
-    empty = constant(np.zeros([1 if isinstance(size, Dim) else size for size in shape]), dtype)
-    if empty.shape == tuple(shape):
-        return empty
-    return aten.aten_results("broadcast_to", empty, list(shape), types=[(shape, dtype)])[0]
+    if 0 in shape:
+        return aten.empty(shape, dtype)
+    aten.require_sizes(shape)
+    return repeated(as_tensor(value, dtype).reshape([]), tuple(shape))
+
+
+def repeated(x: Tensor, shape: Shape) -> Tensor:
+    """Broadcast along new axes and static 1s."""
+    if x.shape == shape:
+        return x
+    folded = fold(lambda array: np.broadcast_to(array, shape), [x], shape, x.dtype)  # type: ignore[arg-type]
+    if folded is not None:
+        return folded
+    x = unfoldable(x) if x.size == 1 else x
+    x = x.reshape((1,) * (len(shape) - x.rank) + x.shape)
+    if x.shape == shape:
+        return x
+    sizes = [-1 if isinstance(size, Dim) else wanted for size, wanted in zip(x.shape, shape)]
+    return aten.aten("broadcast_to", x, sizes, shape=shape, dtype=x.dtype)
 
 
 def arange(length: Size, dtype: DType = I64) -> Tensor:
@@ -114,8 +123,13 @@ def _from_sizes(array: np.ndarray, dtype: DType) -> Value:
         else constant(int(x))
         for x in array.flat
     ]
-    whole = elements[0] if array.ndim == 0 else layout.stack(elements)
-    whole = Tensor(whole.shape, I64, whole.value)  # With its elements, it would fold again.
-    if array.ndim > 1:  # IREE would store each element by its place, and gets the extent of that store wrong.
-        whole = (whole + opaque(0)).reshape(array.shape)
+    parts = [x.reshape([1]) for x in elements] if array.ndim else elements
+    whole = parts[0] if len(parts) == 1 else aten.aten("cat", parts, 0, shape=[len(parts)], dtype=I64)
+    whole = sizes_in_shape(whole, array.shape) if array.ndim > 1 else whole
     return (whole > 0 if dtype is BOOL else whole.to(dtype)).value
+
+
+@spellable
+def sizes_in_shape(vector: Tensor, shape: Shape) -> Tensor:
+    """Reshape a vector that was put together from sizes."""
+    return vector.reshape(shape)

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.ir import aten, creation, dim, layout
+from tmpatch.builder import aten, broadcasting, creation
+from tmpatch.builder.tensor import Operand, Tensor
+from tmpatch.ir import dim
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.dtype import BF16, BOOL, F32, I32, I64, SIGNED_BY_BITS, U64, DType, promote
-from tmpatch.ir.tensor import Operand, Tensor
 
 _COMPARISONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "lt": (np.less, operator.lt),
@@ -67,12 +68,14 @@ def pointwise(
             result[index] = symbolic(*(x if isinstance(x, Dim) else int(x) for x in sizes))
         return result
 
-    shape = layout.broadcast_shapes(*(x.shape for x in operands))
+    shape = broadcasting.broadcast_shapes(*(x.shape for x in operands))
     dtype = dtype or operands[-1].dtype
     folded = creation.fold(compute, operands, shape, dtype)
     if folded is not None:
         return folded
-    return aten.aten(name, *(layout.stretch(x, shape) for x in operands), *extra, shape=shape, dtype=dtype)
+    return aten.aten(
+        name, *(broadcasting.stretch(x, shape) for x in operands), *extra, shape=shape, dtype=dtype
+    )
 
 
 def _arithmetic(name: str, a: Operand, b: Operand, function: Any, neutral: int, *extra: int) -> Tensor:
@@ -146,7 +149,7 @@ def remainder(a: Operand, b: Operand) -> Tensor:
     x, y = promoted(a, b)
     if x.dtype.is_float:
         # Stock's shape refinement gives a remainder the shape of the dividend.
-        x = layout.broadcast_to(x, layout.broadcast_shapes(x.shape, y.shape))
+        x = broadcasting.broadcast_to(x, broadcasting.broadcast_shapes(x.shape, y.shape))
         return pointwise("remainder.Tensor", [x, y], np.remainder)
     if (
         x.known is not None
@@ -207,7 +210,9 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     x, y = promoted(a, b)
     for choice, test in ((x, np.asarray), (y, np.logical_not)):
         if _is_constant(condition, test) or are_identical(x, y):
-            return layout.broadcast_to(choice, layout.broadcast_shapes(condition.shape, x.shape, y.shape))
+            return broadcasting.broadcast_to(
+                choice, broadcasting.broadcast_shapes(condition.shape, x.shape, y.shape)
+            )
     if x.dtype is BF16:  # LLVM rounds the choice by a call into a run-time library that may not be there.
         return where(condition, x.widen(), y.widen()).to(BF16)
     return pointwise("where.self", [condition, x, y], np.where, dim.where)

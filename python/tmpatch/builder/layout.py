@@ -1,18 +1,17 @@
-"""Ops that rearrange elements: reshaping, broadcasting, joining and padding."""
+"""Ops that rearrange the elements of one tensor: reshaping, transposing and flipping."""
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tmpatch.builder import aten, creation
+from tmpatch.builder.tensor import Tensor, type_text
 from tmpatch.errors import InvalidModel
-from tmpatch.ir import aten, creation, dim, indexing, trace
+from tmpatch.ir import dim, trace
 from tmpatch.ir.dim import Dim, Shape, Size
-from tmpatch.ir.dtype import I64
-from tmpatch.ir.tensor import FOLD_LIMIT, Operand, Tensor, type_text
 from tmpatch.ir.trace import Value
 
 
@@ -155,103 +154,3 @@ def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:
 def flip(x: Tensor, axis: int) -> Tensor:
     folded = creation.fold(lambda array: np.flip(array, axis), [x], x.shape, x.dtype)
     return aten.aten("flip", x, [x.axis(axis)], shape=x.shape, dtype=x.dtype) if folded is None else folded
-
-
-def broadcast_shapes(*shapes: Sequence[Size]) -> Shape:
-    if shapes.count(shapes[0]) == len(shapes):
-        return tuple(shapes[0])
-    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-    try:
-        return tuple([functools.reduce(dim.broadcast, column) for column in columns][::-1])
-    except InvalidModel:
-        raise InvalidModel(
-            f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast"
-        ) from None
-
-
-def broadcasts_at_run_time(shape: Sequence[Size], target: Sequence[Size]) -> bool:
-    """Whether a dynamic size may turn out to be 1 and have to stretch, which stock never does."""
-    return any(isinstance(a, Dim) and dim.may_stretch(a, b) for a, b in zip(shape[::-1], target[::-1]))
-
-
-def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    """Broadcast the dynamic axes of `x`, so that each of its sizes is the one in `shape`, or a static 1."""
-    if x.shape == shape or not x.rank:
-        return x
-    target = shape[len(shape) - x.rank :]
-    sources = {}
-    for axis, (size, wanted) in enumerate(zip(x.shape, target)):
-        if isinstance(size, Dim) and dim.may_stretch(size, wanted):
-            aten.require(dim.equal(size, wanted) | dim.equal(size, 1), "the shapes do not broadcast")
-            step = creation.constant(1 - dim.equal(size, 1))
-            # Without its element, so that short indices are not spelt out one by one.
-            sources[axis] = creation.arange(wanted) * Tensor((), I64, step.value)
-    x = indexing.take_on_axes(x, sources)
-    return with_shape(x, [1 if size == 1 else wanted for size, wanted in zip(x.shape, target)])
-
-
-def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    shape = tuple(shape)
-    if x.rank > len(shape):
-        raise InvalidModel(f"{x} does not broadcast to {list(shape)}")
-    x = stretch(x, shape)
-    if x.shape == shape:
-        return x
-    folded = creation.fold(lambda array: np.broadcast_to(array, shape), [x], shape, x.dtype)  # type: ignore[arg-type]
-    if folded is not None:
-        return folded
-    x = creation.unfoldable(x) if x.size == 1 else x
-    x = x.reshape((1,) * (len(shape) - x.rank) + x.shape)
-    if x.shape == shape:
-        return x
-    sizes = [-1 if isinstance(size, Dim) else wanted for size, wanted in zip(x.shape, shape)]
-    return aten.aten("broadcast_to", x, sizes, shape=shape, dtype=x.dtype)
-
-
-def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    first = tensors[0]
-    axis = first.axis(axis)
-    if any(x.rank != first.rank or x.dtype is not first.dtype for x in tensors):
-        raise InvalidModel(f"{', '.join(map(str, tensors))} cannot be joined: their ranks or types differ")
-    columns = zip(*(x.shape for x in tensors))
-    shape = [next((size for size in column if isinstance(size, int)), column[0]) for column in columns]
-    parts = [with_shape(x, [*shape[:axis], x.shape[axis], *shape[axis + 1 :]]) for x in tensors]
-    parts = [x for x in parts if x.shape[axis] != 0] or parts[:1]
-    if len(parts) == 1:
-        return parts[0]
-    shape[axis] = sum(x.shape[axis] for x in parts)
-    folded = creation.fold(lambda *arrays: np.concatenate(arrays, axis), parts, shape, first.dtype)
-    if folded is not None:
-        return folded
-    joined = aten.aten("cat", parts, axis, shape=shape, dtype=first.dtype)
-    if not _may_be_sizes(joined) or all(x.known is None for x in parts):
-        return joined
-    elements = [n for x in parts for n in (indexing.read_ints(x) if x.known is None else x.known.tolist())]
-    return Tensor(joined.shape, I64, joined.value, np.array(elements, object))
-
-
-def _may_be_sizes(x: Tensor) -> bool:
-    return x.dtype is I64 and x.rank == 1 and isinstance(x.size, int) and x.size <= FOLD_LIMIT
-
-
-def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    return concat([expand_dims(x, axis) for x in tensors], axis)
-
-
-def pad(x: Tensor, pads: Sequence[tuple[Size, Size]], value: Operand = 0) -> Tensor:
-    """Add (before, after) elements, never fewer than 0, to each of the last `len(pads)` axes."""
-    pads = [(0, 0)] * (x.rank - len(pads)) + list(pads)
-    shape = [before + size + after for size, (before, after) in zip(x.shape, pads)]
-    if tuple(shape) == x.shape:
-        return x
-    if 0 in x.shape:
-        return creation.full(shape, value, x.dtype)
-    flat = [amount for pair in reversed(pads) for amount in pair]
-    if x.dtype.is_float and isinstance(value, int | float) and x.known is None and Dim not in map(type, flat):
-        return aten.aten("constant_pad_nd", x, flat, float(value), shape=shape, dtype=x.dtype)
-    for axis, amounts in enumerate(pads):
-        before, after = (
-            creation.full([*x.shape[:axis], n, *x.shape[axis + 1 :]], value, x.dtype) for n in amounts
-        )
-        x = concat([before, x, after], axis)
-    return x

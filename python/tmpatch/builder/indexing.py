@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tmpatch.builder import aten, creation, layout
+from tmpatch.builder.tensor import FOLD_LIMIT, Tensor
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import aten, creation, dim, layout
+from tmpatch.ir import dim
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.dtype import I64
-from tmpatch.ir.tensor import FOLD_LIMIT, Tensor
+from tmpatch.ir.spelling import spellable
 
 
 def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> Tensor:
@@ -69,15 +71,12 @@ def take(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     return aten.aten("index_select", x, axis, flat, shape=selected, dtype=x.dtype).reshape(shape)
 
 
+@spellable
 def take_on_axes(x: Tensor, vectors: Mapping[int, Tensor]) -> Tensor:
-    """`take` a vector of indices on each of these axes, in one gather: IREE stores the result of every one."""
-    if len(vectors) < 2:
-        return next((take(x, vector, axis) for axis, vector in vectors.items()), x)
-    axes = range(max(vectors) + 1)
-    indices = [vectors[axis] if axis in vectors else creation.arange(x.shape[axis]) for axis in axes]
-    return gather(
-        x, [each.reshape([each.size, *[1] * (axes[-1] - axis)]) for axis, each in zip(axes, indices)]
-    )
+    """`take` a vector of indices on each of these axes."""
+    for axis, vector in vectors.items():
+        x = take(x, vector, axis)
+    return x
 
 
 def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:

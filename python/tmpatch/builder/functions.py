@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.ir import elementwise
+from tmpatch.builder import elementwise
+from tmpatch.builder.tensor import Operand, Tensor
 from tmpatch.ir.dtype import F32, F64
-from tmpatch.ir.tensor import Operand, Tensor
+from tmpatch.ir.spelling import spellable
 
 _ERF_IS_ONE = 6
 
@@ -37,20 +38,12 @@ tan = _function("tan", np.tan)
 asin = _function("asin", np.arcsin)
 acos = _function("acos", np.arccos)
 atan = _function("atan", np.arctan)
-_tanh = _function("tanh", np.tanh)
+tanh = spellable(_function("tanh", np.tanh))
 _erf = _function("erf", np.vectorize(math.erf, otypes=[float]))
 sigmoid = _function("sigmoid", lambda x: 1 / (1 + np.exp(-x)))
 floor = _function("floor", np.floor)
 ceil = _function("ceil", np.ceil)
 rint = _function("round", np.rint)
-
-
-def tanh(x: Tensor) -> Tensor:
-    """IREE cannot link a float64 tanh."""
-    if x.dtype is not F64 or x.known is not None:
-        return _tanh(x)
-    drop = expm1(-2 * abs(x))
-    return elementwise.where(x < 0, drop, -drop) / (2 + drop)
 
 
 def erf(x: Tensor) -> Tensor:

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from tmpatch.builder.tensor import Tensor, type_text
 from tmpatch.errors import InvalidModel
-from tmpatch.ir import creation, trace
-from tmpatch.ir.dim import Atom, Dim, Shape, Size, as_axis, equal, leaf, where
+from tmpatch.ir import trace
+from tmpatch.ir.dim import Atom, Dim, Shape, Size, as_axis, bounds, equal, leaf, where
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.spelling import respelt, spellable
-from tmpatch.ir.tensor import Tensor, type_text
 from tmpatch.ir.trace import Value
 
 INT, BOOL, NONE = "!torch.int", "!torch.bool", "!torch.none"
@@ -26,7 +26,7 @@ INT, BOOL, NONE = "!torch.int", "!torch.bool", "!torch.none"
 def aten(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     """`torch.aten.<name>`, or `torch.<name>` for `prim.` and `prims.` names. Nothing is inferred or checked."""
     if 0 in shape:
-        return creation.full(shape, 0, dtype)  # stock folds and lowers many ops wrongly on empty tensors
+        return empty(shape, dtype)  # stock folds and lowers many ops wrongly on empty tensors
     return _one_result(name, args, tuple(shape), dtype)
 
 
@@ -46,6 +46,31 @@ def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DT
         return list(results)
     values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
     return [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
+
+
+def literal(attribute: Any, type: str) -> Value:
+    return trace.record("torch.vtensor.literal", (), [type], {"value": attribute})[0]
+
+
+def from_array(array: np.ndarray, dtype: DType) -> Tensor:
+    """A constant. The array is of the type that holds `dtype`."""
+    return Tensor(array.shape, dtype, lambda: literal(array, type_text(array.shape, dtype)), array, True)
+
+
+def empty(shape: Sequence[Size], dtype: DType) -> Tensor:
+    """The tensor of a shape that has a 0."""
+    require_sizes(shape)
+    x = from_array(
+        np.zeros([1 if isinstance(size, Dim) else size for size in shape], dtype.storage.numpy), dtype
+    )
+    return (
+        x if x.shape == tuple(shape) else _one_result("broadcast_to", (x, list(shape)), tuple(shape), dtype)
+    )
+
+
+def require_sizes(shape: Sequence[Size]) -> None:
+    if any(bounds(size)[1] < 0 for size in shape):
+        raise InvalidModel(f"the shape {list(shape)} has a negative size")
 
 
 def scalar_op(name: str, *args: Any, type: str = INT) -> Value:

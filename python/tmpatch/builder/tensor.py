@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,8 @@ def type_text(shape: Sequence[Size], dtype: DType) -> str:
 class Tensor:
     """An immutable tensor of known rank and element type, with NumPy's operators and broadcasting.
 
-    `==` is identity; use `ops.equal`. Integer `/` truncates, while `//` and `%` round down.
+    `==` compares elements, but as a Python condition it is identity.
+    Integer `/` truncates, while `//` and `%` round down.
     """
 
     __slots__ = ("_elements", "_source", "dtype", "is_literal", "origin", "shape")
@@ -75,7 +76,7 @@ class Tensor:
     def ints(self) -> list[Size]:
         """The elements of a short integer tensor, each an int or, if known only at run time, a Dim."""
         if self._elements is None:
-            return indexing.read_ints(self)
+            return self._ints_at_run_time()
         trace.note_read(self.origin, by_rule=True)
         return [x if isinstance(x, Dim) else int(x) for x in self.load().flat]
 
@@ -91,35 +92,9 @@ class Tensor:
             raise InvalidModel(f"axis {axis} is out of range for {self}")
         return int(axis) % self.rank
 
-    def to(self, dtype: DType) -> Tensor:
-        """Convert as C does. To a float of under 16 bits, the values must be exact in it already."""
-        return casting.cast(self, dtype)
-
     def widen(self) -> Tensor:
         """This tensor in the type to compute in."""
         return self.to(self.dtype.accumulator)
-
-    def reshape(self, shape: Sequence[Size]) -> Tensor:
-        """One size may be -1."""
-        return layout.reshape(self, shape)
-
-    def transpose(self, permutation: Sequence[int]) -> Tensor:
-        return layout.transpose(self, permutation)
-
-    def sum(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
-        return reduction.total(self, axes, keepdims)
-
-    def mean(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
-        return reduction.mean(self, axes, keepdims)
-
-    def max(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
-        return reduction.extreme(self, axes, keepdims, "max")
-
-    def min(self, axes: Axes = None, keepdims: bool = False) -> Tensor:
-        return reduction.extreme(self, axes, keepdims, "min")
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return indexing.subscript(self, key)
 
     def __iter__(self) -> Any:
         raise TypeError("a Tensor is not iterable; use ints() or index it")
@@ -130,79 +105,51 @@ class Tensor:
     def __repr__(self) -> str:
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
-    def __add__(self, other: Operand) -> Tensor:
-        return elementwise.add(self, other)
+    if TYPE_CHECKING:  # These are built on the other modules here, so `operators` supplies them.
 
-    def __radd__(self, other: Operand) -> Tensor:
-        return elementwise.add(self, other)
+        def to(self, dtype: DType) -> Tensor:
+            """Convert as C does. To a float of under 16 bits, the values must be exact in it already."""
 
-    def __sub__(self, other: Operand) -> Tensor:
-        return elementwise.subtract(self, other)
+        def reshape(self, shape: Sequence[Size]) -> Tensor:
+            """One size may be -1."""
 
-    def __rsub__(self, other: Operand) -> Tensor:
-        return elementwise.subtract(other, self)
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return elementwise.multiply(self, other)
-
-    def __rmul__(self, other: Operand) -> Tensor:
-        return elementwise.multiply(self, other)
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return elementwise.divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Tensor:
-        return elementwise.divide(other, self)
-
-    def __floordiv__(self, other: Operand) -> Tensor:
-        return elementwise.floor_divide(self, other)
-
-    def __mod__(self, other: Operand) -> Tensor:
-        return elementwise.remainder(self, other)
-
-    def __pow__(self, other: Operand) -> Tensor:
-        return functions.power(self, other)
-
-    def __matmul__(self, other: Tensor) -> Tensor:
-        return reduction.matmul(self, other)
-
-    def __neg__(self) -> Tensor:
-        return elementwise.negate(self)
-
-    def __abs__(self) -> Tensor:
-        return elementwise.absolute(self)
-
-    def __invert__(self) -> Tensor:
-        return elementwise.invert(self)
-
-    def __and__(self, other: Operand) -> Tensor:
-        return elementwise.bitwise("and", self, other)
-
-    def __or__(self, other: Operand) -> Tensor:
-        return elementwise.bitwise("or", self, other)
-
-    def __xor__(self, other: Operand) -> Tensor:
-        return elementwise.bitwise("xor", self, other)
-
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-
-    def __lshift__(self, other: Operand) -> Tensor:
-        return elementwise.shift_left(self, other)
-
-    def __rshift__(self, other: Operand) -> Tensor:
-        return elementwise.shift_right(self, other)
-
-    def __lt__(self, other: Operand) -> Tensor:
-        return elementwise.compare("lt", self, other)
-
-    def __le__(self, other: Operand) -> Tensor:
-        return elementwise.compare("le", self, other)
-
-    def __gt__(self, other: Operand) -> Tensor:
-        return elementwise.compare("gt", self, other)
-
-    def __ge__(self, other: Operand) -> Tensor:
-        return elementwise.compare("ge", self, other)
+        def transpose(self, permutation: Sequence[int]) -> Tensor: ...
+        def sum(self, axes: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def mean(self, axes: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def max(self, axes: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def min(self, axes: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def _ints_at_run_time(self) -> list[Size]: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+        def __matmul__(self, other: Tensor) -> Tensor: ...
+        def __neg__(self) -> Tensor: ...
+        def __abs__(self) -> Tensor: ...
+        def __invert__(self) -> Tensor: ...
+        def __add__(self, other: Operand) -> Tensor: ...
+        def __radd__(self, other: Operand) -> Tensor: ...
+        def __sub__(self, other: Operand) -> Tensor: ...
+        def __rsub__(self, other: Operand) -> Tensor: ...
+        def __mul__(self, other: Operand) -> Tensor: ...
+        def __rmul__(self, other: Operand) -> Tensor: ...
+        def __truediv__(self, other: Operand) -> Tensor: ...
+        def __rtruediv__(self, other: Operand) -> Tensor: ...
+        def __floordiv__(self, other: Operand) -> Tensor: ...
+        def __mod__(self, other: Operand) -> Tensor: ...
+        def __pow__(self, other: Operand) -> Tensor: ...
+        def __and__(self, other: Operand) -> Tensor: ...
+        def __or__(self, other: Operand) -> Tensor: ...
+        def __xor__(self, other: Operand) -> Tensor: ...
+        def __rand__(self, other: Operand) -> Tensor: ...
+        def __ror__(self, other: Operand) -> Tensor: ...
+        def __rxor__(self, other: Operand) -> Tensor: ...
+        def __lshift__(self, other: Operand) -> Tensor: ...
+        def __rshift__(self, other: Operand) -> Tensor: ...
+        def __lt__(self, other: Operand) -> Tensor: ...
+        def __le__(self, other: Operand) -> Tensor: ...
+        def __gt__(self, other: Operand) -> Tensor: ...
+        def __ge__(self, other: Operand) -> Tensor: ...
+        def __eq__(self, other: object) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
+        def __hash__(self) -> int: ...
 
     # The rest is for the builder and the driver.
 
@@ -278,5 +225,3 @@ class Composite:
 
 
 Operand: TypeAlias = Tensor | Dim | int | float | bool
-
-from tmpatch.ir import casting, elementwise, functions, indexing, layout, reduction  # noqa: E402

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tmpatch.builder import aten, creation, elementwise
+from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import Unsupported
-from tmpatch.ir import aten, creation, elementwise
 from tmpatch.ir.dtype import BOOL, F32, I32, I64, U64, DType
-from tmpatch.ir.tensor import Tensor
 from tmpatch.ir.trace import Value
 
 # PyTorch's ScalarType. Where that has no such type, or stock crashes on its code, stock goes by the result type.

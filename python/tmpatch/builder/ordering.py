@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from tmpatch.ir import aten, creation, dim, elementwise, indexing, layout, reduction
+from tmpatch.builder import aten, creation, elementwise, indexing, layout, reduction
+from tmpatch.builder.tensor import Tensor
+from tmpatch.ir import dim
 from tmpatch.ir.dtype import BOOL, I32, I64
-from tmpatch.ir.tensor import Tensor
 
 Combine = Literal["none", "add", "mul", "max", "min"]
 _TORCH_NAMES = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
