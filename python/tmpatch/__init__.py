@@ -38,7 +38,7 @@ _NAMES_BY_MODULE = {
     "ir.declared": ["Declared"],
     "ir.dim": ["Dim", "Size"],
     "ir.dtype": ["DType"],
-    "ir.tensor": ["Composite", "Tensor"],
+    "builder.tensor": ["Composite", "Tensor"],
     "report": ["Report"],
     "rewrite.graph": ["Graph"],
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
