@@ -12,7 +12,8 @@ import onnx
 import tmpatch
 from benchmarks import models
 from benchmarks.measure import Figure, Process, paired, process, seconds
-from tmpatch.pipeline import lower_module, onnx_to_torch, run_passes, stock_import
+from tmpatch.pipeline import lower_module, run_passes, stock_import
+from tmpatch.rewrite.registry import find_target
 from tmpatch.run.isolate import isolated
 
 _ONE_OP = """func.func @f(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
@@ -56,7 +57,7 @@ def applying(folder: Path, pairs: int) -> Iterator[Figure]:
             module = stock_import(model)
             ours.append(seconds(partial(tmpatch.apply, module)))
             if 0 < turn <= stock_runs:
-                theirs.append(seconds(partial(run_passes, module, onnx_to_torch("linalg"))))
+                theirs.append(seconds(partial(run_passes, module, find_target(None).route.to_torch)))
         return Figure(f"`apply`, {name}", "stock's ONNX pipeline", "s", ours[1:], (theirs * pairs)[:pairs])
 
     yield figure("10,000 ops, none to rewrite", models.chain(10_000), pairs)

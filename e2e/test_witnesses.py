@@ -3,16 +3,18 @@
 import pytest
 
 from tmpatch.diagnose.audit import is_random, witness_case
-from tmpatch.rewrite.registry import all_rules
+from tmpatch.rewrite.registry import all_rules, find_target
 from tmpatch.run.batch import run_trials
 
-WITNESSED = [rule for rule in all_rules() if rule.witness is not None]
+WITNESSED = [
+    (rule, fault) for rule in all_rules() for fault in find_target(None).faults(rule) if fault.witness
+]
 BATCH = 48
 
 
 @pytest.mark.parametrize("start", range(0, len(WITNESSED), BATCH))
 def test_witnesses_are_right_through_tmpatch(start):
-    rules = {witness_case(rule): rule for rule in WITNESSED[start : start + BATCH]}
+    rules = {witness_case(rule, fault): rule for rule, fault in WITNESSED[start : start + BATCH]}
     faults = []
     for case, outcome in run_trials(rules):
         rule = rules[case]

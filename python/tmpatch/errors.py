@@ -39,8 +39,9 @@ class NotApplicable(Exception):
 
 
 def describe_exception(error: BaseException) -> str:
-    """One line for a fault in someone's code, with the last place outside tmpatch's own."""
+    """One line for a fault in someone's code, with the last place outside tmpatch's own, if there is one."""
     package = str(Path(__file__).parent) + os.sep
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(package)]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if not frame.filename.startswith(package)] or stack
     place = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{place}"
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}"

@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any
 
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
 from tmpatch.ir.context import load_dialects
+from tmpatch.ir.node import KEPT
 from tmpatch.private_apis import register_torch_dialect
 from tmpatch.report import printable
+from tmpatch.rewrite.registry import find_target
 
 if TYPE_CHECKING:
     import onnx
 
-Target = Literal["torch", "linalg", "tosa", "stablehlo"]
+    from tmpatch.rewrite.target import Route, Target
 
-_ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
-# The ops that torch-mlir's own ONNX tests keep whole.
-_KEPT_WHOLE = ("aten.flatten.using_ints", "aten.adaptive_avg_pool1d", "aten.unflatten.int")
-TORCH_TO = {
-    "linalg": "torch-backend-to-linalg-on-tensors-backend-pipeline",
-    "tosa": "torch-backend-to-tosa-backend-pipeline",
-    "stablehlo": "torch-backend-to-stablehlo-backend-pipeline",
-}
-
+# Stock's converter passes over an op whose name does not begin with "onnx.".
+_HIDDEN = "kept."
 _LONGEST_MESSAGE = 400
 _LEFTOVER_OPERAND = re.compile(
     r"failed to legalize operation '(torch\.constant\.|torch\.prim\.List|torch_c\.)"
@@ -123,18 +119,59 @@ def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module
     return ir.Module.parse(to_bytecode(module), context or stock_context())
 
 
-def lower_module(module: ir.Module, to: Target, on_stage: Callable[[str], None] = lambda stage: None) -> None:
+def lower_module(
+    module: ir.Module,
+    to: str | Target,
+    on_stage: Callable[[str], None] = lambda stage: None,
+    *,
+    to_torch_only: bool = False,
+) -> None:
     """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
-    require_target(to)
+    route = find_target(to).route
     on_stage("to-torch")
-    run_passes(module, onnx_to_torch(to))
+    with kept_nodes_hidden(module):
+        run_passes(module, route.to_torch)
     require_converted(module)
-    if to != "torch":
-        on_stage(f"to-{to}")
-        try:
-            run_passes(module, TORCH_TO[to])
-        except LoweringError as error:
-            raise _with_real_cause(error, module, to) from None
+    if to_torch_only:
+        return
+    on_stage(f"to-{route.dialect}")
+    require_none_kept(module, route)
+    try:
+        run_passes(module, route.from_torch)
+    except LoweringError as error:
+        raise _with_real_cause(error, module, route.dialect) from None
+
+
+def kept_ops(module: ir.Module) -> list[ir.Operation]:
+    """The nodes that stay for the user's own back end."""
+    return [op for op in find_ops(module, "torch.operator") if KEPT in op.attributes]
+
+
+@contextmanager
+def kept_nodes_hidden(module: ir.Module) -> Iterator[None]:
+    """Stock converts every op that it knows, so the kept ones go under another name meanwhile."""
+
+    def rename(spell: Callable[[str], str]) -> int:
+        ops = kept_ops(module)
+        for op in ops:
+            op.attributes["name"] = ir.StringAttr.get(spell(op.attributes["name"].value), module.context)
+        return len(ops)
+
+    hidden = rename(lambda name: _HIDDEN + name)
+    try:
+        yield
+    finally:
+        if hidden:
+            rename(lambda name: name.removeprefix(_HIDDEN))
+
+
+def require_none_kept(module: ir.Module, route: Route) -> None:
+    if kept := kept_ops(module):
+        raise LoweringError([Complaint(kept_cause(route), places(op.location)) for op in kept])
+
+
+def kept_cause(route: Route) -> str:
+    return f"it is kept for your own back end, so it cannot go on to {route.dialect}"
 
 
 def _with_real_cause(error: LoweringError, module: ir.Module, to: str) -> LoweringError:
@@ -148,16 +185,6 @@ def _with_real_cause(error: LoweringError, module: ir.Module, to: str) -> Loweri
         Complaint(f"no lowering to {to} for this form of {op.name}", places(op.location)) for op in left
     ]
     return LoweringError(complaints) if complaints else error
-
-
-def onnx_to_torch(to: Target) -> str:
-    """The first pipeline on the way to a target. StableHLO cannot lower the ops that the others keep whole."""
-    return _ONNX_TO_TORCH + ("" if to == "stablehlo" else f"{{backend-legal-ops={','.join(_KEPT_WHOLE)}}}")
-
-
-def require_target(to: str) -> None:
-    if to != "torch" and to not in TORCH_TO:
-        raise TmpatchError(f"unknown target {to!r}; choose from torch, {', '.join(TORCH_TO)}")
 
 
 def parse_passes(pipeline: str, context: ir.Context) -> PassManager:
@@ -178,6 +205,7 @@ def require_converted(module: ir.Module) -> None:
     complaints = [
         Complaint(f"no converter for {op.attributes['name'].value}", places(op.location))
         for op in find_ops(module, "torch.operator")
+        if KEPT not in op.attributes
     ]
     if complaints:
         raise LoweringError(complaints)
@@ -217,7 +245,7 @@ def entry_function(module: ir.Module) -> ir.OpView:
     raise TmpatchError("the module has no public function")
 
 
-def places(location: ir.Location) -> tuple[str, ...]:
+def places(location: ir.Location | str) -> tuple[str, ...]:
     """Every name and file position in a location, outermost first."""
     return tuple(_unescape(name) + position for name, position in _NAME_IN_LOCATION.findall(str(location)))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch.cli.common import print_error
-from tmpatch.cli.options import TARGETS, add_model_options, add_stock_option, model_options
+from tmpatch.cli.options import add_model_options, add_stock_option, add_to_option, model_options
 from tmpatch.cli.terminal import (
     EXIT_ERROR,
     EXIT_FINDINGS,
@@ -21,11 +21,12 @@ from tmpatch.diagnose.findings import CheckResult, Finding
 from tmpatch.errors import TmpatchError
 
 _LISTED = 5
-_VERDICT_COLOURS = {"rewritten": "cyan", "blocked": "red", "unchecked": "yellow"}
+_VERDICT_COLOURS = {"rewritten": "cyan", "kept": "cyan", "blocked": "red", "unchecked": "yellow"}
 _KINDS = {
     "unsupported": "unsupported",
     "invalid": "invalid",
     "rule-error": "a rule broke",
+    "kept": "kept",
     "failure": "stock fails at {stage}",
     "crash": "stock crashes at {stage}",
     "hang": "stock hangs at {stage}",
@@ -36,20 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "models", nargs="+", metavar="MODEL", help="an ONNX model, or MLIR that holds ONNX ops"
     )
-    parser.add_argument("--to", choices=TARGETS, default="linalg", help="how far to lower (default: linalg)")
+    add_to_option(parser, "torch")
     add_stock_option(parser)
     add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from tmpatch.diagnose.check import check
+    from tmpatch.run.goal import choose_goal
 
     options, code = model_options(args), EXIT_OK
+    choose_goal(
+        args.to, options["rules"], target=args.target, stops=["torch"]
+    )  # A bad flag is no model's fault.
     results: list[Any] = []
     for model in args.models:
         try:
             with progress_line() as progress:
-                result = check(model, to=args.to, stock=args.stock, progress=progress, **options)
+                result = check(model, target=args.target, stock=args.stock, progress=progress, **options)
         except TmpatchError as error:
             print_error(str(error) if len(args.models) == 1 or model in str(error) else f"{model}: {error}")
             results.append({"model": model, "ok": False, "error": str(error)})
@@ -87,7 +92,9 @@ def print_check(result: CheckResult, out: Printer) -> None:
 def print_verdict(result: CheckResult, out: Printer) -> None:
     how = f"to {result.to}{' with stock alone' * result.stock}"
     if result.ok:
-        out.line(f"{result.model}: lowers {how}", "green")
+        kept = sum(use.count for use in result.ops if use.verdict == "kept")
+        apart = f", apart from {counted(kept, 'kept node')}" if kept else ""
+        out.line(f"{result.model}: lowers {how}{apart}", "green")
     else:
         out.line(f"{result.model}: does not lower {how}: {counted(len(result.findings), 'blocker')}", "red")
 

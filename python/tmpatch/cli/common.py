@@ -8,7 +8,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from tmpatch.errors import TmpatchError
 from tmpatch.report import printable
 
 if TYPE_CHECKING:
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
 
 # As a shell reports a process that SIGINT, SIGPIPE or SIGTERM ended.
 EXIT_INTERRUPTED = 130
@@ -100,11 +100,26 @@ def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py",
         action="append",
         default=[],
-        help="run this Python file and add the rules that it defines (repeatable)",
+        help="run this Python file and add the rules, targets and recipes that it defines (repeatable)",
     )
 
 
-def loaded_rules(args: argparse.Namespace) -> list[Rule]:
+def add_choice_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add `--keep` and `--expand`. Each is a list of the texts given, which may be lists with commas."""
+    for flag, meaning in (
+        ("--keep", "leave these nodes for your own back end"),
+        ("--expand", "rewrite these nodes, or `all`, even where stock is trusted"),
+    ):
+        parser.add_argument(
+            flag,
+            metavar="NODES",
+            action="append",
+            default=[],
+            help=f"{meaning}: each an op, DOMAIN.OP or a node's name, with commas between (repeatable)",
+        )
+
+
+def loaded_rules(args: argparse.Namespace) -> Sequence[Plugin]:
     if not args.load_rules:
         return []
     from tmpatch.rewrite.registry import load_rules

@@ -6,19 +6,14 @@ import argparse
 import sys
 
 from tmpatch.cli.check import print_findings, print_verdict
-from tmpatch.cli.options import TARGETS, add_model_options, model_options
+from tmpatch.cli.options import add_model_options, add_to_option, model_options
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 from tmpatch.errors import TmpatchError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX model, or MLIR that holds ONNX ops")
-    parser.add_argument(
-        "--to",
-        choices=("patched", *TARGETS),
-        default="linalg",
-        help="how far to lower; patched stops before stock's passes (default: linalg)",
-    )
+    add_to_option(parser, "patched", "torch")
     parser.add_argument(
         "-o", "--output", default="-", metavar="OUT", help="the file to write (default: stdout)"
     )
@@ -42,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         result = lower(
             args.model,
             args.output,
-            to=args.to,
+            target=args.target,
             bytecode=args.emit_bytecode,
             progress=progress,
             **model_options(args),

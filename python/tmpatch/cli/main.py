@@ -16,7 +16,7 @@ SUBCOMMANDS = {
     "verify": "compile and run a model, and compare its outputs with onnxruntime's",
     "reduce": "shrink a model that goes wrong to a small case for a bug report",
     "sweep": "test generated models against onnxruntime and onnx.reference",
-    "rules": "list the rules, or audit which of them stock still needs",
+    "rules": "list the rules, or audit which faults stock still has",
 }
 
 

@@ -7,7 +7,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tmpatch.cli.common import add_rule_arguments, add_shape_arguments, guarded, print_error
+from tmpatch.cli.common import (
+    add_choice_arguments,
+    add_rule_arguments,
+    add_shape_arguments,
+    guarded,
+    print_error,
+)
 from tmpatch.opt.launch import run
 from tmpatch.private_apis import option_strings
 
@@ -16,6 +22,8 @@ passes:
   Any other flag names a pass, and passes run in the order of their flags.
   --tmpatch             every rule, to a fixed point
   --FLAG                one family of rules, such as --decompose-onnx-training-bn
+  --tmpatch="target=tosa keep=Attention,Gelu expand=all"
+                        either of them, with options
   --PASS[="A=1 B=2"]    a pass or pipeline of torch-mlir or MLIR, with its options
 
 example:
@@ -69,6 +77,8 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     add("-o", dest="output", default="-", help="where to write the result (default: stdout)")
     add("--pass-pipeline", action="append", default=[], metavar="TEXT", help="passes, in MLIR's textual form")
+    add("--target", metavar="NAME", help="the back end that the rules serve, unless a pass names its own")
+    add_choice_arguments(parser)
     add_rule_arguments(parser)
     add_shape_arguments(parser)
     for flag, description in _SWITCHES.items():

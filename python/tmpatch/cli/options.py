@@ -6,14 +6,31 @@ import argparse
 import math
 from typing import Any
 
-from tmpatch.cli.common import add_rule_arguments, add_shape_arguments, loaded_rules
+from tmpatch.cli.common import add_choice_arguments, add_rule_arguments, add_shape_arguments, loaded_rules
 
-TARGETS = ("torch", "linalg", "tosa", "stablehlo")
+_TARGETS = "linalg, iree, tosa, stablehlo or a plug-in's"
+
+
+def add_to_option(parser: argparse.ArgumentParser, *stops: str) -> None:
+    """`stops` are places on the way to any back end, and bring `--target`."""
+    early = f"; or {' or '.join(stops)}, to stop there" if stops else ""
+    parser.add_argument(
+        "--to",
+        metavar="TARGET",
+        help=f"the back end: {_TARGETS}{early} (default: linalg, with IR that suits IREE too)",
+    )
+    if stops:
+        parser.add_argument(
+            "--target",
+            metavar="NAME",
+            help=f"with --to {' or '.join(stops)}, the back end that the rules serve",
+        )
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_shape_arguments(parser)
     add_rule_arguments(parser)
+    add_choice_arguments(parser)
     parser.add_argument(
         "--timeout",
         type=_positive,
@@ -28,6 +45,9 @@ def model_options(args: argparse.Namespace) -> dict[str, Any]:
         "dims": args.dims,
         "input_shapes": args.input_shapes,
         "rules": loaded_rules(args),
+        "to": args.to,
+        "keep": args.keep,
+        "expand": args.expand,
         "timeout": args.timeout,
     }
 
@@ -38,7 +58,7 @@ def add_stock_option(parser: argparse.ArgumentParser) -> None:
 
 def add_backend_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--backend", choices=("jit", "iree"), default="jit", help="what runs the model (default: jit)"
+        "--backend", choices=("jit", "iree"), default="jit", help="iree is another way to say --to iree"
     )
 
 

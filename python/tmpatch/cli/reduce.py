@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from tmpatch.cli.options import TARGETS, add_model_options, add_run_options, model_options, run_options
+from tmpatch.cli.options import add_model_options, add_run_options, add_to_option, model_options, run_options
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, counted, print_json, progress_line
 
 
@@ -15,12 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, metavar="DIR", help="a new or empty folder for the case"
     )
-    parser.add_argument(
-        "--to",
-        choices=TARGETS,
-        default="linalg",
-        help="how far to lower; only linalg is run (default: linalg)",
-    )
+    add_to_option(parser, "torch")
     add_run_options(parser)
     add_model_options(parser)
 
@@ -31,7 +26,12 @@ def run(args: argparse.Namespace) -> int:
     options = run_options(args) | model_options(args)
     with progress_line() as progress:
         result = reduce(
-            args.model, args.output, to=args.to, rule_files=args.load_rules, progress=progress, **options
+            args.model,
+            args.output,
+            target=args.target,
+            rule_files=args.load_rules,
+            progress=progress,
+            **options,
         )
     out = Printer()
     if args.json:

@@ -1,4 +1,4 @@
-"""List every rule with its reason, and find those that the installed torch-mlir no longer needs."""
+"""List every rule with its reason, and find the faults that the installed back end no longer has."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import difflib
 from collections import Counter
 
 from tmpatch.cli.common import add_rule_arguments, loaded_rules
+from tmpatch.cli.options import add_to_option
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, counted, print_json, progress_line
 from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
 from tmpatch.errors import TmpatchError
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--audit",
         action="store_true",
-        help="run each rule's witness through stock alone, to find rules that are no longer needed",
+        help="run each fault's witness through stock alone, to find the faults that can be retired",
     )
     add("--jobs", "-j", type=int, default=1, metavar="N", help="how many processes work at once (default: 1)")
     add(
@@ -31,12 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for each stage of a witness (default: 20)",
     )
     add("--json", action="store_true", help="print the result as JSON")
+    add_to_option(parser)
     add_rule_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     extra = loaded_rules(args)
-    rules = list_rules(extra)
+    rules = list_rules(extra, to=args.to)
     ruled = {rule.op for rule in rules}
     for op in args.op or ():
         if op not in ruled:
@@ -46,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
         with progress_line() as show:
             rules = audit(
                 args.op,
+                to=args.to,
                 rules=extra,
                 jobs=args.jobs,
                 timeout=args.timeout,
@@ -72,4 +75,5 @@ def _print(rules: list[RuleInfo]) -> None:
                 verdict = ": ".join(filter(None, (rule.verdict, rule.detail)))
                 out.line(f"    {verdict}", "yellow" if rule.verdict in _FINDINGS else "dim")
     verdicts = Counter(rule.verdict for rule in rules if rule.verdict)
-    out.line(", ".join([counted(len(rules), "rule"), *(f"{n} {name}" for name, n in verdicts.most_common())]))
+    count = len({(rule.name, rule.domain, rule.op, rule.versions) for rule in rules})
+    out.line(", ".join([counted(count, "rule"), *(f"{n} {name}" for name, n in verdicts.most_common())]))

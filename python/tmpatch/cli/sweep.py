@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tmpatch.cli.common import add_rule_arguments, loaded_rules
-from tmpatch.cli.options import add_backend_option
+from tmpatch.cli.options import add_backend_option, add_to_option
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--verbose", "-v", action="store_true", help="print a line for every case, not only for failures")
     add("--json", action="store_true", help="print the result as JSON")
+    add_to_option(parser)
     add_backend_option(parser)
     add_rule_arguments(parser)
 
@@ -82,6 +83,7 @@ def run(args: argparse.Namespace) -> int:
             shard=args.shard,
             rules=loaded_rules(args),
             stock=not args.no_stock,
+            to=args.to,
             backend=args.backend,
             jobs=args.jobs,
             timeout=args.timeout,
@@ -92,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(_as_json(result))
     else:
         _print_table(out, result, stock=not args.no_stock)
-        _print_replay(out, result, args.backend)
+        _print_replay(out, result, args)
     return EXIT_OK if result.ok else EXIT_FINDINGS
 
 
@@ -144,8 +146,11 @@ def _print_table(out: Printer, result: SweepResult, *, stock: bool) -> None:
     )
 
 
-def _print_replay(out: Printer, result: SweepResult, backend: str) -> None:
-    flag = "" if backend == "jit" else f" --backend {backend}"
+def _print_replay(out: Printer, result: SweepResult, args: argparse.Namespace) -> None:
+    words = ["--to", args.to] if args.to else []
+    words += ["--backend", args.backend] if args.backend != "jit" else []
+    words += [word for path in args.load_rules for word in ("--load-rules", path)]
+    flag = "".join(f" {shlex.quote(word)}" for word in words)
     for case in result.failures[:1]:
         folder = shlex.quote(case.saved or "")
         out.line(

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from tmpatch.cli.check import print_findings
-from tmpatch.cli.options import add_model_options, add_run_options, model_options, run_options
+from tmpatch.cli.options import add_model_options, add_run_options, add_to_option, model_options, run_options
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ _ORACLES = {"onnxruntime": "onnxruntime", "reference": "onnx.reference", "stored
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX model")
+    add_to_option(parser)
     add_run_options(parser)
     add_model_options(parser)
 

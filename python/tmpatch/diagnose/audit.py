@@ -1,4 +1,4 @@
-"""List the rules, and ask the installed torch-mlir whether each is still needed."""
+"""List the rules, and ask the installed back end whether it still has each fault of a target."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
 
     from tmpatch.diagnose.sweep import Recipe
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.rule import Rule
+    from tmpatch.rewrite.target import Fault, Target
     from tmpatch.run.trial import Case, Outcome
 
-AuditVerdict = Literal["needed", "not-needed", "no-witness", "bad-witness"]
+AuditVerdict = Literal["needed", "not-needed", "no-witness", "bad-witness", "not-run"]
 
 _DEFAULT = re.compile(r"=\s*\{[^}]*\}")
 # A dim named like n3 is dynamic, and 3 at run time.
@@ -25,7 +27,7 @@ _SIZED_DIM = re.compile(r"\bn(\d+)(?=\s*[,\]])")
 
 @dataclass(frozen=True)
 class RuleInfo:
-    """A rule, and after an audit the verdict on it, with what stock did as `detail`."""
+    """A rule. In an audit it is one fault that the rule mends, with a verdict and what stock did as `detail`."""
 
     name: str
     op: str
@@ -35,51 +37,78 @@ class RuleInfo:
     reason: str
     verdict: AuditVerdict | None = None
     detail: str = ""
+    target: str = ""
+    """The chosen target or, for a fault, the one that declared it."""
 
 
-def list_rules(rules: Sequence[Rule] = ()) -> list[RuleInfo]:
-    """Every installed rule, and the given extra `rules`."""
-    from tmpatch.rewrite.registry import all_rules
+def list_rules(rules: Sequence[Plugin] = (), *, to: str | Target | None = None) -> list[RuleInfo]:
+    """Every installed rule and the given extra `rules`, each with the reason that the target needs it."""
+    from tmpatch.rewrite.registry import all_rules, find_target
 
-    return [_info(rule) for rule in all_rules(rules)]
+    target = find_target(to, rules)
+    return [_info(rule, target.reason(rule), target.name) for rule in all_rules(rules)]
 
 
 def audit(
     ops: Sequence[str] | None = None,
     *,
-    rules: Sequence[Rule] = (),
+    to: str | Target | None = None,
+    rules: Sequence[Plugin] = (),
     jobs: int = 1,
     timeout: float = 20.0,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[RuleInfo]:
-    """Run the witness of every rule, or of the rules for `ops`, through stock alone.
+    """Run the witness of each of a target's faults, or of those in `ops`, through stock alone on its route.
 
-    A rule is `not-needed` once stock computes its witness right. `progress` gets (done, total).
+    A fault is `not-needed` once stock computes its witness right. `progress` gets (done, total).
     """
     from tmpatch.rewrite.registry import all_rules
     from tmpatch.run.batch import run_trials
     from tmpatch.run.front import STOCK
+    from tmpatch.run.goal import choose_goal, require_tools
+    from tmpatch.run.iree import has_iree
 
     if jobs < 1 or not timeout > 0:
         raise TmpatchError("the number of jobs and the timeout must be positive")
-    chosen = [rule for rule in all_rules(rules) if not ops or rule.op in ops]
-    results = [replace(_info(rule), verdict="no-witness") for rule in chosen]
+    goal = choose_goal(to, rules)
+    require_tools(goal)
+    target = goal.target
+    results: list[RuleInfo] = []
     cases: dict[Case, int] = {}
-    for position, rule in enumerate(chosen):
-        try:
-            if rule.witness is not None:
-                cases[witness_case(rule, timeout)] = position
-        except TmpatchError as error:
-            results[position] = replace(results[position], verdict="bad-witness", detail=str(error))
-    for done, (case, outcome) in enumerate(run_trials(cases, STOCK, timeout=timeout, jobs=jobs), 1):
-        results[cases[case]] = _judged(results[cases[case]], case, outcome)
+    for rule in (rule for rule in all_rules(rules) if not ops or rule.op in ops):
+        if not (faults := target.faults(rule)):
+            results.append(replace(_info(rule, target.reason(rule), target.name), verdict="no-witness"))
+        for fault in faults:
+            info = replace(_info(rule, fault.reason, fault.target), verdict="no-witness")
+            shown_on = _where_it_shows(fault, rule, target)
+            if fault.witness is None:
+                pass
+            elif shown_on.route.dialect == "iree" and not has_iree():
+                info = replace(info, verdict="not-run", detail="the fault is IREE's, which is not installed")
+            else:
+                try:
+                    cases[replace(witness_case(rule, fault, timeout), to=shown_on)] = len(results)
+                except TmpatchError as error:
+                    info = replace(info, verdict="bad-witness", detail=str(error))
+            results.append(info)
+    trials = run_trials(cases, replace(STOCK, target=target), timeout=timeout, jobs=jobs)
+    for done, (case, outcome) in enumerate(trials, 1):
+        results[cases[case]] = _judged(results[cases[case]], case, outcome, target)
         if progress:
             progress(done, len(cases))
     return results
 
 
-def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
-    """A rule's witness with its inputs, and its expected outputs unless it is random or no oracle runs it."""
+def _where_it_shows(fault: Fault, rule: Rule, target: Target) -> Target:
+    """The default target serves IREE too, and what it adds to linalg's faults shows only there."""
+    from tmpatch.rewrite.registry import find_target
+
+    is_for_iree = rule.judged_by_target and fault.target == find_target(None).name
+    return find_target("iree") if is_for_iree and target.route.dialect == "linalg" else target
+
+
+def witness_case(rule: Rule, fault: Fault, timeout: float = 20.0) -> Case:
+    """A fault's witness with its inputs, and its expected outputs unless it is random or no oracle runs it."""
     import importlib
 
     import onnx
@@ -91,7 +120,7 @@ def witness_case(rule: Rule, timeout: float = 20.0) -> Case:
     from tmpatch.run.trial import Case
 
     # ONNX's parser allows a default only on a static input, so defaults and types are read apart.
-    inputs, arrow, rest = (rule.witness_text() or "").partition("=>")
+    inputs, arrow, rest = (fault.witness_text(rule) or "").partition("=>")
     try:
         model = onnx.parser.parse_model(_DEFAULT.sub("", inputs) + arrow + rest)
         with_defaults = onnx.parser.parse_model(_SIZED_DIM.sub(r"\1", inputs) + arrow + rest)
@@ -148,13 +177,18 @@ def _recipes_of(nodes: Iterable[NodeProto]) -> list[Recipe]:
     return [recipe for name in names if (recipe := installed()[0].get(name))]
 
 
-def _judged(info: RuleInfo, case: Case, outcome: Outcome) -> RuleInfo:
+def _judged(info: RuleInfo, case: Case, outcome: Outcome, target: Target) -> RuleInfo:
     if not outcome.ok:
         return replace(info, verdict="needed", detail=str(outcome))
     if case.expected is None:
         return replace(info, verdict="bad-witness", detail="stock runs it, and no oracle says what is right")
-    return replace(info, verdict="not-needed", detail="stock computes the witness right")
+    advice = (
+        "retire this fault"
+        if info.target == target.name
+        else f"retire it if the audit of {info.target} agrees"
+    )
+    return replace(info, verdict="not-needed", detail=f"stock computes the witness right; {advice}")
 
 
-def _info(rule: Rule) -> RuleInfo:
-    return RuleInfo(rule.name, rule.op, rule.domain, tuple(rule.versions), rule.flag, rule.reason)
+def _info(rule: Rule, reason: str, target: str) -> RuleInfo:
+    return RuleInfo(rule.name, rule.op, rule.domain, tuple(rule.versions), rule.flag, reason, target=target)

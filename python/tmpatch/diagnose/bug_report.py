@@ -18,8 +18,9 @@ from tmpatch.diagnose.datasets import Feeds, write_data_set
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.pipeline import TORCH_TO, Target, onnx_to_torch
 from tmpatch.report import printable
+from tmpatch.run.goal import Goal
+from tmpatch.run.iree import CPU_FLAGS
 from tmpatch.run.isolate import isolated
 from tmpatch.run.trial import Outcome
 
@@ -41,14 +42,14 @@ def require_free(output: StrPath) -> None:
 
 
 def write_bug_report(
-    output: StrPath, specimen: Specimen, experiment: Experiment, to: Target, rule_files: Sequence[StrPath]
+    output: StrPath, specimen: Specimen, experiment: Experiment, goal: Goal, rule_files: Sequence[StrPath]
 ) -> tuple[tuple[str, ...], str]:
     """The files written, and the command that shows the fault. On an error, none of them is left."""
     require_free(output)
     folder, is_new = Path(output), not os.path.exists(output)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        command = _fill(folder, specimen, experiment, to, rule_files)
+        command = _fill(folder, specimen, experiment, goal, rule_files)
     except BaseException:
         for path in [folder] if is_new else list(folder.iterdir()):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
@@ -57,7 +58,7 @@ def write_bug_report(
 
 
 def _fill(
-    folder: Path, specimen: Specimen, experiment: Experiment, to: Target, rule_files: Sequence[StrPath]
+    folder: Path, specimen: Specimen, experiment: Experiment, goal: Goal, rule_files: Sequence[StrPath]
 ) -> str:
     model, outcome = specimen.model, specimen.outcome
     (folder / _MODEL).write_bytes(model.SerializeToString())
@@ -70,24 +71,31 @@ def _fill(
     if text:
         (folder / _MLIR).write_text(text, encoding="utf-8")
 
-    words = ["tmpatch", "check", _MODEL, "--to", to]
+    words = ["tmpatch", "check", _MODEL, *goal.flags]
     if outcome.stage == "run":
-        words = ["tmpatch", "verify", _MODEL, "--inputs", _DATA, "--backend", experiment.backend]
+        words = ["tmpatch", "verify", _MODEL, "--inputs", _DATA, *goal.flags]
         tolerances = {"rtol": experiment.rtol, "atol": experiment.atol}
         words += [f"--{name}={value}" for name, value in tolerances.items() if value is not None]
+    words += [
+        f"--{name}={choice}" for name in ("keep", "expand") for choice in getattr(experiment.front, name)
+    ]
     words += ["--stock"] * experiment.front.stock
     for index, path in enumerate(rule_files):
         words += ["--load-rules", Path(shutil.copyfile(path, folder / f"rules_{index}.py")).name]
     command = shlex.join(words)
 
     sections = {"What goes wrong": str(outcome).split("\n"), "To see it, from this folder": [command]}
-    if text and outcome.stage != "import":
-        pipeline = ",".join([onnx_to_torch(to), *([TORCH_TO[to]] if to in TORCH_TO else [])])
+    if text and outcome.stage != "import" and goal.uses_iree:
+        sections["To compile it with IREE alone"] = [
+            shlex.join(["iree-compile", _MLIR, *CPU_FLAGS, "-o", "model.vmfb"])
+        ]
+    elif text and outcome.stage != "import":
+        pipeline = ",".join([goal.route.to_torch, *([] if goal.stop else [goal.route.from_torch])])
         stock_command = shlex.join(["torch-mlir-opt", _MLIR, f"--pass-pipeline=builtin.module({pipeline})"])
         sections["To lower it with torch-mlir alone"] = [stock_command]
     sections["Nodes"] = [onnx.printer.to_text(node).strip()[:400] for node in model.graph.node]
     sections["Rules that fired"] = list(outcome.report.counts) or ["none"]
-    sections["Versions"] = _versions(experiment.backend)
+    sections["Versions"] = _versions(goal.backend)
     blocks = [
         f"{title}:\n" + "".join(f"  {printable(line)}\n" for line in lines)
         for title, lines in sections.items()

@@ -8,32 +8,41 @@ from typing import TYPE_CHECKING
 from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.findings import CheckResult
 from tmpatch.diagnose.supervise import Progress, label, supervised
-from tmpatch.pipeline import Target, require_target
 from tmpatch.run.front import Front
+from tmpatch.run.goal import choose_goal, require_tools
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.target import Target
+    from tmpatch.run.choices import Names
 
 
 def check(
     model: Source,
     *,
-    to: Target = "linalg",
+    to: str | Target | None = None,
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
     stock: bool = False,
     dims: Dims | None = None,
     input_shapes: InputShapes | None = None,
-    rules: Sequence[Rule] = (),
+    rules: Sequence[Plugin] = (),
     timeout: float | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
     """Check an ONNX model or an MLIR file. A file that is neither raises `TmpatchError`.
 
+    `to` is a target, or `torch`, and then `target` may say whom the rules serve. Kept nodes are accepted.
     `stock` gives the verdict without tmpatch's rules. `timeout` is the seconds after which one of stock's
     stages counts as hung; the default grows with the model.
     """
-    require_target(to)
-    front = Front(stock, rules, dims, input_shapes)
+    goal = choose_goal(to, rules, target=target, stops=["torch"])
+    require_tools(goal)
+    front = Front(stock, rules, dims, input_shapes, goal.target, keep, expand)
     return supervised(
-        lambda say: examine(model, front, to, timeout, say), f"checking {label(model)}", progress
+        lambda say: examine(model, front, goal, timeout, say, around_kept=True),
+        f"checking {label(model)}",
+        progress,
     )

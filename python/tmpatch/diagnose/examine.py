@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING
 from torch_mlir import ir
 
 from tmpatch import importer, pipeline
-from tmpatch.api import apply, import_and_rewrite
+from tmpatch.api import apply
 from tmpatch.diagnose.findings import CheckResult, Kind, Obstacle, group_obstacles, tally_ops
-from tmpatch.diagnose.nodes import list_nodes, spell_types
+from tmpatch.diagnose.nodes import list_nodes, origin, spell_types
 from tmpatch.diagnose.supervise import Progress, is_mlir, label
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.report import NodeInfo, Report
 from tmpatch.run.front import TMPATCH, Front
-from tmpatch.run.isolate import Note, describe_exception, isolated
+from tmpatch.run.isolate import Note, isolated
 
 if TYPE_CHECKING:
     from tmpatch.diagnose.search import Culprit
     from tmpatch.importer import Source
+    from tmpatch.run.goal import Goal
     from tmpatch.run.trial import Outcome
 
 _LOST_RANK = "ONNX infers no rank for the result, and stock's importer then writes wrong types from here on"
@@ -40,78 +41,91 @@ class _Imported:
     retyped: Callable[[], ir.Module | None] = lambda: None
     """The same nodes with the right types."""
 
+    def by_location(self) -> dict[str, NodeInfo]:
+        """The report's nodes come last, since they have types."""
+        nodes = [*self.nodes, *(rewrite.node for rewrite in self.report.rewrites), *self.report.kept]
+        return {node.location: node for node in nodes}
+
 
 def examine(
     source: Source,
     front: Front,
-    to: str,
+    goal: Goal,
     timeout: float | None,
     progress: Progress,
     emit: Callable[[ir.Module], None] = lambda module: None,
+    *,
+    around_kept: bool = False,
 ) -> CheckResult:
-    """Lower the model and give it to `emit`, or else find everything that stops that."""
+    """Lower the model and give it to `emit`, or else find everything that stops that.
+
+    A kept node ends at the torch dialect. Beyond, it is an obstacle, unless we go `around_kept` nodes.
+    """
     progress("importing")
     imported = _import_mlir(source, front) if is_mlir(source) else _import_onnx(source, front)
     report, untried = imported.report, set[str]()
     obstacles = imported.obstacles + [
         Obstacle(b.node, b.kind, "rewrite", b.message, b.rule) for b in report.blockers
     ]
-    if to != "patched":
-        obstacles, untried = _lower(imported, obstacles, to, timeout, progress, emit)  # type: ignore[arg-type]
+    kept = {origin(op.location) for op in pipeline.kept_ops(imported.module)}
+    if not goal.stop and not around_kept:
+        cause, known = pipeline.kept_cause(goal.route), imported.by_location()
+        obstacles += [Obstacle(node, "kept", goal.stage, cause) for at, node in known.items() if at in kept]
+    if goal.stop != "patched":
+        obstacles, untried = _lower(
+            imported, obstacles, set() if goal.stop else kept, goal, timeout, progress, emit
+        )
     elif not obstacles:
         progress("writing")
         emit(imported.module)
-    ops = tally_ops(imported.nodes, report, obstacles, untried)
-    return CheckResult(
-        label(source),
-        to,
-        front.stock,
-        not obstacles,
-        ops,
-        group_obstacles(obstacles, to=to, stock=front.stock),
-    )
+    ops = tally_ops(imported.nodes, report, obstacles, untried, kept)
+    findings = group_obstacles(obstacles, goal=goal, stock=front.stock)
+    return CheckResult(label(source), goal.name, front.stock, not obstacles, ops, findings, goal.target.name)
 
 
 def _lower(
     imported: _Imported,
     obstacles: list[Obstacle],
-    to: pipeline.Target,
+    skipped: set[str],
+    goal: Goal,
     timeout: float | None,
     progress: Progress,
     emit: Callable[[ir.Module], None],
 ) -> tuple[list[Obstacle], set[str]]:
-    from tmpatch.diagnose.search import Search, seconds_for
-    from tmpatch.run.trial import outcome_of
+    """With `skipped` nodes, the whole model goes to the torch dialect, and all the others to the goal."""
+    from tmpatch.diagnose.search import Search
+    from tmpatch.run.trial import outcome_of, reach
 
     def lower_whole(note: Note) -> None:
         module = pipeline.hand_over(imported.module, pipeline.stock_context(casts=True))
-        pipeline.lower_module(module, to, note)
+        reach(dataclasses.replace(goal, stop="torch") if skipped else goal, module, note)
         note("writing")
         emit(module)
 
-    whole = None
+    search, whole = Search(goal, timeout, progress), []
     if not obstacles:
         size = sum(
             len(block.operations) for f in pipeline.functions(imported.module) for block in f.regions[0]
         )
-        ending = isolated(lower_whole, timeout=seconds_for(size, timeout), on_note=progress)
-        if ending.how == "returned" or "writing" in ending.notes:
+        ending = isolated(lower_whole, timeout=search.seconds_for(size), on_note=progress)
+        if ending.how != "returned" and "writing" not in ending.notes:
+            whole = [_obstacle(None, outcome_of(ending))]  # type: ignore[arg-type]
+        else:
             ending.result("writing the output")
-            return [], set()
-        whole = outcome_of(ending)  # type: ignore[arg-type]
+            if not skipped:
+                return [], set()
     blocked = {obstacle.node.location for obstacle in obstacles if obstacle.node}
-    search, known = Search(to, timeout, progress), {node.location: node for node in imported.nodes}
-    known |= {rewrite.node.location: rewrite.node for rewrite in imported.report.rewrites}
+    known = imported.by_location()
     # Wrong types make every node after them fail, which would bury the real blockers.
     lost = imported.lost_ranks()
     retyped = imported.retyped() if lost else None
-    culprits, untried = search.run(retyped or imported.module, blocked)
+    culprits, untried = search.run(retyped or imported.module, blocked, skipped)
     obstacles = obstacles + [obstacle for culprit in culprits for obstacle in _obstacles_of(culprit, known)]
     if retyped and search.fails_without(imported.module, {culprit.unit.origin for culprit in culprits}):
         obstacles += [
             Obstacle(known[name], "failure", "import", _LOST_RANK) for name in lost if name in known
         ]
-    return obstacles or [_obstacle(None, whole)], untried  # type: ignore[arg-type]
+    return obstacles or whole, untried
 
 
 def _obstacles_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Obstacle]:
@@ -146,9 +160,9 @@ def _import_mlir(source: Source, front: Front) -> _Imported:
     module = importer.parse_mlir(source, front.new_context())
     pipeline.entry_function(module)
     nodes = list_nodes(module)
-    return _Imported(
-        module, nodes, Report() if front.stock else apply(module, rules=front.rules, strict=False)
-    )
+    if front.stock:
+        return _Imported(module, nodes)
+    return _Imported(module, nodes, apply(module, strict=False, **front.rewrite_options(lambda: module)))
 
 
 def _import_onnx(source: Source, front: Front) -> _Imported:
@@ -156,9 +170,7 @@ def _import_onnx(source: Source, front: Front) -> _Imported:
     module = importer.import_graph(source, dims=front.dims, input_shapes=front.input_shapes, context=context)
     nodes = list_nodes(module)
     if not front.stock:
-        module, report = import_and_rewrite(
-            source, dims=front.dims, input_shapes=front.input_shapes, rules=front.rules, context=context
-        )
+        module, report = front.import_and_rewrite(source, context)
         return _Imported(module, nodes, report)
     from tmpatch.diagnose.stock_models import lost_ranks, model_for_stock, typed_for_stock, with_domains
 

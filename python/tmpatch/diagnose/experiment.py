@@ -21,7 +21,7 @@ from tmpatch.run.front import Front
 from tmpatch.run.inputs import seeded_inputs
 from tmpatch.run.isolate import isolated
 from tmpatch.run.oracles import expected_outputs
-from tmpatch.run.trial import Backend, Case, Outcome, run_trial
+from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
@@ -53,10 +53,12 @@ def choose_inputs(
 @dataclass(frozen=True)
 class Experiment:
     front: Front
-    backend: Backend
     timeout: float
     rtol: float | None
     atol: float | None
+
+    def for_part(self, part: onnx.ModelProto, whole: onnx.ModelProto) -> Experiment:
+        return replace(self, front=self.front.for_part(part, whole))
 
     def ask_oracle(
         self, model: onnx.ModelProto, feeds: Feeds, oracle: str = "auto"
@@ -75,7 +77,7 @@ class Experiment:
     def run(
         self, model: onnx.ModelProto, feeds: Feeds, expected: Sequence[np.ndarray]
     ) -> tuple[Outcome, list[Comparison]]:
-        outcome = run_trial(Case("", model, feeds), self.front, backend=self.backend, timeout=self.timeout)
+        outcome = run_trial(Case("", model, feeds), self.front, timeout=self.timeout)
         if outcome.outputs is None:
             return outcome, []
         if len(outcome.outputs) != len(expected):

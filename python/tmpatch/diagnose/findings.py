@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 from tmpatch.report import NodeInfo, Report
 
-Kind = Literal["unsupported", "invalid", "rule-error", "failure", "crash", "hang"]
-Fate = Literal["stock", "rewritten", "blocked", "unchecked"]
+if TYPE_CHECKING:
+    from tmpatch.run.goal import Goal
+
+Kind = Literal["unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang"]
+Fate = Literal["stock", "rewritten", "kept", "blocked", "unchecked"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Finding:
     """Nodes of one op that are blocked for one cause. With no `nodes`, it concerns the whole model."""
 
     kind: Kind
-    """The first three are tmpatch's refusals; the others happened in stock."""
+    """The first four are tmpatch's refusals; the others happened in stock."""
     stage: str
     op: str
     domain: str
@@ -47,7 +51,7 @@ class OpUse:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`ok` means that the model really lowered to `to`. It says nothing of the numbers: `verify` does."""
+    """`ok` means that all but the kept nodes really lowered to `to`. `verify` judges the numbers."""
 
     model: str
     to: str
@@ -55,6 +59,8 @@ class CheckResult:
     ok: bool
     ops: tuple[OpUse, ...]
     findings: tuple[Finding, ...]
+    target: str = ""
+    """The target that the rules served."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Obstacle:
     rule: str | None = None
 
 
-def group_obstacles(obstacles: Iterable[Obstacle], *, to: str, stock: bool) -> tuple[Finding, ...]:
+def group_obstacles(obstacles: Iterable[Obstacle], *, goal: Goal, stock: bool) -> tuple[Finding, ...]:
     groups = defaultdict(list)
     for obstacle in obstacles:
         op = (obstacle.node.op, obstacle.node.domain, obstacle.node.opset) if obstacle.node else ("", "", 0)
@@ -79,13 +85,17 @@ def group_obstacles(obstacles: Iterable[Obstacle], *, to: str, stock: bool) -> t
         names = tuple(node.name or node.location for node in nodes)
         types = tuple(dict.fromkeys(node.input_types for node in nodes))
         findings.append(
-            Finding(kind, stage, *op, len(nodes), names, types, cause, _advice(group[0], to, stock))
+            Finding(kind, stage, *op, len(nodes), names, types, cause, _advice(group[0], goal, stock))
         )
     return tuple(findings)
 
 
 def tally_ops(
-    nodes: Sequence[NodeInfo], report: Report, obstacles: Iterable[Obstacle], untried: set[str]
+    nodes: Sequence[NodeInfo],
+    report: Report,
+    obstacles: Iterable[Obstacle],
+    untried: set[str],
+    kept: set[str],
 ) -> tuple[OpUse, ...]:
     blocked = {obstacle.node.location for obstacle in obstacles if obstacle.node}
     reasons: dict[str, dict[str, str]] = defaultdict(dict)
@@ -95,6 +105,8 @@ def tally_ops(
     def verdict(location: str) -> Fate:
         if location in blocked:
             return "blocked"
+        if location in kept:
+            return "kept"
         return "rewritten" if reasons[location] else "unchecked" if location in untried else "stock"
 
     counts = Counter(
@@ -107,7 +119,7 @@ def tally_ops(
     )
 
 
-def _advice(obstacle: Obstacle, to: str, stock: bool) -> str:
+def _advice(obstacle: Obstacle, goal: Goal, stock: bool) -> str:
     own_rule = "give tmpatch a rule for it with --load-rules"
     if obstacle.kind == "invalid":
         return "Fix the model, or the exporter that wrote it."
@@ -117,12 +129,15 @@ def _advice(obstacle: Obstacle, to: str, stock: bool) -> str:
         )
     if obstacle.kind == "unsupported":
         return f"Export the model without this form of the op, or {own_rule}."
+    if obstacle.kind == "kept":
+        stop = shlex.join(replace(goal, stop="torch").flags)
+        return f"Stop where your back end takes over, with `tmpatch lower {stop}`, or do not keep it."
     if stock:
         return "Check again without --stock: tmpatch may rewrite it."
     if obstacle.kind == "hang":
         return "If the machine is slow, raise --timeout. Otherwise report it, with `tmpatch reduce`."
     if obstacle.stage in ("to-tosa", "to-stablehlo"):
-        return f"Pin dynamic dims with --dim, try --to linalg, which covers more than {to}, or {own_rule}."
+        return f"Pin dynamic dims with --dim, try --to linalg, which covers more than {goal.name}, or {own_rule}."
     if obstacle.cause.startswith("no converter"):
         return f"Export the model without this op, or {own_rule}."
     return f"Pin dynamic dims with --dim, or {own_rule}. `tmpatch reduce` makes a small case to report."

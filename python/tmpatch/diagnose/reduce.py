@@ -6,7 +6,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,13 +20,16 @@ from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.pipeline import Target, require_target
+from tmpatch.pipeline import kept_cause
 from tmpatch.run.front import Front
-from tmpatch.run.trial import Backend, Case, Outcome, require_backend, run_trial
+from tmpatch.run.goal import Backend, Goal, choose_goal, require_tools
+from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.target import Target
+    from tmpatch.run.choices import Names
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,17 @@ def reduce(
     output: StrPath,
     inputs: StrPath | Mapping[str, np.ndarray] | None = None,
     *,
-    to: Target = "linalg",
+    to: str | Target | None = None,
+    target: str | Target | None = None,
+    keep: Names = (),
+    expand: Names = (),
     backend: Backend = "jit",
     stock: bool = False,
     seed: int = 0,
     dims: Dims | None = None,
     input_shapes: InputShapes | None = None,
     keep_dynamic: bool = False,
-    rules: Sequence[Rule] = (),
+    rules: Sequence[Plugin] = (),
     rule_files: Sequence[StrPath] = (),
     rtol: float | None = None,
     atol: float | None = None,
@@ -67,25 +73,32 @@ def reduce(
 ) -> ReduceResult:
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
-    `rule_files` are where `rules` came from; they are copied beside the case. Only linalg is run.
+    `rule_files` are where `rules` came from; they are copied beside the case. With `to="torch"`, which
+    takes a `target` as in `check`, the model is not run.
     """
-    require_target(to)
+    goal = choose_goal(to, rules, target=target, backend=backend, stops=["torch"])
     require_free(output)
-    require_backend(backend)
-    experiment = Experiment(Front(stock, rules), backend, timeout or DEFAULT_TIMEOUT, rtol, atol)
+    require_tools(goal)
+    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand)
+    experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
-    def work(say: Progress) -> tuple[int, Specimen]:
+    def work(say: Progress) -> tuple[int, Specimen, Names, Names]:
         say("loading")
         pinned = load_onnx(model, dims, input_shapes)
         loaded = load_onnx(model, None, None) if keep_dynamic else pinned
-        reducer = _Reducer(experiment, loaded, to, timeout, say)
-        return len(reducer.graph.nodes), reducer.run(lambda: choose_inputs(pinned, inputs, seed)[0])
+        if front.keep or front.expand:
+            front(loaded)  # A choice that matches nothing is an error, not a fault to reduce.
+        reducer = _Reducer(experiment, loaded, goal, timeout, say)
+        specimen = reducer.run(lambda: choose_inputs(pinned, inputs, seed)[0])
+        narrowed = front.for_part(specimen.model, loaded)
+        return len(reducer.graph.nodes), specimen, narrowed.keep, narrowed.expand
 
-    before, specimen = supervised(work, f"reducing {label(model)}", progress)
+    before, specimen, keep, expand = supervised(work, f"reducing {label(model)}", progress)
+    experiment = replace(experiment, front=replace(front, keep=keep, expand=expand))
     outcome = specimen.outcome
     if outcome.ok:
         return ReduceResult(label(model), False, outcome.status, outcome.stage, "", before)
-    files, command = write_bug_report(output, specimen, experiment, to, rule_files)
+    files, command = write_bug_report(output, specimen, experiment, goal, rule_files)
     nodes = tuple(node.name for node in specimen.model.graph.node if node.op_type != "Constant")
     return ReduceResult(
         label(model), True, outcome.status, outcome.stage, outcome.detail, before, nodes, files, command
@@ -113,22 +126,21 @@ class _Reducer:
     """A part of the graph is fed the values that the oracle computed for the whole."""
 
     def __init__(
-        self, experiment: Experiment, model: onnx.ModelProto, to: Target, timeout: float | None, say: Progress
+        self, experiment: Experiment, model: onnx.ModelProto, goal: Goal, timeout: float | None, say: Progress
     ) -> None:
-        self._experiment, self._model, self._to, self._timeout, self._say = (
-            experiment,
-            model,
-            to,
-            timeout,
-            say,
-        )
+        self._experiment, self._model, self._goal = experiment, model, goal
+        self._timeout, self._say = timeout, say
         self.graph = Subgraphs(model)
         self._values: Feeds = {}
 
     def run(self, make_feeds: Callable[[], Feeds]) -> Specimen:
         self._say("lowering the whole model")
         smallest = self._lower(self._model, {})
-        runs = smallest.outcome.ok and self._to == "linalg"
+        if not self._goal.stop and (kept := smallest.outcome.report.kept):
+            raise TmpatchError(
+                f"{kept[0].op} {kept[0].name!r}: {kept_cause(self._goal.route)}; use --to torch"
+            )
+        runs = smallest.outcome.ok and not self._goal.stop
         if runs:
             self._say("running the whole model")
             self._values = make_feeds()
@@ -167,13 +179,15 @@ class _Reducer:
         return smallest
 
     def _lower(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
-        timeout = seconds_for(len(model.graph.node), self._timeout)
-        outcome = run_trial(Case("", model, to=self._to), self._experiment.front, timeout=timeout)
+        timeout = seconds_for(len(model.graph.node), self._timeout, self._goal)
+        front = self._experiment.front.for_part(model, self._model)
+        outcome = run_trial(Case("", model, to=self._goal), front, timeout=timeout)
         return Specimen(model, feeds, [], outcome)
 
     def _execute(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
         expected, _ = self._experiment.ask_oracle(model, feeds)
-        return Specimen(model, feeds, expected, self._experiment.run(model, feeds, expected)[0])
+        outcome, _ = self._experiment.for_part(model, self._model).run(model, feeds, expected)
+        return Specimen(model, feeds, expected, outcome)
 
 
 def _symptom(outcome: Outcome) -> tuple[str, str, str]:

@@ -17,12 +17,14 @@ from torch_mlir import ir
 
 from tmpatch.diagnose.slicing import Slicer, Unit, form_of, is_typed
 from tmpatch.diagnose.supervise import Progress
-from tmpatch.pipeline import Target, functions, to_bytecode
+from tmpatch.pipeline import functions, to_bytecode
 from tmpatch.run.batch import run_trials
 from tmpatch.run.front import STOCK
+from tmpatch.run.goal import Goal
 from tmpatch.run.trial import Case, Outcome, run_trial
 
 _MOST_BISECTIONS = 16
+_IREE_SLOWDOWN = 10  # It goes all the way to machine code.
 _UNKNOWN_OP = "no converter for"
 # The converter decides node by node, so a larger context would not change its mind.
 _CONVERTER_REFUSAL = re.compile(rf"{_UNKNOWN_OP}|failed to legalize operation 'torch\.operator'")
@@ -36,18 +38,23 @@ class Culprit:
 
 @dataclass
 class Search:
-    to: Target
+    goal: Goal
     timeout: float | None
     progress: Progress
 
-    def run(self, module: ir.Module, blocked: set[str]) -> tuple[list[Culprit], set[str]]:
-        """The culprits beyond the `blocked` origins, and the origins that have no types to be tried with."""
+    def run(self, module: ir.Module, blocked: set[str], kept: set[str]) -> tuple[list[Culprit], set[str]]:
+        """The culprits beyond the `blocked` and `kept` origins, and the origins that could not be tried."""
         culprits, untried = [], set()
         for function in _sliceable(module):
-            search = _FunctionSearch(self, Slicer(function), blocked)
+            slicer = Slicer(function)
+            search = _FunctionSearch(self, slicer, blocked | kept)
             culprits += search.run()
-            untried |= {origin for unit in search.untried for origin in unit.origins}
+            holders = [unit for unit in slicer.units if not kept.isdisjoint(unit.origins)]
+            untried |= {origin for unit in [*search.untried, *holders] for origin in unit.origins}
         return culprits, untried
+
+    def seconds_for(self, op_count: int) -> float:
+        return seconds_for(op_count, self.timeout, self.goal)
 
     def fails_without(self, module: ir.Module, blocked: set[str]) -> bool:
         searches = (_FunctionSearch(self, Slicer(function), blocked) for function in _sliceable(module))
@@ -58,9 +65,9 @@ def _sliceable(module: ir.Module) -> list[ir.OpView]:
     return [function for function in functions(module) if len(function.regions[0].blocks) == 1]
 
 
-def seconds_for(op_count: int, asked: float | None) -> float:
+def seconds_for(op_count: int, asked: float | None, goal: Goal) -> float:
     """How long a stage may take before it counts as hung: some fifty times the usual."""
-    return asked or 20 + op_count / 10
+    return asked or (20 + op_count / 10) * (_IREE_SLOWDOWN if goal.uses_iree else 1)
 
 
 def cause_of(outcome: Outcome) -> str:
@@ -129,8 +136,8 @@ class _FunctionSearch:
             alike = self._alike[unit] = forms.setdefault(form_of(module), [])
             alike.append(unit)
             if len(alike) == 1:
-                cases[Case(unit.origin, to_bytecode(module), to=self._search.to)] = unit
-        timeout = seconds_for(max((len(unit.ops) for unit in units), default=0), self._search.timeout)
+                cases[Case(unit.origin, to_bytecode(module), to=self._search.goal)] = unit
+        timeout = self._search.seconds_for(max((len(unit.ops) for unit in units), default=0))
         for done, (case, outcome) in enumerate(run_trials(cases, STOCK, timeout=timeout), 1):
             self._search.progress(f"lowering each form of node alone: {done} of {len(cases)}")
             yield cases[case], outcome
@@ -171,10 +178,8 @@ class _FunctionSearch:
         if not units:
             return Outcome("lowered", "import")
         self._search.progress(f"lowering {what}")
-        case = Case(what, to_bytecode(self._slicer.extract(units)), to=self._search.to)
-        return run_trial(
-            case, STOCK, timeout=seconds_for(sum(len(u.ops) for u in units), self._search.timeout)
-        )
+        case = Case(what, to_bytecode(self._slicer.extract(units)), to=self._search.goal)
+        return run_trial(case, STOCK, timeout=self._search.seconds_for(sum(len(u.ops) for u in units)))
 
 
 def _can_be_argument(value: ir.Value) -> bool:

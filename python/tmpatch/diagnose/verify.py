@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -23,12 +24,14 @@ from tmpatch.importer.walk import all_nodes
 from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
+from tmpatch.run.goal import Backend, choose_goal, require_tools
 from tmpatch.run.oracles import OracleError
-from tmpatch.run.trial import Backend, require_backend
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.target import Target
+    from tmpatch.run.choices import Names
 
 Status = Literal["right", "wrong", "blocked", "failed", "crashed", "hung"]
 
@@ -56,19 +59,23 @@ class VerifyResult:
     outputs: tuple[Comparison, ...] = ()
     divergence: Divergence | None = None
     findings: tuple[Finding, ...] = ()
+    to: str = "linalg"
 
 
 def verify(
     model: Source,
     inputs: StrPath | Mapping[str, np.ndarray] | None = None,
     *,
+    to: str | Target | None = None,
     backend: Backend = "jit",
+    keep: Names = (),
+    expand: Names = (),
     stock: bool = False,
     seed: int = 0,
     dims: Dims | None = None,
     input_shapes: InputShapes | None = None,
     keep_dynamic: bool = False,
-    rules: Sequence[Rule] = (),
+    rules: Sequence[Plugin] = (),
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float | None = None,
@@ -76,10 +83,14 @@ def verify(
 ) -> VerifyResult:
     """Compare every output. `inputs` are arrays by name, an .npz or a test_data_set folder; else seeded.
 
+    `to` is the target whose IR is run; `backend="iree"` means `to="iree"`.
     With `keep_dynamic`, `dims` and `input_shapes` only size the inputs, and the IR stays dynamic.
     """
-    require_backend(backend)
-    experiment = Experiment(Front(stock, rules), backend, timeout or DEFAULT_TIMEOUT, rtol, atol)
+    goal = choose_goal(to, rules, backend=backend)
+    require_tools(goal)
+    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand)
+    experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
+    result = functools.partial(VerifyResult, label(model), goal.backend, to=goal.name)
 
     def work(say: Progress) -> VerifyResult:
         say("loading")
@@ -92,8 +103,8 @@ def verify(
             expected, oracle = _expected(experiment, loaded, feeds, stored)
         except TmpatchError as error:
             # A model that nobody can run is most often blocked too, and those findings say more.
-            if findings := examine(loaded, experiment.front, "linalg", timeout, say).findings:
-                return VerifyResult(label(model), backend, False, "blocked", findings=findings)
+            if findings := examine(loaded, front, goal, timeout, say).findings:
+                return result(False, "blocked", findings=findings)
             if given or not isinstance(error, OracleError):
                 raise
             raise OracleError(
@@ -102,16 +113,14 @@ def verify(
         say("compiling and running")
         outcome, outputs = experiment.run(loaded, feeds, expected)
         if outcome.stage != "run":
-            findings = examine(loaded, experiment.front, "linalg", timeout, say).findings
-            return VerifyResult(label(model), backend, False, "blocked", outcome.detail, findings=findings)
+            findings = examine(loaded, front, goal, timeout, say).findings
+            return result(False, "blocked", outcome.detail, findings=findings)
         divergence = None
         if not outcome.ok and outcome.status != "hung" and oracle != "stored":
             with contextlib.suppress(TmpatchError):  # The oracle may refuse to show its intermediate values.
                 divergence = _Tracer(experiment, loaded, feeds, oracle, say).first_divergence(outcome.report)
         status: Status = outcome.status  # type: ignore[assignment]
-        return VerifyResult(
-            label(model), backend, outcome.ok, status, outcome.detail, oracle, tuple(outputs), divergence
-        )
+        return result(outcome.ok, status, outcome.detail, oracle, tuple(outputs), divergence)
 
     return supervised(work, f"verifying {label(model)}", progress)
 
@@ -133,7 +142,7 @@ class _Tracer:
     ) -> None:
         say("tracing the oracle")
         self._experiment, self._feeds, self._say = experiment, feeds, say
-        self._graph = Subgraphs(model)
+        self._model, self._graph = model, Subgraphs(model)
         self._values = experiment.trace(self._graph, feeds, oracle)
 
     def first_divergence(self, report: Report) -> Divergence | None:
@@ -176,7 +185,7 @@ class _Tracer:
         if not part or any(value.name not in self._values for value in part[0].graph.output):
             return "", []
         model, feeds = part
-        outcome, comparisons = self._experiment.run(
+        outcome, comparisons = self._experiment.for_part(model, self._model).run(
             model, feeds, [self._values[v.name] for v in model.graph.output]
         )
         return (outcome.detail if outcome.stage == "run" else ""), comparisons

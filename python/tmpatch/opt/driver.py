@@ -9,8 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
 
 from torch_mlir import ir
 
@@ -22,11 +21,13 @@ from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnos
 from tmpatch.ir.context import new_context
 from tmpatch.opt.expectations import mismatches
 from tmpatch.opt.output import write_to_file
+from tmpatch.opt.pass_options import PassOptions
 from tmpatch.opt.passes import Step, list_passes, plan_steps
-from tmpatch.pipeline import write_module
+from tmpatch.pipeline import kept_nodes_hidden, write_module
 from tmpatch.private_apis import skip_python_op_classes
 from tmpatch.report import Report
-from tmpatch.rewrite.registry import WHOLE_PACK, load_rules
+from tmpatch.rewrite.registry import WHOLE_PACK, Plugin, load_rules
+from tmpatch.run.front import Front
 
 _SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace, destination: str) -> int:
     return int(driver.failed)
 
 
-def _loaded_rules(args: argparse.Namespace) -> list[Any]:
+def _loaded_rules(args: argparse.Namespace) -> list[Plugin]:
     return [rule for path in args.load_rules for rule in load_rules(path)]
 
 
@@ -60,7 +61,9 @@ class _Driver:
         self._context = new_context()
         self._context.allow_unregistered_dialects = args.allow_unregistered_dialect
         self._context.attach_diagnostic_handler(self._collect)
-        self._steps = plan_steps(args.pass_pipeline, self._rules, self._context)
+        self._has_kept_nodes = False
+        common = PassOptions(args.target, tuple(args.keep), tuple(args.expand))
+        self._steps = plan_steps(args.pass_pipeline, common, self._rules, self._context)
         self._printing = {
             "large_elements_limit": args.mlir_elide_elementsattrs_if_larger,
             "large_resource_limit": args.mlir_elide_resource_strings_if_larger,
@@ -118,7 +121,7 @@ class _Driver:
         print("\n".join(lines), file=sys.stderr)
 
     def _process(self, source: str | bytes, is_onnx: bool, comments: bytes) -> ir.Module | None:
-        self._diagnostics = []
+        self._diagnostics, self._has_kept_nodes = [], False
         module = None
         try:
             module = self._transform(source, is_onnx)
@@ -159,22 +162,26 @@ class _Driver:
         from tmpatch import api
 
         steps = self._steps
-        options = {"dims": self._args.dims, "input_shapes": self._args.input_shapes}
-        options |= {"rules": self._rules, "context": self._context}
         if steps and steps[0].name == WHOLE_PACK:
             with self._timed(f"import and {WHOLE_PACK}"):
-                module, report = api.import_and_rewrite(source, **options)
+                module, report = self._front(steps[0]).import_and_rewrite(source, self._context)
             self._finish_our_step(steps[0], module, report)
             steps = steps[1:]
         else:
             with self._timed("import"):
-                module = api.import_typed(source, **options)
+                module = api.import_typed(
+                    source,
+                    dims=self._args.dims,
+                    input_shapes=self._args.input_shapes,
+                    rules=self._rules,
+                    context=self._context,
+                )
                 module.operation.verify()
         return module, steps
 
     def _run_step(self, step: Step, module: ir.Module) -> None:
         if step.stock:
-            with self._timed(step.name):
+            with self._timed(step.name), kept_nodes_hidden(module) if self._has_kept_nodes else nullcontext():
                 step.stock.run(module.operation)
             return
         from tmpatch import api
@@ -183,10 +190,19 @@ class _Driver:
             self._dump(f"Before {step.name}", module)
         with self._timed(step.name):
             passes = None if step.name == WHOLE_PACK else [step.name]
-            report = api.apply(module, passes, rules=self._rules, strict=False)
+            report = api.apply(
+                module, passes, strict=False, **self._front(step).rewrite_options(lambda: module)
+            )
         self._finish_our_step(step, module, report)
 
+    def _front(self, step: Step) -> Front:
+        args, chosen = self._args, step.options
+        return Front(
+            False, self._rules, args.dims, args.input_shapes, chosen.target, chosen.keep, chosen.expand
+        )
+
     def _finish_our_step(self, step: Step, module: ir.Module, report: Report) -> None:
+        self._has_kept_nodes |= bool(report.kept)
         if self._args.mlir_print_ir_after_all:
             self._dump(f"After {step.name}{' Failed' if report.blockers else ''}", module)
         self._diagnostics += [Diagnostic(r.node.location, "remark", r.summary) for r in report.remarks]

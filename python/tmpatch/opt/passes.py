@@ -6,20 +6,20 @@ import difflib
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
+from tmpatch.opt.pass_options import PassOptions, parse_options, split_outside_brackets
 from tmpatch.private_apis import torch_mlir_opt_path
-from tmpatch.rewrite.registry import WHOLE_PACK, pass_summaries
+from tmpatch.rewrite.registry import WHOLE_PACK, find_target, pass_summaries
 
 if TYPE_CHECKING:
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
 
-_CLOSERS = {"(": ")", "{": "}", "[": "]"}
 _NESTED = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
 
 
@@ -28,19 +28,24 @@ class Step:
     name: str
     stock: PassManager | None = None
     """None for one of our flags."""
+    options: PassOptions = field(default_factory=PassOptions)
 
 
-def plan_steps(pipelines: Sequence[str], rules: Sequence[Rule], context: ir.Context) -> list[Step]:
+def plan_steps(
+    pipelines: Sequence[str], common: PassOptions, rules: Sequence[Plugin], context: ir.Context
+) -> list[Step]:
     steps = []
     for pipeline in pipelines:
-        for element in _split(pipeline):
+        for element in split_outside_brackets(pipeline, ","):
             root = _NESTED.fullmatch(element)
             body = root[2] if root and root[1] in ("builtin.module", "any") else element
-            steps += [_step(text, anchors, rules, context) for text, anchors in _flatten(body, ())]
+            steps += [_step(text, anchors, common, rules, context) for text, anchors in _flatten(body, ())]
+    if common != PassOptions() and all(step.stock for step in steps):
+        raise TmpatchError("--target, --keep and --expand need one of tmpatch's passes, such as --tmpatch")
     return steps
 
 
-def list_passes(rules: Sequence[Rule]) -> str:
+def list_passes(rules: Sequence[Plugin]) -> str:
     ours = {WHOLE_PACK: "Every rule, to a fixed point."} | pass_summaries(rules)
     sections = []
     for title, passes in (("tmpatch passes", ours), ("torch-mlir passes and pipelines", _stock_passes())):
@@ -59,34 +64,18 @@ def _stock_passes() -> dict[str, str]:
     return dict(re.findall(r"^ {6}--(\S+) +- +(.*)$", text, re.MULTILINE))
 
 
-def _split(pipeline: str) -> list[str]:
-    """Split at the commas that no bracket or quote encloses."""
-    elements = [""]
-    expected: list[str] = []
-    for token in re.findall(r""""[^"]*"|'[^']*'|.""", pipeline, re.DOTALL):
-        if token == "," and not expected:
-            elements.append("")
-            continue
-        elements[-1] += token
-        if token in _CLOSERS:
-            expected.append(_CLOSERS[token])
-        elif token in _CLOSERS.values() and (not expected or expected.pop() != token):
-            raise TmpatchError(f"unexpected {token!r} in the pass pipeline {pipeline!r}")
-    if expected:
-        raise TmpatchError(f"missing {expected[-1]!r} in the pass pipeline {pipeline!r}")
-    return [element.strip() for element in elements if element.strip()]
-
-
 def _flatten(pipeline: str, anchors: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each pass, with the ops that it is nested under."""
-    for element in _split(pipeline):
+    for element in split_outside_brackets(pipeline, ","):
         if nested := _NESTED.fullmatch(element):
             yield from _flatten(nested[2], (*anchors, nested[1]))
         else:
             yield element, anchors
 
 
-def _step(text: str, anchors: tuple[str, ...], rules: Sequence[Rule], context: ir.Context) -> Step:
+def _step(
+    text: str, anchors: tuple[str, ...], common: PassOptions, rules: Sequence[Plugin], context: ir.Context
+) -> Step:
     name = text.partition("{")[0].strip()
     if name != WHOLE_PACK:
         try:
@@ -99,9 +88,12 @@ def _step(text: str, anchors: tuple[str, ...], rules: Sequence[Rule], context: i
             close = difflib.get_close_matches(name, [WHOLE_PACK, *ours, *_stock_passes()], n=1)
             hint = f"did you mean --{close[0]}?" if close else "see --help and --list-passes"
             raise TmpatchError(f"unknown flag or pass --{name}; {hint}")
-    if text != name:
-        raise TmpatchError(f"--{name} takes no options")
-    return Step(name)
+    braced = text.removeprefix(name).strip()
+    if braced and not braced.endswith("}"):
+        raise TmpatchError(f"unexpected text after the options of --{name}: {text!r}")
+    options = parse_options(name, braced[1:-1], common)
+    find_target(options.target, rules)
+    return Step(name, options=options)
 
 
 def _parse_stock(text: str, anchors: tuple[str, ...], context: ir.Context) -> PassManager:

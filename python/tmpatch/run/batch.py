@@ -21,9 +21,10 @@ from tmpatch import pipeline
 from tmpatch.errors import TmpatchError
 from tmpatch.report import Report
 from tmpatch.run.front import TMPATCH, Front
+from tmpatch.run.goal import Backend, choose_goal
 from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.run.jit import Program, is_large, run_linalg
-from tmpatch.run.trial import DEFAULT_TIMEOUT, Backend, Case, Outcome, attempt, blocked, judged, outcome_of
+from tmpatch.run.trial import DEFAULT_TIMEOUT, Case, Outcome, attempt, blocked, judged, outcome_of
 
 _FIRST_SHARED_PASS = ",torch-reify-shape-calculations"
 
@@ -39,7 +40,8 @@ def run_trials(
 ) -> Iterator[tuple[Case, Outcome]]:
     """Every case with its outcome, in order of finishing. `cases` is read lazily."""
     front.warm_up()
-    queue = _Queue(iter(cases), batch_size if backend == "jit" else 1)
+    on_iree = backend == "iree" or choose_goal(front.target, front.rules).uses_iree
+    queue = _Queue(iter(cases), 1 if on_iree else batch_size)
 
     def work(batch: list[Case], note: Note) -> Outcome | None:
         if len(batch) == 1:
@@ -103,13 +105,14 @@ class _Batch:
 
     def __init__(self, cases: list[Case], front: Front, timeout: float, note: Note) -> None:
         self._cases, self._front, self._timeout, self._note = cases, front, timeout, note
+        self._goals = [case.goal(front) for case in cases]
         self._reports: dict[int, Report] = {}
         casts = all(isinstance(case.model, bytes) for case in cases)
         self._context = context = pipeline.stock_context(casts=casts)
         # A pass manager that is used again skips its set-up.
         self._passes = functools.cache(lambda text: pipeline.parse_passes(text, context))
         # Split stock's own spelling of its pipeline, so that both halves follow the installed version.
-        self._to_torch = pipeline.onnx_to_torch(cases[0].to)
+        self._to_torch = self._goals[0].route.to_torch
         whole = str(self._passes(self._to_torch)).removeprefix("builtin.module(").removesuffix(")")
         self._convert, marker, rest = whole.partition(_FIRST_SHARED_PASS)
         self._refine = (marker + rest).lstrip(",")
@@ -125,12 +128,16 @@ class _Batch:
         shared, front_context = pipeline.empty_module(self._context), self._front.new_context()
         for index, case in enumerate(self._cases):
             with self._working_on(index):
-                if pipeline.onnx_to_torch(case.to) != self._to_torch:
+                goal = self._goals[index]
+                if goal.uses_iree or goal.route.to_torch != self._to_torch:
                     self._note(_Ended(index, None))
                     continue
                 module, report = self._front(case.model, front_context)
                 if report.blockers:
                     self._note(_Ended(index, blocked(report)))
+                    continue
+                if pipeline.kept_ops(module):
+                    self._note(_Ended(index, None))
                     continue
                 module = pipeline.hand_over(module, self._context)
                 pipeline.run_passes(module, self._passes(self._convert))
@@ -149,11 +156,15 @@ class _Batch:
                 case, module = self._cases[index], pipeline.empty_module(self._context)
                 _copy_into(module, symbols[_symbol(index)])
                 pipeline.require_converted(module)
-                if case.to != "torch":
-                    pipeline.run_passes(module, self._passes(pipeline.TORCH_TO[case.to]))
+                goal = self._goals[index]
+                if not goal.stop:
+                    pipeline.run_passes(module, self._passes(goal.route.from_torch))
                 if case.feeds is None:
-                    self._note(_Ended(index, Outcome("lowered", f"to-{case.to}", report=report)))
-                elif is_large(module, case.arguments) or len(module.body.operations) > 1:
+                    self._note(_Ended(index, Outcome("lowered", goal.stage, report=report)))
+                    continue
+                if goal.route.to_linalg:
+                    pipeline.run_passes(module, self._passes(goal.route.to_linalg))
+                if is_large(module, case.arguments) or len(module.body.operations) > 1:
                     self._note(self._judged(index, run_linalg(module, case.arguments)))
                 else:
                     small[index] = module

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from torch_mlir import ir
 
+from tmpatch.errors import TmpatchError
+from tmpatch.importer import Source, import_graph
+from tmpatch.importer.walk import all_nodes
 from tmpatch.pipeline import stock_context, stock_import
 from tmpatch.report import Report
+from tmpatch.rewrite.registry import all_rules, find_target
+from tmpatch.run.choices import Names, as_tuple, matches_any, split_choices
 
 if TYPE_CHECKING:
     import onnx
 
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.target import Target
 
 
 @dataclass(frozen=True)
@@ -23,9 +29,19 @@ class Front:
     """tmpatch with the user's extra `rules`, or stock's importer alone."""
 
     stock: bool = False
-    rules: Sequence[Rule] = ()
+    rules: Sequence[Plugin] = ()
     dims: Mapping[str, int] | None = None
     input_shapes: Mapping[str, Any] | None = None
+    target: str | Target | None = None
+    """Whom the rules serve. Its route is also that of a case which names none."""
+    keep: Names = ()
+    expand: Names = ()
+
+    def __post_init__(self) -> None:
+        for name in ("keep", "expand"):
+            object.__setattr__(self, name, as_tuple(getattr(self, name)))
+        if self.stock and (self.keep or self.expand):
+            raise TmpatchError("--keep and --expand need tmpatch's rules, so they cannot go with --stock")
 
     def __call__(
         self, model: onnx.ModelProto | bytes, context: ir.Context | None = None
@@ -39,11 +55,27 @@ class Front:
 
                 model = load_model(model, dims=self.dims, input_shapes=self.input_shapes)
             return stock_import(model, context), Report()
+        return self.import_and_rewrite(model, context)
+
+    def import_and_rewrite(self, source: Source, context: ir.Context | None) -> tuple[ir.Module, Report]:
         from tmpatch.api import import_and_rewrite
 
+        options = self.rewrite_options(lambda: import_graph(source))
         return import_and_rewrite(
-            model, dims=self.dims, input_shapes=self.input_shapes, rules=self.rules, context=context
+            source, dims=self.dims, input_shapes=self.input_shapes, context=context, **options
         )
+
+    def rewrite_options(self, module: Callable[[], ir.Module]) -> dict[str, Any]:
+        """The keywords of `apply`. `module` gives the nodes that are to be rewritten."""
+        keep, expand = split_choices(self.keep, module), split_choices(self.expand, module)
+        return {"rules": self.rules, "target": self.target, "keep": keep, "expand": expand}
+
+    def for_part(self, part: onnx.ModelProto, whole: onnx.ModelProto) -> Front:
+        """For some of a model's nodes: without the choices that only the others match."""
+        nodes = [(node.name, node.domain, node.op_type) for node in all_nodes(part.graph.node)]
+        options = self.rewrite_options(lambda: import_graph(whole))
+        keep, expand = ([c for c in options[name] if matches_any(c, nodes)] for name in ("keep", "expand"))
+        return replace(self, keep=keep, expand=expand)
 
     def new_context(self) -> ir.Context:
         if self.stock:
@@ -59,13 +91,12 @@ class Front:
         import onnx.defs
 
         onnx.defs.has("Add")
+        find_target(self.target, self.rules)
         for dialect in ("builtin", "func", "torch"):
             importlib.import_module(f"torch_mlir.dialects.{dialect}")
         if self.stock:
             importlib.import_module("torch_mlir.extras.onnx_importer")
         else:
-            from tmpatch.rewrite.registry import all_rules
-
             importlib.import_module("tmpatch.importer.emit")
             all_rules()
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
+import re
+import signal
 import subprocess
 from collections.abc import Sequence
 from typing import Any
@@ -12,11 +14,12 @@ from torch_mlir import ir
 
 from tmpatch.errors import TmpatchError
 from tmpatch.forking import die_with_parent
-from tmpatch.pipeline import Complaint, LoweringError, entry_function, one_line, to_bytecode
+from tmpatch.pipeline import Complaint, LoweringError, entry_function, one_line, places, to_bytecode
 from tmpatch.run.signature import Signature
 
 _ENTRY = "main"
-_FLAGS = (
+_ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
+CPU_FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
@@ -26,8 +29,12 @@ _FLAGS = (
 )
 
 
+def has_iree() -> bool:
+    return all(map(importlib.util.find_spec, ("iree", "iree.compiler", "iree.runtime")))
+
+
 def require_iree() -> None:
-    if not all(map(importlib.util.find_spec, ("iree", "iree.compiler", "iree.runtime"))):
+    if not has_iree():
         raise TmpatchError("IREE is not installed; install tmpatch with its `iree` extra")
 
 
@@ -37,21 +44,23 @@ def compile_iree(module: ir.Module, flags: Sequence[str] = ()) -> bytes:
     from iree.compiler.tools.binaries import find_tool
 
     done = subprocess.run(
-        [find_tool("iree-compile"), "-", *_FLAGS, *flags],
+        [find_tool("iree-compile"), "-", *CPU_FLAGS, *flags],
         input=to_bytecode(module),
         capture_output=True,
         preexec_fn=die_with_parent,
     )
     if done.returncode:
-        lines = done.stderr.decode(errors="replace").splitlines()
-        message = next((line for line in lines if "error" in line), f"exit status {done.returncode}")
-        raise LoweringError([Complaint(f"iree-compile: {one_line(message)}")])
+        raise LoweringError(_complaints(done.stderr.decode(errors="replace"), done.returncode))
     return done.stdout
 
 
-def run_iree(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Compile and call the public function of a module."""
-    return IreeProgram(module).call(inputs)
+def _complaints(log: str, code: int) -> list[Complaint]:
+    found = [
+        Complaint(f"iree-compile: {one_line(error['message'])}", places(error["location"] or ""))
+        for error in _ERROR.finditer(log)
+    ]
+    ending = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+    return found or [Complaint(f"iree-compile: {ending}")]
 
 
 class IreeProgram:

@@ -8,14 +8,13 @@ import signal
 import sys
 import tempfile
 import time
-import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Pipe, wait
 from typing import Any, Generic, Literal, TypeVar
 
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.forking import kill_child, start_child
 
 Task = TypeVar("Task")
@@ -172,10 +171,3 @@ class _Child:
             self.log.close()
             self.pipe.close()
         return self.exit_code
-
-
-def describe_exception(error: BaseException) -> str:
-    """One line for an exception that nobody expected, with the place that raised it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    place = f" ({os.path.basename(frames[-1].filename)}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}{place}"

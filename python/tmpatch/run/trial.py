@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import onnx
+from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
-from tmpatch.pipeline import Complaint, LoweringError, Target, hand_over, lower_module
+from tmpatch.pipeline import Complaint, LoweringError, hand_over, lower_module, require_none_kept, run_passes
 from tmpatch.report import Report
-from tmpatch.run.compare import Tolerance, first_mismatch
+from tmpatch.rewrite.target import Target
+from tmpatch.run.compare import Tolerance, first_mismatch, with_sign_of
 from tmpatch.run.front import TMPATCH, Front
+from tmpatch.run.goal import Backend, Goal, choose_goal
 from tmpatch.run.inputs import runtime_inputs
-from tmpatch.run.iree import require_iree, run_iree
+from tmpatch.run.iree import IreeProgram, compile_iree
 from tmpatch.run.isolate import Ending, Note, isolated
 from tmpatch.run.jit import run_linalg
 
-Backend = Literal["jit", "iree"]
 Status = Literal["right", "ran", "lowered", "wrong", "refused", "failed", "crashed", "hung"]
 
 DEFAULT_TIMEOUT = 60.0
@@ -36,8 +38,14 @@ class Case:
     feeds: Mapping[str, np.ndarray] | None = None
     expected: Sequence[np.ndarray] | None = None
     tolerance: Tolerance | None = None
-    to: Target = "linalg"
-    """Only linalg can be run."""
+    to: str | Target | Goal | None = None
+    """Whose route it takes, by default that of the front's target; or `torch`, which cannot be run."""
+
+    def goal(self, front: Front) -> Goal:
+        if isinstance(self.to, Goal):
+            return self.to
+        target = front.target if self.to in (None, "torch") else None
+        return choose_goal(self.to, front.rules, target=target, stops=["torch"])
 
     @property
     def arguments(self) -> list[np.ndarray]:
@@ -56,7 +64,7 @@ class Outcome:
 
     status: Status
     stage: str
-    """The last one begun: import, to-torch, to-linalg (or another target) or run."""
+    """The last one begun: import, to-torch, to-linalg (or another dialect) or run."""
     detail: str = ""
     report: Report = field(default_factory=Report)
     outputs: list[np.ndarray] | None = None
@@ -71,17 +79,13 @@ class Outcome:
         return self.status if self.ok else f"{self.status} at {self.stage}: {self.detail}"
 
 
-def require_backend(backend: str) -> None:
-    if backend not in get_args(Backend):
-        raise TmpatchError(f"unknown back end {backend!r}; choose from {', '.join(get_args(Backend))}")
-    if backend == "iree":
-        require_iree()
-
-
 def run_trial(
     case: Case, front: Front = TMPATCH, *, backend: Backend = "jit", timeout: float = DEFAULT_TIMEOUT
 ) -> Outcome:
-    """For many cases, `tmpatch.run.batch.run_trials` is several times faster."""
+    """`backend="iree"` runs the case on IREE, whatever its route.
+
+    For many cases, `tmpatch.run.batch.run_trials` is several times faster.
+    """
     front.warm_up()
     return outcome_of(isolated(lambda note: attempt(case, front, backend, note), timeout=timeout))
 
@@ -95,14 +99,31 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     note(report)
     if not isinstance(case.model, bytes):
         module = hand_over(module)
-    if backend == "iree" and case.feeds is not None:
-        note("run")
-        return judged(case, run_iree(module, case.arguments), report)
-    lower_module(module, case.to, note)
+    goal = case.goal(front)
     if case.feeds is None:
-        return Outcome("lowered", f"to-{case.to}", report=report)
+        reach(goal, module, note)
+        return Outcome("lowered", goal.stage, report=report)
+    if goal.uses_iree or backend == "iree":
+        note("to-iree")
+        require_none_kept(module, goal.route)
+        program = IreeProgram(module)
+        note("run")
+        return judged(case, program.call(case.arguments), report)
+    reach(goal, module, note)
     note("run")
+    if goal.route.to_linalg:
+        run_passes(module, goal.route.to_linalg)
     return judged(case, run_linalg(module, case.arguments), report)
+
+
+def reach(goal: Goal, module: ir.Module, note: Note) -> None:
+    """Lower the module in place or, for IREE, compile it. Raises `LoweringError`."""
+    if goal.uses_iree:
+        note(goal.stage)
+        require_none_kept(module, goal.route)
+        compile_iree(module)
+    else:
+        lower_module(module, goal.target, note, to_torch_only=goal.stop == "torch")
 
 
 def blocked(report: Report) -> Outcome:
@@ -111,10 +132,22 @@ def blocked(report: Report) -> Outcome:
 
 
 def judged(case: Case, outputs: list[np.ndarray], report: Report) -> Outcome:
+    outputs = _with_declared_signs(outputs, case.model)
     if case.expected is None:
         return Outcome("ran", "run", "", report, outputs)
     mismatch = first_mismatch(outputs, case.expected, case.tolerance)
     return Outcome("wrong" if mismatch else "right", "run", mismatch or "", report, outputs)
+
+
+def _with_declared_signs(outputs: list[np.ndarray], model: onnx.ModelProto | bytes) -> list[np.ndarray]:
+    """Compiled code returns integers without a sign."""
+    if isinstance(model, bytes) or len(outputs) != len(model.graph.output):
+        return outputs
+    codes = [value.type.tensor_type.elem_type for value in model.graph.output]
+    return [
+        with_sign_of(output, onnx.helper.tensor_dtype_to_np_dtype(code)) if code else output
+        for output, code in zip(outputs, codes)
+    ]
 
 
 def outcome_of(ending: Ending[Outcome]) -> Outcome:

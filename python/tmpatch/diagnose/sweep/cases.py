@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,13 @@ from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
 from tmpatch.diagnose.sweep.draw import Draw, type_code
 from tmpatch.diagnose.sweep.recipes import Recipe, from_schema, installed, qualified, schema_versions
-from tmpatch.run.isolate import Note, describe_exception, isolated
+from tmpatch.errors import describe_exception
+from tmpatch.rewrite.registry import all_rules, plugin_modules
+from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.trial import Case
 
 if TYPE_CHECKING:
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
 
 _INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 _LONGEST_VALUE = 48
@@ -46,13 +48,14 @@ class Drawn:
     basis: str
 
 
-def recipes_for(rules: Iterable[Rule] = ()) -> dict[str, Recipe]:
-    """The installed recipes, those in the files of `rules`, and one from its schema for any op left over."""
+def recipes_for(plugins: Sequence[Plugin] = ()) -> dict[str, Recipe]:
+    """The installed recipes, those in the plug-ins' files, and one from its schema for any op left over."""
     recipes = dict(installed()[0])
-    for rule in rules:
+    for rule in set(all_rules(plugins)) - set(all_rules()):
         if schema_versions(rule.domain, rule.op)[0]:
             recipes.setdefault(qualified(rule.domain, rule.op), Recipe((rule.op,), from_schema, rule.domain))
-        for item in getattr(rule.function, "__globals__", {}).values():
+    for module in plugin_modules(plugins):
+        for item in vars(module).values():
             if isinstance(item, Recipe):
                 recipes.update((qualified(item.domain, op), item) for op in item.ops)
     return dict(sorted(recipes.items()))

@@ -13,8 +13,7 @@ import numpy as np
 from onnx import defs
 
 from tmpatch.diagnose.sweep.draw import Draw
-from tmpatch.errors import TmpatchError
-from tmpatch.run.isolate import describe_exception
+from tmpatch.errors import TmpatchError, describe_exception
 
 Build = Callable[[Draw], object]
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,11 +21,13 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_write
 from tmpatch.run.batch import run_trials
 from tmpatch.run.front import STOCK, Front
+from tmpatch.run.goal import Backend, choose_goal, require_tools
 from tmpatch.run.isolate import Note, isolated, isolated_map
-from tmpatch.run.trial import Backend, Case, Outcome, require_backend
+from tmpatch.run.trial import Case, Outcome
 
 if TYPE_CHECKING:
-    from tmpatch.rewrite.registry import Rule
+    from tmpatch.rewrite.registry import Plugin
+    from tmpatch.rewrite.target import Target
 
 STATUSES = ("right", "wrong", "failed", "refused", "crashed", "hung", "set-aside")
 CASES_PER_OP = 20
@@ -110,8 +112,9 @@ def sweep(
     seed: int = 0,
     index: int | None = None,
     shard: tuple[int, int] = (1, 1),
-    rules: Sequence[Rule] = (),
+    rules: Sequence[Plugin] = (),
     stock: bool = True,
+    to: str | Target | None = None,
     backend: Backend = "jit",
     jobs: int = 1,
     timeout: float = 20.0,
@@ -120,6 +123,7 @@ def sweep(
 ) -> SweepResult:
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
+    `to` is the target that the rules serve, and whose route both tmpatch and stock take.
     By default every op with a recipe gets 20. `index` runs just that case of each op. `shard=(i, n)` runs the
     i-th of n parts, from 1. `progress` gets each finished case, how many are done, and how many there are.
     """
@@ -129,7 +133,8 @@ def sweep(
         raise TmpatchError("the number of cases, the number of jobs and the timeout must be positive")
     if not 1 <= shard[0] <= shard[1]:
         raise TmpatchError(f"there is no shard {shard[0]}/{shard[1]}: they count from 1")
-    require_backend(backend)
+    goal = choose_goal(to, rules, backend=backend)
+    require_tools(goal)
     recipes = recipes_for(rules)
     names = list(dict.fromkeys(_known(op, recipes) for op in ops)) if ops else list(recipes)
     everything = (CaseId(seed, op, i) for i in itertools.count(index or 0) for op in names)
@@ -138,11 +143,11 @@ def sweep(
     if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
         raise TmpatchError(f"cannot save failures in {save_to}: it is not a folder")
 
-    front = Front(rules=rules)
+    front = Front(rules=rules, target=goal.target)
     _warm_up(front)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
-        return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, backend, timeout, save_to))
+        return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, timeout, save_to))
 
     size = max(1, min(_CHUNK, -(-len(ids) // jobs)))
     chunks = [ids[start : start + size] for start in range(0, len(ids), size)]
@@ -178,21 +183,17 @@ def _run_chunk(
     drawn: list[Drawn],
     front: Front,
     stock: bool,
-    backend: Backend,
     timeout: float,
     save_to: str | os.PathLike[str] | None,
 ) -> Iterator[SweepCase]:
     cases = [item.case for item in drawn if item.case]
-    ours = dict(run_trials(cases, front, backend=backend, timeout=timeout))
+    ours = dict(run_trials(cases, front, timeout=timeout))
     theirs: dict[Case, Outcome] = {}
     if stock:
         untouched = [c for c in cases if not ours[c].report.rewrites and ours[c].stage != "import"]
         theirs = {case: ours[case] for case in _imported_alike(untouched, front, timeout)}
-        theirs.update(
-            run_trials(
-                [case for case in cases if case not in theirs], STOCK, backend=backend, timeout=timeout
-            )
-        )
+        others = [case for case in cases if case not in theirs]
+        theirs.update(run_trials(others, replace(STOCK, target=front.target), timeout=timeout))
     for item in drawn:
         case, op, index = item.case, item.id.op, item.id.index
         if case is None:
