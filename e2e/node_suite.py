@@ -1,9 +1,12 @@
 """ONNX's own node tests, out of the installed onnx package.
 
 A core case has plain tensors at its boundary and one right answer. Only those have `feeds`.
+Each is held to its own tolerance, unless `LOOSER` has it.
 """
 
 import warnings
+from fnmatch import fnmatch
+from functools import cache
 
 import numpy as np
 import onnx
@@ -19,6 +22,23 @@ PLAIN_TYPES = {
 }
 
 
+_AS_WRITTEN = "on the JIT, MLIR computes expm1(x) as exp(x) - 1 and log1p(x) as log(1 + x)"
+LOOSER = {
+    "test_dft_inverse": "where the answer is 0, it expects the rounding error of its input, 2e-7",
+    "test_dft_inverse_opset19": "the same",
+    "test_expm1_small_inputs_*": _AS_WRITTEN,
+    "test_log1p_small_inputs_*": _AS_WRITTEN,
+    "test_logsoftmax_small_log_probability_*": "the log of a sum that rounds to 1 is 0",
+    "test_sce_small_loss_*": "the same",
+    "test_mish": "stock's softplus is log(1 + exp(x)), which loses digits far below 0",
+}
+"""The cases that pass only with the `atol` of `tmpatch verify`, 1e-5, and why."""
+
+
+def is_looser(name):
+    return any(fnmatch(name, pattern) for pattern in LOOSER)
+
+
 def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
@@ -30,23 +50,33 @@ def is_deterministic(node, feeds):
     return not node.op_type.startswith(("Random", "Bernoulli", "Multinomial", "ImageDecoder"))
 
 
-def as_case(test):
-    graph = test.model.graph
-    if any(value.type.tensor_type.elem_type not in PLAIN_TYPES for value in [*graph.input, *graph.output]):
-        return Case(test.name, test.model)
+def with_data(test):
+    """The case with its inputs and outputs, which must all be tensors."""
     inputs, outputs = test.data_sets[0]
     feeds = {value.name: as_array(given) for value, given in zip(runtime_inputs(test.model), inputs)}
-    if not all(is_deterministic(node, feeds) for node in graph.node):
-        return Case(test.name, test.model)
-    tolerance = Tolerance(max(test.rtol, DEFAULT_TOLERANCE.rtol), max(test.atol, DEFAULT_TOLERANCE.atol))
+    tolerance = Tolerance(test.rtol, DEFAULT_TOLERANCE.atol if is_looser(test.name) else test.atol)
     return Case(test.name, test.model, feeds, [as_array(output) for output in outputs], tolerance)
 
 
-def collect_cases():
+def as_case(test):
+    graph = test.model.graph
+    if all(value.type.tensor_type.elem_type in PLAIN_TYPES for value in [*graph.input, *graph.output]):
+        case = with_data(test)
+        if all(is_deterministic(node, case.feeds) for node in graph.node):
+            return case
+    return Case(test.name, test.model)
+
+
+@cache
+def collect_tests():
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tests = collect_testcases(None)
     # An expanded case is its twin with the op replaced by ONNX's function body, so it tests no new op.
-    return {test.name: as_case(test) for test in tests if "_expanded" not in test.name}
+    return {test.name: test for test in tests if "_expanded" not in test.name}
+
+
+def collect_cases():
+    return {name: as_case(test) for name, test in collect_tests().items()}

@@ -22,6 +22,10 @@ def case(op, *inputs, expected=None, oracle="auto", **options):
     return make_case(*single_node(op, inputs, **options), expected=expected, oracle=oracle)
 
 
+def contrib(op, *inputs, **options):
+    return case(op, *inputs, **MICROSOFT, **options)
+
+
 def drawn(ops, count):
     """The sweep's first cases of each op, which must each have an answer at least once."""
     ids = [CaseId(1, op, index) for op in ops for index in range(count)]

@@ -1,15 +1,23 @@
-"""A core case of ONNX's node suite must run and match. Any other must lower, or be refused with a diagnostic.
+"""Each case of ONNX's node suite must run and match, unless `refusal` gives the words that refuse it.
 
 `pytest e2e/test_node_suite.py -k "resize or gemm"` runs only those; the selected cases are run together, in batches.
 """
 
 import os
+import re
+from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper
 
-from e2e.node_suite import collect_cases
+from e2e.node_suite import LOOSER, collect_tests, is_deterministic, is_looser, with_data
 from tmpatch.run.batch import run_trials
+from tmpatch.run.compare import Tolerance, first_mismatch
+from tmpatch.run.trial import Case
 
 
 def expected_failures():
@@ -18,7 +26,55 @@ def expected_failures():
     return {name.strip(): reason.strip() for name, _, reason in entries if name.strip()}
 
 
-CASES = collect_cases()
+def refusal(model):
+    """A regular expression for why tmpatch must refuse the model, or None if it must not."""
+    types = [value.type for value in (*model.graph.input, *model.graph.output)]
+    elements = {each.tensor_type.elem_type for each in types}
+    if not all(each.HasField("tensor_type") for each in types):
+        return "only tensors can cross the boundary|cannot return (sequence|optional)"
+    if TensorProto.STRING in elements:
+        return "cannot hold strings"
+    if elements & {TensorProto.INT2, TensorProto.UINT2}:
+        return r"int2\), which torch-mlir has no type for|cannot return u?int2"
+    if model.graph.node[0].op_type == "ImageDecoder":
+        return "decode outside the model"
+    return None
+
+
+def through_float32(case):
+    """The case with casts around it, so that float32 crosses the boundary for each type that the JIT cannot pass."""
+    model, feeds, expected = onnx.ModelProto(), dict(case.feeds), list(case.expected)
+    model.CopyFrom(case.model)
+    graph = model.graph
+    for value in (value for value in graph.input if value.type.tensor_type.elem_type in NOT_PASSED):
+        name, tensor_type = value.name, value.type.tensor_type
+        graph.node.insert(0, helper.make_node("Cast", [f"wide_{name}"], [name], to=tensor_type.elem_type))
+        value.name, tensor_type.elem_type = f"wide_{name}", TensorProto.FLOAT
+        feeds[value.name] = feeds.pop(name).astype(np.float32)
+    for index, value in enumerate(graph.output):
+        if value.type.tensor_type.elem_type in NOT_PASSED:
+            graph.node.append(
+                helper.make_node("Cast", [value.name], [f"wide_{value.name}"], to=TensorProto.FLOAT)
+            )
+            value.name, value.type.tensor_type.elem_type = f"wide_{value.name}", TensorProto.FLOAT
+            expected[index] = expected[index].astype(np.float32)
+    return replace(case, name=f"{case.name}_through_float32", model=model, feeds=feeds, expected=expected)
+
+
+def cases_of(test):
+    if refusal(test.model):
+        return [Case(test.name, test.model)]
+    case, graph = with_data(test), test.model.graph
+    if any(value.type.tensor_type.elem_type in NOT_PASSED for value in (*graph.input, *graph.output)):
+        return [Case(test.name, test.model), through_float32(case)]
+    if not all(is_deterministic(node, case.feeds) for node in graph.node):
+        return [replace(case, expected=None)]
+    return [case]
+
+
+NOT_PASSED = (TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1, TensorProto.FLOAT8E8M0)
+TESTS = collect_tests()
+CASES = {case.name: case for test in TESTS.values() for case in cases_of(test)}
 EXPECTED_FAILURES = expected_failures()
 
 
@@ -54,10 +110,23 @@ def marked(name):
 
 @pytest.mark.parametrize("name", list(map(marked, CASES)))
 def test_case(name, outcomes):
-    outcome = outcomes[name]
-    allowed = ("lowered", "refused") if CASES[name].feeds is None else ("right",)
-    assert outcome.status in allowed, str(outcome)
+    case, outcome = CASES[name], outcomes[name]
+    if words := refusal(case.model):
+        assert outcome.status == "refused" and re.search(words, outcome.detail), str(outcome)
+    elif case.feeds is None:
+        assert outcome.status == "lowered", str(outcome)
+    elif case.expected is None:
+        # A random draw: no one else has our numbers.
+        assert outcome.status == "ran", str(outcome)
+        expected = with_data(TESTS[name]).expected
+        assert [(y.dtype, y.shape) for y in outcome.outputs] == [(y.dtype, y.shape) for y in expected]
+    else:
+        assert outcome.status == "right", str(outcome)
+        if is_looser(name):
+            own = Tolerance(TESTS[name].rtol, TESTS[name].atol)
+            assert first_mismatch(outcome.outputs, case.expected, own), "it no longer needs to be in LOOSER"
 
 
 def test_expected_failures_name_real_cases():
     assert EXPECTED_FAILURES.keys() <= CASES.keys()
+    assert all(any(fnmatch(name, pattern) for name in CASES) for pattern in LOOSER)

@@ -15,7 +15,8 @@ func.func @one_column_serves_every_key(%x: !x, %mask: !mask) -> !x attributes {t
 // -----
 
 // CHECK-LABEL: @upsample_by_attribute
-// CHECK: torch.aten.index_select {{.*}} -> !torch.vtensor<[1,1,4],f32>
+// CHECK: %[[Y:.+]] = torch.aten.index_select %arg0, {{.*}} -> !torch.vtensor<[1,1,4],f32>
+// CHECK: return %[[Y]] :
 !x = !torch.vtensor<[1,1,2],f32>
 !y = !torch.vtensor<[1,1,4],f32>
 func.func @upsample_by_attribute(%x: !x) -> !y attributes {torch.onnx_meta.opset_version = 7 : si64} {
@@ -26,9 +27,9 @@ func.func @upsample_by_attribute(%x: !x) -> !y attributes {torch.onnx_meta.opset
 // -----
 
 // CHECK-LABEL: @upsample_by_input
-// CHECK: torch.aten.index_select
+// CHECK: torch.aten.index_select %arg0,
 // CHECK-LABEL: @resize_by_scales
-// CHECK: torch.aten.index_select
+// CHECK: torch.aten.index_select %arg0,
 !x = !torch.vtensor<[2],f32>
 !s = !torch.vtensor<[1],f32>
 !y = !torch.vtensor<[?],f32>

@@ -4,6 +4,9 @@
 // CHECK-LABEL: @batched_scan
 // CHECK: torch.prim.Loop %int2
 // CHECK: torch.prim.Loop %int5
+// CHECK: ^bb0(%{{.+}}: !torch.int, %[[STATE:arg[0-9]+]]:
+// CHECK: %[[NEXT:.+]] = torch.operator "onnx.Add"(%[[STATE]],
+// CHECK: iter(%[[NEXT]]
 !s = !torch.vtensor<[2,3],f32>
 !x = !torch.vtensor<[2,5,3],f32>
 !row = !torch.vtensor<[3],f32>

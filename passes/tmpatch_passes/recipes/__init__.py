@@ -1,4 +1,4 @@
-"""Recipes for `tmpatch sweep`, one op family a file. A new file here is found by itself."""
+"""Recipes for `tmpatch sweep`, in a file for each family of rules. A new file here is found by itself."""
 
 import importlib
 import pkgutil
@@ -9,8 +9,8 @@ from tmpatch_passes.recipes.oracle_faults import FAULTS
 RECIPES: list[Recipe | OracleFault] = [
     *(
         item
-        for module in pkgutil.iter_modules(__path__)
-        for item in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+        for module in pkgutil.walk_packages(__path__, f"{__name__}.")
+        for item in vars(importlib.import_module(module.name)).values()
         if isinstance(item, Recipe | OracleFault)
     ),
     *FAULTS,

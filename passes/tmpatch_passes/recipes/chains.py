@@ -1,5 +1,7 @@
 """Short chains of ops, for faults that only show when stock folds or fuses."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tmpatch.diagnose.sweep import Draw, Value, recipe, type_code
-from tmpatch_passes.recipes.shapes import refactored
+from tmpatch_passes.recipes.lib.shapes import refactored
 
 _OPSETS = (9, 11, 13, 14, 17, 18, 21)
+
 Step = tuple[Value, list[int]]
 
 
@@ -119,6 +122,7 @@ _ANY_RANK: tuple[Callable[..., Step], ...] = (
     _unsqueeze,
     _expand,
 )
+
 _WITH_AXES: tuple[Callable[..., Step], ...] = (_transpose, _reduce, _slice, _concat, _gather, _matmul)
 
 

@@ -1,0 +1,1 @@
+"""Numeric tests, in a file for each family of rules."""

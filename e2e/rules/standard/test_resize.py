@@ -1,0 +1,34 @@
+"""Resize and Upsample, one axis at a time."""
+
+import numpy as np
+
+from e2e.harness import assert_all_match, single_node
+from e2e.nodes import case, drawn, floats, op_count
+
+X = floats(1, 2, 5, 4)
+
+SCALES = np.array([1, 1, 1.5, 2], np.float32)
+
+
+def test_drawn_forms():
+    assert_all_match(drawn(["Resize", "Upsample"], 2))
+
+
+def test_every_version_of_resizing():
+    assert_all_match(
+        [
+            case("Upsample", X, opset=7, scales=SCALES.tolist()),
+            case("Upsample", X, SCALES, opset=9, mode="linear", constants=(1,)),
+            case("Resize", X, SCALES, opset=10, mode="linear", dynamic={0: [None] * 4}),
+            case("Resize", X, None, None, np.array([2, 3]), axes=[2, 3], mode="cubic", antialias=1),
+        ]
+    )
+
+
+def test_ir_does_not_grow_with_the_input():
+    def node(n):
+        return single_node(
+            "Resize", [floats(1, 1, n, n), None, SCALES], constants=(2,), antialias=1, mode="linear"
+        )
+
+    assert op_count(node(64)[0]) == op_count(node(640)[0])

@@ -1,0 +1,1 @@
+"""Recipes for ops that the standard has dropped."""

@@ -1,0 +1,1 @@
+"""Recipes for the ops of ai.onnx.ml."""
