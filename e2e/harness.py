@@ -1,7 +1,8 @@
 """What a rule's numeric tests need. Every compile and run is in a child process.
 
 A `model` is a ModelProto or ONNX text. Text without a `<...>` header takes `opset=`: a version of the
-default domain, or a dict of versions by domain.
+default domain, or a dict of versions by domain. `to` is a target or its name: the rules serve it,
+and the model takes its route. `backend="iree"` runs the default target's IR on IREE.
 """
 
 import re
@@ -12,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.run.batch import run_trials
-from tmpatch.run.front import STOCK, Front
+from tmpatch.run.front import Front
 from tmpatch.run.inputs import seeded_inputs
 from tmpatch.run.isolate import isolated
 from tmpatch.run.oracles import expected_outputs
@@ -98,6 +99,7 @@ def assert_matches(
     *,
     expected=None,
     oracle="auto",
+    to=None,
     backend="jit",
     dims=None,
     rules=(),
@@ -113,39 +115,39 @@ def assert_matches(
     case = make_case(
         model, feeds, expected=expected, oracle=oracle, dims=dims, opset=opset, tolerance=tolerance
     )
-    outcome = run_trial(case, Front(rules=rules), backend=backend)
+    outcome = run_trial(case, Front(rules=rules, target=to), backend=backend)
     assert outcome.status == "right", f"{outcome}\n{outcome.report}"
     return outcome
 
 
-def assert_all_match(cases, *, backend="jit", rules=()):
+def assert_all_match(cases, *, to=None, backend="jit", rules=()):
     """`assert_matches` for many, far faster. Each is a `make_case`, or a (model, feeds) pair."""
     cases = [case if isinstance(case, Case) else make_case(*case) for case in cases]
     assert cases, "no cases"
     failures = [
         f"case {cases.index(case)} ({case.name}): {outcome}"
-        for case, outcome in run_trials(cases, Front(rules=rules), backend=backend)
+        for case, outcome in run_trials(cases, Front(rules=rules, target=to), backend=backend)
         if outcome.status != "right"
     ]
     assert not failures, "\n".join([f"{len(failures)} of {len(cases)} cases went wrong:", *failures])
 
 
-def assert_stock_goes_wrong(model, feeds=None, **case_arguments):
+def assert_stock_goes_wrong(model, feeds=None, *, to=None, **case_arguments):
     """Stock alone fails on the model, or gives a wrong number."""
-    outcome = run_trial(make_case(model, feeds, **case_arguments), STOCK)
+    outcome = run_trial(make_case(model, feeds, **case_arguments), Front(stock=True, target=to))
     assert not outcome.ok, "stock gets this model right"
     return outcome
 
 
-def assert_left_to_stock(model, *, opset=None, rules=()):
+def assert_left_to_stock(model, *, to=None, opset=None, rules=()):
     """No rule rewrites or blocks any node."""
-    report = _rewrite(as_model(model, opset), rules).result("rewriting")
+    report = _rewrite(as_model(model, opset), rules, to).result("rewriting")
     assert not report.rewrites and not report.blockers, str(report)
 
 
-def assert_refused(model, match, *, opset=None, rules=()):
+def assert_refused(model, match, *, to=None, opset=None, rules=()):
     """tmpatch refuses the model on purpose, in words that the regular expression `match` finds."""
-    ending = _rewrite(as_model(model, opset), rules)
+    ending = _rewrite(as_model(model, opset), rules, to)
     if isinstance(ending.error, Unsupported | InvalidModel):
         message = str(ending.error)
     else:
@@ -156,8 +158,8 @@ def assert_refused(model, match, *, opset=None, rules=()):
     assert re.search(match, message), f"{match!r} is not in: {message}"
 
 
-def _rewrite(model, rules):
-    front = Front(rules=rules)
+def _rewrite(model, rules, to):
+    front = Front(rules=rules, target=to)
     front.warm_up()
     return isolated(lambda _: front(model)[1], timeout=DEFAULT_TIMEOUT)
 

@@ -1,7 +1,8 @@
 """ONNX's own node tests, out of the installed onnx package.
 
 A core case has plain tensors at its boundary and one right answer. Only those have `feeds`.
-Each is held to its own tolerance, unless `LOOSER` has it.
+Each is held to its own tolerance, unless `LOOSER` has it, but float16 and bfloat16 to no less than 4 units in the
+last place.
 """
 
 import warnings
@@ -26,10 +27,10 @@ _AS_WRITTEN = "on the JIT, MLIR computes expm1(x) as exp(x) - 1 and log1p(x) as 
 LOOSER = {
     "test_dft_inverse": "where the answer is 0, it expects the rounding error of its input, 2e-7",
     "test_dft_inverse_opset19": "the same",
-    "test_expm1_small_inputs_*": _AS_WRITTEN,
-    "test_log1p_small_inputs_*": _AS_WRITTEN,
-    "test_logsoftmax_small_log_probability_*": "the log of a sum that rounds to 1 is 0",
-    "test_sce_small_loss_*": "the same",
+    "test_expm1_small_inputs_float[36]*": _AS_WRITTEN,
+    "test_log1p_small_inputs_float[36]*": _AS_WRITTEN,
+    "test_logsoftmax_small_log_probability_float[36]*": "the log of a sum that rounds to 1 is 0",
+    "test_sce_small_loss_float[36]*": "the same",
     "test_mish": "stock's softplus is log(1 + exp(x)), which loses digits far below 0",
 }
 """The cases that pass only with the `atol` of `tmpatch verify`, 1e-5, and why."""

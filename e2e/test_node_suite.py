@@ -9,12 +9,13 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from e2e.node_suite import LOOSER, collect_tests, is_deterministic, is_looser, with_data
+from e2e.node_suite import LOOSER, PLAIN_TYPES, collect_tests, is_deterministic, is_looser, with_data
 from tmpatch.run.batch import run_trials
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.trial import Case
@@ -41,18 +42,34 @@ def refusal(model):
     return None
 
 
+def is_narrow(value):
+    return value.type.tensor_type.elem_type not in PLAIN_TYPES
+
+
+def within_range(case):
+    """The spec leaves a cast undefined where a float does not fit the integer type, so those become 0."""
+    (y,), (name, x) = case.expected, next(iter(case.feeds.items()))
+    if not case.name.startswith("test_cast") or x.dtype.kind != "f" or "int" not in y.dtype.name:
+        return case
+    fits = (x >= ml_dtypes.iinfo(y.dtype).min) & (x <= ml_dtypes.iinfo(y.dtype).max)
+    x, y = (np.where(fits, each, np.zeros_like(each)) for each in (x, y))
+    return replace(case, feeds={**case.feeds, name: x}, expected=[y])
+
+
 def through_float32(case):
-    """The case with casts around it, so that float32 crosses the boundary for each type that the JIT cannot pass."""
+    """The case with casts around it, since the JIT cannot take or return a narrow type."""
     model, feeds, expected = onnx.ModelProto(), dict(case.feeds), list(case.expected)
     model.CopyFrom(case.model)
     graph = model.graph
-    for value in (value for value in graph.input if value.type.tensor_type.elem_type in NOT_PASSED):
+    for value in filter(is_narrow, graph.input):
         name, tensor_type = value.name, value.type.tensor_type
-        graph.node.insert(0, helper.make_node("Cast", [f"wide_{name}"], [name], to=tensor_type.elem_type))
+        graph.node.insert(
+            0, helper.make_node("Cast", [f"wide_{name}"], [name], to=tensor_type.elem_type, saturate=0)
+        )
         value.name, tensor_type.elem_type = f"wide_{name}", TensorProto.FLOAT
         feeds[value.name] = feeds.pop(name).astype(np.float32)
     for index, value in enumerate(graph.output):
-        if value.type.tensor_type.elem_type in NOT_PASSED:
+        if is_narrow(value):
             graph.node.append(
                 helper.make_node("Cast", [value.name], [f"wide_{value.name}"], to=TensorProto.FLOAT)
             )
@@ -65,14 +82,13 @@ def cases_of(test):
     if refusal(test.model):
         return [Case(test.name, test.model)]
     case, graph = with_data(test), test.model.graph
-    if any(value.type.tensor_type.elem_type in NOT_PASSED for value in (*graph.input, *graph.output)):
-        return [Case(test.name, test.model), through_float32(case)]
+    if any(is_narrow(value) for value in (*graph.input, *graph.output)):
+        return [Case(test.name, test.model), through_float32(within_range(case))]
     if not all(is_deterministic(node, case.feeds) for node in graph.node):
         return [replace(case, expected=None)]
     return [case]
 
 
-NOT_PASSED = (TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT4E2M1, TensorProto.FLOAT8E8M0)
 TESTS = collect_tests()
 CASES = {case.name: case for test in TESTS.values() for case in cases_of(test)}
 EXPECTED_FAILURES = expected_failures()

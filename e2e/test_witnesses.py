@@ -1,27 +1,42 @@
-"""Every rule's witness comes out right through tmpatch."""
+"""The witness of each of the default target's faults comes out right through tmpatch."""
+
+from dataclasses import replace
 
 import pytest
 
 from tmpatch.diagnose.audit import is_random, witness_case
 from tmpatch.rewrite.registry import all_rules, find_target
 from tmpatch.run.batch import run_trials
+from tmpatch.run.front import TMPATCH
 
-WITNESSED = [
-    (rule, fault) for rule in all_rules() for fault in find_target(None).faults(rule) if fault.witness
-]
+DEFAULT = find_target(None)
+WITNESSED = [(rule, fault) for rule in all_rules() for fault in DEFAULT.faults(rule) if fault.witness]
 BATCH = 48
+
+
+def stays_at_a_raised_opset(rule, model):
+    """The cure for an opset that stock skips: the node stays, in a function of the first opset that stock takes."""
+    floor = DEFAULT.opset_floors.get(rule.op, 1)
+    opset = next(entry.version for entry in model.opset_import if not entry.domain)
+    patched = str(TMPATCH(model)[0])
+    return opset < floor and f'"onnx.{rule.op}"' in patched and f"opset_version = {floor} :" in patched
 
 
 @pytest.mark.parametrize("start", range(0, len(WITNESSED), BATCH))
 def test_witnesses_are_right_through_tmpatch(start):
-    rules = {witness_case(rule, fault): rule for rule, fault in WITNESSED[start : start + BATCH]}
-    faults = []
+    rules = {}
+    for rule, fault in WITNESSED[start : start + BATCH]:
+        case = witness_case(rule, fault)
+        rules[case] = rule
+        if fault.target == DEFAULT.name:  # What it adds to linalg's faults shows only on IREE.
+            rules[replace(case, to="iree")] = rule
+    problems = []
     for case, outcome in run_trials(rules):
         rule = rules[case]
         if not outcome.ok:
-            faults.append(f"{rule.name}: {outcome}")
-        elif rule.name not in outcome.report.counts:
-            faults.append(f"{rule.name}: does not rewrite its own witness")
+            problems.append(f"{rule.name}: {outcome}")
+        elif rule.name not in outcome.report.counts and not stays_at_a_raised_opset(rule, case.model):
+            problems.append(f"{rule.name}: neither rewrites its witness nor raises its opset")
         elif case.expected is None and not is_random(case.model):
-            faults.append(f"{rule.name}: no oracle runs its witness")
-    assert not faults, "\n".join(faults)
+            problems.append(f"{rule.name}: no oracle runs its witness")
+    assert not problems, "\n".join(problems)
