@@ -1,4 +1,4 @@
-"""Lists of axes, which may be known only at run time."""
+"""Lists of axes and of sizes, which may be known only at run time."""
 
 from __future__ import annotations
 
@@ -27,6 +27,16 @@ def for_axis(axis: int, rank: int, axes: Sequence[Size], values: Sequence[Size],
     return default
 
 
+def pads_by_axis(x: Tensor, pads: Tensor, axes: Tensor | None) -> list[tuple[Size, Size]]:
+    """What Pad's operands put before and after each axis of `x`."""
+    listed = range(x.rank) if axes is None else axes.ints()
+    amounts = ops.with_shape(pads, [2 * len(listed)]).ints()
+    before, after = amounts[: len(listed)], amounts[len(listed) :]
+    return [
+        (for_axis(i, x.rank, listed, before, 0), for_axis(i, x.rank, listed, after, 0)) for i in range(x.rank)
+    ]
+
+
 def without_flagged(sizes: Sequence[Size], flags: Sequence[Size], rank: int) -> list[Size]:
     """The `rank` sizes whose flag is 0."""
     places = [axis - sum(flags[:axis]) for axis in range(len(sizes))]
@@ -43,3 +53,11 @@ def around_axis(x: Tensor, axis: Size) -> tuple[Tensor, int]:
     axis = ops.where(axis < 0, axis + x.rank, axis)
     sides = (lambda i: axis > i, lambda i: ops.equal(axis, i), lambda i: axis < i)
     return x.reshape([ops.product(ops.where(on(i), n, 1) for i, n in enumerate(x.shape)) for on in sides]), 1
+
+
+def have_known_signs(sizes: Sequence[Size]) -> bool:
+    return all(isinstance(n, int) or is_a_size(n) for n in sizes)
+
+
+def is_a_size(n: Size) -> bool:
+    return not isinstance(n, int) and (n < 0) is False

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.checks import choice
-from tmpatch_passes.lib.windows import Ints, Slide, along, counts, padded, slides, spatial_shape
+from tmpatch_passes.lib.windows import (
+    Ints,
+    Slide,
+    along,
+    counts,
+    needs_exact_fit,
+    padded,
+    slides,
+    spatial_shape,
+)
 
 
 def convolve(
@@ -64,7 +73,7 @@ def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[
     if not is_one_convolution(x, w, group):
         return _without_first_axis(x, w, bias, window, group)
     pads = [slide.before for slide in window]
-    if any(slide.stops_short or not slide.is_symmetric for slide in window):
+    if any(needs_exact_fit(slide) or not slide.is_symmetric for slide in window):
         x, pads = padded(x, window), [0] * len(window)
     strides, dilations = [s.stride for s in window], [s.dilation for s in window]
     arguments = strides, pads, dilations, False, [0] * len(window), group

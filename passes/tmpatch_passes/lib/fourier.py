@@ -11,20 +11,22 @@ from tmpatch import Size, Tensor, ops
 
 # The longest transform that is one product with its whole matrix.
 _SHORT = 512
-_SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
 
 
 def cos_turns(steps: Tensor, period: Size) -> Tensor:
     """cos(2 pi steps / period) for integer steps.
 
-    The angle is reduced exactly, so a quarter turn gives 0; and IREE has no cosine in float64.
+    The angle is reduced exactly, so a quarter turn gives 0.
     """
     steps = steps % period
     angle = (period - 4 * ops.minimum(steps, period - steps)).to(ops.F64) / period * (math.pi / 2)
-    square, series = angle * angle, ops.constant(_SINE_SERIES[-1], ops.F64)
-    for coefficient in reversed(_SINE_SERIES[:-1]):
-        series = series * square + coefficient
-    return series * angle
+    return sine(angle)
+
+
+@ops.spellable
+def sine(angle: Tensor) -> Tensor:
+    """Of a float64 angle within a quarter turn of 0."""
+    return ops.sin(angle)
 
 
 def transform(x: Tensor, length: Size, bins: Size, sign: int) -> Tensor:

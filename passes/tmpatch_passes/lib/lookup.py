@@ -25,3 +25,8 @@ def wrapped(indices: Tensor, size: Size) -> Tensor:
     """Negative indices count from the end."""
     indices = indices.to(ops.I64)
     return ops.where(indices < 0, indices + size, indices)
+
+
+@ops.spellable
+def column_in_order(rows: Tensor, column: Size, order: Tensor) -> Tensor:
+    return ops.take(rows[:, column], order)

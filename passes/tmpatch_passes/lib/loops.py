@@ -11,7 +11,7 @@ from typing import Any
 
 from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.containers import Listed, Maybe, Packed, common_shape, empty, packed, parts_of
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 IsOuter = Callable[[Size], bool]
 Step = Callable[[Size, list[Any]], tuple[Tensor | None, list[Any], list[Tensor]]]

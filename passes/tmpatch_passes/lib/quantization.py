@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.convolution import convolve
 from tmpatch_passes.lib.windows import along
 
@@ -125,3 +126,14 @@ def integer_convolution(
     x_zero = None if x_zero is None else scalar(x_zero)
     w_zero = None if w_zero is None else per_channel(w_zero, 0, w)
     return convolve(centered(x, x_zero), centered(w, w_zero), **window)
+
+
+@ops.spellable
+def blockwise_product(x: Tensor, b: Tensor, scales: Tensor, zeros: Tensor, bits: int) -> Tensor:
+    """`x` times the transposed weights, whose codes are packed in [rows, blocks, bytes].
+
+    There is a scale and a zero point for each block, and the last block may reach beyond `x`.
+    """
+    weights = (fields(b, bits).to(ops.I32) - zeros[..., None]) * scales[..., None]
+    weights = weights.reshape([b.shape[0], ops.product(weights.shape[1:])])
+    return x @ ops.narrow(weights, 1, 0, x.shape[-1]).transpose([1, 0])

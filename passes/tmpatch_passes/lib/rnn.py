@@ -14,10 +14,9 @@ Activation = Callable[[Tensor], Tensor]
 Cell = Callable[[int, Tensor, list[Tensor]], list[Tensor]]
 """From a direction, one step of the projected input and the state, to the next state, which starts with H."""
 
-_Collected = tuple[list[Tensor], list[Tensor]]
-_Step = Callable[[Size, Sequence[Tensor]], _Collected]
+Collected = tuple[list[Tensor], list[Tensor]]
+TimeStep = Callable[[Size, Sequence[Tensor]], Collected]
 
-_ALIGNED_FLOATS = 16
 _PAGE = 16
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
@@ -130,7 +129,7 @@ class Recurrence:
             return following, rows
 
         first = [start[way] for way in range(ways) for start in starts]
-        carried, y = _collect_aligned(steps, step, first, ways)
+        carried, y = collect(steps, step, first, ways)
         y = [ops.flip(rows, 0) if back else rows for rows, back in zip(y, _RUNS_BACKWARDS[self.direction])]
         last = [carried[k::count] for k in range(count)]
         if ends is not None:  # as onnxruntime has it
@@ -151,31 +150,14 @@ class Recurrence:
         return ops.with_shape(self._swapped(state), shape).to(dtype)
 
 
-def _collect_aligned(steps: Size, step: _Step, state: list[Tensor], outputs: int) -> _Collected:
-    """As `_collect`. IREE can corrupt its heap on a loop that carries dynamic tensors whose rows are not aligned."""
-    width = state[0].shape[1]
-    if not isinstance(width, int) or (isinstance(steps, int) and state[0].is_static):
-        return _collect(steps, step, state, outputs)
-
-    def widened(tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [ops.pad(x, [(0, -width % _ALIGNED_FLOATS)]) for x in tensors]
-
-    def narrowed(tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [x[..., :width] for x in tensors]
-
-    def wide_step(i: Size, carried: Sequence[Tensor]) -> _Collected:
-        following, rows = step(i, narrowed(carried))
-        return widened(following), widened(rows)
-
-    last, y = _collect(steps, wide_step, widened(state), outputs)
-    return narrowed(last), narrowed(y)
+@ops.spellable
+def collect(steps: Size, step: TimeStep, state: list[Tensor], outputs: int) -> Collected:
+    """The last state, and each output's rows, which are like the first tensor of the state."""
+    return collect_by_pages(steps, step, state, outputs)
 
 
-def _collect(steps: Size, step: _Step, state: list[Tensor], outputs: int) -> _Collected:
-    """The last state, and each output's rows, which are like the first tensor of the state.
-
-    Back ends copy a carried tensor whenever it is written to, so rows are gathered a page at a time.
-    """
+def collect_by_pages(steps: Size, step: TimeStep, state: list[Tensor], outputs: int) -> Collected:
+    """Back ends copy a carried tensor whenever it is written to, so rows are gathered a page at a time."""
 
     def blanks(rows: Size) -> list[Tensor]:
         return [ops.full([rows, *state[0].shape], 0, state[0].dtype)] * outputs

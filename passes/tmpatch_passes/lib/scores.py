@@ -10,7 +10,6 @@ import numpy as np
 from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
 
 DOMAIN = "ai.onnx.ml"
-NO_CONVERTER = "stock has no converter"
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 
 

@@ -18,9 +18,26 @@ def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     offset = (x - first).mean(axes, keepdims=True)
     mean = first + offset
     rounded_off = first - mean + offset
-    # Spelt apart from the centred result: IREE stores a tensor that has two users, and recomputing is faster.
-    deviation = mean - x + rounded_off
-    return mean, x - mean - rounded_off, (deviation * deviation).mean(axes, keepdims=True)
+    return mean, *centred_and_variance(x, mean, rounded_off, axes)
+
+
+@ops.spellable
+def centred_and_variance(
+    x: Tensor, mean: Tensor, rounded_off: Tensor, axes: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """The true mean is `mean + rounded_off`."""
+    centred = x - mean - rounded_off
+    return centred, (centred * centred).mean(axes, keepdims=True)
+
+
+@ops.spellable
+def relative_norm(x: Tensor, unit: Tensor, p: int, axis: int) -> Tensor:
+    """The L1 or L2 norm of `x / unit`, with `axis` kept."""
+    return norm_along(x / unit, p, axis)
+
+
+def norm_along(x: Tensor, p: int, axis: int) -> Tensor:
+    return abs(x).sum(axis, keepdims=True) if p == 1 else ops.sqrt((x * x).sum(axis, keepdims=True))
 
 
 def inverse_rms(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:

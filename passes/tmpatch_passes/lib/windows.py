@@ -48,7 +48,7 @@ class Slide:
 
     @property
     def stops_short(self) -> bool:
-        """Whether its only place leaves elements over. IREE then takes the whole axis for the window."""
+        """Whether its only place leaves elements over."""
         return self.count == 1 and (self.before + self.size + self.after > self.span) is True
 
     def taps(self) -> Tensor:
@@ -106,8 +106,46 @@ def slides(
     return result
 
 
+def transposed_slides(
+    sizes: Sequence[Size],
+    kernel: Sequence[Size],
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+    auto_pad: str,
+    output_padding: Ints,
+    output_shape: Ints = None,
+) -> list[Slide]:
+    """ConvTranspose is the gradient of a convolution. This is that one's window, which slides over the result."""
+    rank = len(sizes)
+    choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", *SAME)
+    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
+    extras = per_axis("output_padding", output_padding, rank, 0)
+    # onnxruntime also takes an output_shape that starts with the batch and the channels.
+    wanted = output_shape and per_axis("output_shape", output_shape[-rank:], rank, 0)
+    result = []
+    for axis, (size, k, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations)):
+        whole = (size - 1) * stride + (k - 1) * dilation + 1 + extras[axis]
+        before: Size = pads[axis]
+        length = whole - before - pads[rank + axis]
+        if wanted or auto_pad in SAME:
+            length = wanted[axis] if wanted else ops.minimum(size * stride, whole)
+            before = split_padding(ops.maximum(whole - length, 0), auto_pad)[0]
+        if isinstance(length, int) and length < 0:
+            raise InvalidModel(f"the pads {pads} are larger than its result")
+        result.append(Slide(length, k, stride, dilation, before, whole - length - before))
+    return result
+
+
 def counts(window: Sequence[Slide]) -> list[Size]:
     return [slide.count for slide in window]
+
+
+@ops.spellable
+def needs_exact_fit(slide: Slide) -> bool:
+    """Whether the back end needs the elements that the window leaves over cut off first."""
+    return False
 
 
 def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
@@ -119,7 +157,7 @@ def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
     ]
     x = ops.pad(x, most, fill)
     for axis, (slide, (before, _)) in enumerate(zip(window, most), x.rank - len(window)):
-        if slide.ceil or slide.stops_short or not slide.has_static_pads:
+        if slide.ceil or needs_exact_fit(slide) or not slide.has_static_pads:
             x = ops.narrow(x, axis, before - slide.before, (slide.count - 1) * slide.stride + slide.span)
     return x
 

@@ -4,17 +4,11 @@ from __future__ import annotations
 
 from tmpatch import Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family(
     "decompose-microsoft-activations", "The Gelu family, and fused gates and biases", "com.microsoft"
 )
-
-_NO_CONVERTER = "stock has no converter"
-
-
-def _on(call: str) -> str:
-    return f"(float[2,3] x, float[3] b, float[2,1] g) => (float[2,3] y) {{ y = com.microsoft.{call} }}"
 
 
 def _biased(x: Tensor, bias: Tensor | None) -> Tensor:
@@ -26,71 +20,52 @@ def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
     return y
 
 
-@rules.rule(
-    "Gelu",
-    1,
-    name="gelu_of_onnxruntime",
-    reason="stock takes it for the standard's op, and so skips it before opset 20",
-    witness=f'<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]> witness {_on("Gelu(x)")}',
-    same_as_standard=True,
-)
+@rules.rule("Gelu", 1, name="gelu_of_onnxruntime", same_as_standard=True)
 def gelu(x: Tensor) -> Tensor:
     return _gelu(x)
 
 
-@rules.rule("BiasGelu", 1, reason=_NO_CONVERTER, witness=_on("BiasGelu(x, b)"))
+@rules.rule("BiasGelu", 1)
 def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
     return _gelu(_biased(x, bias)).to(x.dtype)
 
 
-@rules.rule("FastGelu", 1, reason=_NO_CONVERTER, witness=_on("FastGelu(x, b)"))
+@rules.rule("FastGelu", 1)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return _gelu(_biased(x, bias), "tanh").to(x.dtype)
 
 
-@rules.rule("QuickGelu", 1, reason=_NO_CONVERTER, witness=_on("QuickGelu(x)"))
+@rules.rule("QuickGelu", 1)
 def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
     return (x * ops.sigmoid(x.widen() * alpha)).to(x.dtype)
 
 
-@rules.rule(
-    "BiasSplitGelu",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(float[1,1,2] x = {1, 0}, float[2] b = {1, 1}) => (float[1,1,1] y)
-        <float[1,1,1] expected_y = {1.68269}> { y = com.microsoft.BiasSplitGelu(x, b) }""",
-)
+@rules.rule("BiasSplitGelu", 1)
 def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
     left, right = heads.split_last(_biased(x, bias), [heads.share(x.shape[x.axis(-1)], 2, "halves")] * 2)
     return (left * _gelu(right)).to(x.dtype)
 
 
-@rules.rule(
-    "BiasAdd",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(float[1,1,2] x = {1, 2}, float[2] b = {10, 20}) => (float[1,1,2] y)
-        <float[1,1,2] expected_y = {12, 24}> { y = com.microsoft.BiasAdd(x, b, x) }""",
-)
+@rules.rule("BiasAdd", 1)
 def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
     return (_biased(x, bias) + ops.with_shape(skip, x.shape)).to(x.dtype)
 
 
-@rules.rule("ScaledSiLU", 1, reason=_NO_CONVERTER, witness=_on("ScaledSiLU<alpha=0.5>(x)"))
+@rules.rule("ScaledSiLU", 1)
 def scaled_silu(x: Tensor, scale: Tensor | None = None, *, alpha: float = 1.0) -> Tensor:
     """The op is defined to round after each step."""
     z = (x.widen() * (alpha if scale is None else scale.reshape([]))).to(x.dtype)
     return z * ops.sigmoid(z)
 
 
-@rules.rule("GatedAdd", 1, reason=_NO_CONVERTER, witness=_on("GatedAdd(x, x, g)"))
+@rules.rule("GatedAdd", 1)
 def gated_add(x: Tensor, y: Tensor, gate: Tensor, gate_weight: Tensor | None = None) -> Tensor:
     if gate_weight is not None:
         raise Unsupported("only onnxruntime's CUDA kernel takes gate_weight; optimise the model for the CPU")
     return x + ops.with_shape(y, x.shape) * ops.with_shape(gate, [*x.shape[:-1], 1])
 
 
-@rules.rule("LinearAttentionGate", 1, reason=_NO_CONVERTER, witness=_on("LinearAttentionGate(x, b, b)"))
+@rules.rule("LinearAttentionGate", 1)
 def linear_attention_gate(a: Tensor, bias: Tensor, scale: Tensor, b: Tensor | None = None) -> list[Tensor]:
     decay = ops.onnx("Softplus", _biased(a, bias)) * ops.with_shape(scale, a.shape[-1:])
     return [decay.to(a.dtype), *([] if b is None else [ops.sigmoid(b)])]

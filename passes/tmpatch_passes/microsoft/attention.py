@@ -6,19 +6,12 @@ from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.attention import attend_projected, cached, masked_scores
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("decompose-microsoft-attention", "Attention and MultiHeadAttention", "com.microsoft")
 
 
-@rules.rule(
-    "Attention",
-    1,
-    name="projected_attention",
-    reason="stock takes it for the standard's op of that name",
-    witness="""(float[1,3,4] x, float[4,12] w, float[12] b) => (float[1,3,4] y)
-        { y = com.microsoft.Attention<num_heads=2>(x, w, b) }""",
-)
+@rules.rule("Attention", 1, name="projected_attention")
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -58,13 +51,7 @@ def attention(
     return [result.to(x.dtype) for result in results]
 
 
-@rules.rule(
-    "MultiHeadAttention",
-    1,
-    reason="stock has no converter",
-    witness="""(float[1,3,4] q, float[1,2,4] k) => (float[1,3,4] y)
-        { y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, k) }""",
-)
+@rules.rule("MultiHeadAttention", 1)
 def multi_head_attention(
     query: Tensor,
     key: Tensor | None = None,

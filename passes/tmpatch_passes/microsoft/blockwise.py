@@ -5,14 +5,14 @@ from __future__ import annotations
 from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.bits import fields
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
+from tmpatch_passes.lib.quantization import blockwise_product
 from tmpatch_passes.lib.windows import along
 
 rules = family(
     "decompose-microsoft-blockwise", "MatMulNBits, MatMulBnb4 and GatherBlockQuantized", "com.microsoft"
 )
 
-_NO_CONVERTER = "stock has no converter"
 _INT8_ACTIVATIONS = 4
 # The sixteen values of bitsandbytes' FP4 and NF4.
 _BNB_LEVELS = {
@@ -35,14 +35,7 @@ def _with_depth(a: Tensor, depth: int) -> Tensor:
     return ops.with_shape(a, [*a.shape[:-1], depth]).widen()
 
 
-@rules.rule(
-    "MatMulNBits",
-    1,
-    name="matmul_nbits",
-    reason=_NO_CONVERTER,
-    witness="""(float[2,16] a, uint8[3,1,4] b, float[3,1] s) => (float[2,3] y)
-        { y = com.microsoft.MatMulNBits<K=16, N=3, bits=2, block_size=16>(a, b, s) }""",
-)
+@rules.rule("MatMulNBits", 1, name="matmul_nbits")
 def matmul_nbits(
     a: Tensor,
     b: Tensor,
@@ -77,29 +70,11 @@ def matmul_nbits(
         b = b.reshape([N, blocks, block_size * bits // 8])
         scales, zeros = scales.reshape([N, blocks]).widen(), _zero_points(zeros, N, blocks, bits)
         if groups is None:
-            y = _product_by_fields(x, b, scales, zeros, bits)
+            y = blockwise_product(x, b, scales, zeros, bits)
         else:
             codes, groups = fields(b, bits).reshape([N, -1])[:, :K], ops.clip(groups[:K], 0, blocks - 1)
             y = x @ ((codes - zeros[:, groups]) * scales[:, groups]).transpose([1, 0])
     return (y if bias is None else y + ops.with_shape(bias, [N]).widen()).to(a.dtype)
-
-
-def _product_by_fields(x: Tensor, b: Tensor, scales: Tensor, zeros: Tensor, bits: int) -> Tensor:
-    """One product for each field of a byte. Decoding is then elementwise, which IREE fuses into the product."""
-    (*rows, depth), per_byte, width = x.shape, 8 // bits, b.shape[1] * b.shape[2]
-    x = ops.pad(x, [(0, width * per_byte - depth)]).reshape([*rows, width, per_byte])
-
-    # A reshape between the decoding and the product would keep them apart, so all are matrices first.
-    b, scales, zeros = (
-        ops.broadcast_to(each, b.shape).reshape([b.shape[0], width])
-        for each in (b, scales[..., None], zeros[..., None])
-    )
-
-    def product(field: int) -> Tensor:
-        codes = b.to(ops.I32) >> field * bits & (1 << bits) - 1
-        return x[..., field] @ ((codes - zeros) * scales).transpose([1, 0])
-
-    return sum(map(product, range(1, per_byte)), product(0))
 
 
 def _zero_points(zeros: Tensor | None, rows: int, blocks: Size, bits: int) -> Tensor:
@@ -122,14 +97,7 @@ def _rounded_to_int8(x: Tensor, block_size: int) -> Tensor:
     return ops.narrow(x.reshape([*rows, blocks * block_size]), -1, 0, depth)
 
 
-@rules.rule(
-    "MatMulBnb4",
-    1,
-    name="matmul_bnb4",
-    reason=_NO_CONVERTER,
-    witness="""(float[2,8] a, uint8[16] b, float[2] s) => (float[2,4] y)
-        { y = com.microsoft.MatMulBnb4<K=8, N=4, block_size=16, quant_type=1>(a, b, s) }""",
-)
+@rules.rule("MatMulBnb4", 1, name="matmul_bnb4")
 def matmul_bnb4(
     a: Tensor,
     b: Tensor,
@@ -158,13 +126,7 @@ def matmul_bnb4(
     )
 
 
-@rules.rule(
-    "GatherBlockQuantized",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(uint8[3,8] x, int64[2] i = {2, 0}, float[3,1] s) => (float[2,16] y)
-        { y = com.microsoft.GatherBlockQuantized<block_size=16>(x, i, s) }""",
-)
+@rules.rule("GatherBlockQuantized", 1)
 def gather_block_quantized(
     data: Tensor,
     indices: Tensor,

@@ -8,21 +8,13 @@ from dataclasses import dataclass
 from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import inverse_rms
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-microsoft-gqa", "GroupQueryAttention and its key and value cache", "com.microsoft")
 
 
-@rules.rule(
-    "GroupQueryAttention",
-    1,
-    reason="stock converts only some forms, and ignores several attributes",
-    witness="""(float[1,2,16] q, float[1,2,8] k, int32[1] n = {1}, int32 t = {2})
-        => (float[1,2,16] y, float[1,1,2,8] pk, float[1,1,2,8] pv)
-        { y, pk, pv = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, softcap=0.5>
-            (q, k, k, , , n, t) }""",
-)
+@rules.rule("GroupQueryAttention", 1)
 def group_query_attention(
     query: Tensor,
     key: Tensor | None = None,

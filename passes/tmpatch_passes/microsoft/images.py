@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.convolution import convolve
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.pooling import window_max
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import Ints, slides, spatial_shape
 
 rules = family("decompose-microsoft-images", "FusedConv and NhwcMaxPool", "com.microsoft")
@@ -25,13 +25,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
 }
 
 
-@rules.rule(
-    "FusedConv",
-    1,
-    reason="stock has no converter",
-    witness="(float[1,1,3,3] x, float[1,1,2,2] w) => (float[1,1,2,2] y)"
-    ' { y = com.microsoft.FusedConv<activation="Relu">(x, w) }',
-)
+@rules.rule("FusedConv", 1)
 def fused_conv(
     x: Tensor,
     w: Tensor,
@@ -67,12 +61,7 @@ def fused_conv(
     return activate(y, *activation_params[:count]).to(x.dtype)
 
 
-@rules.rule(
-    "NhwcMaxPool",
-    1,
-    reason="stock has no converter",
-    witness="(uint8[1,3,3,2] x) => (uint8[1,2,2,2] y) { y = com.microsoft.NhwcMaxPool<kernel_shape=[2,2]>(x) }",
-)
+@rules.rule("NhwcMaxPool", 1)
 def nhwc_max_pool(
     x: Tensor,
     *,

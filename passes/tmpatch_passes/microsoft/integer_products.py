@@ -6,8 +6,8 @@ from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.attention import attend_projected
 from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.rnn import Product, Recurrence, long_short_term_memory
-from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-microsoft-integer-products",
@@ -15,16 +15,8 @@ rules = family(
     "com.microsoft",
 )
 
-_NO_CONVERTER = "stock has no converter"
 
-
-@rules.rule(
-    "MatMulIntegerToFloat",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(uint8[2,3] a, uint8[3,2] b, float s = {0.125}) => (float[2,2] y)
-        { y = com.microsoft.MatMulIntegerToFloat(a, b, s, s) }""",
-)
+@rules.rule("MatMulIntegerToFloat", 1)
 def matmul_integer_to_float(
     a: Tensor,
     b: Tensor,
@@ -40,13 +32,7 @@ def matmul_integer_to_float(
     return (y if bias is None else y + bias.widen()).to(a_scale.dtype)
 
 
-@rules.rule(
-    "DynamicQuantizeMatMul",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(float[2,3] a, uint8[3,2] b, float s = {0.125}) => (float[2,2] y)
-        { y = com.microsoft.DynamicQuantizeMatMul(a, b, s) }""",
-)
+@rules.rule("DynamicQuantizeMatMul", 1)
 def dynamic_quantize_matmul(
     a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
@@ -54,14 +40,7 @@ def dynamic_quantize_matmul(
     return matmul_integer_to_float(codes, b, scale, b_scale, zero, b_zero, bias).to(a.dtype)
 
 
-@rules.rule(
-    "QGemm",
-    1,
-    name="qgemm",
-    reason=_NO_CONVERTER,
-    witness="""(uint8[2,3] a, float s = {0.125}, uint8 z = {3}) => (float[2,2] y)
-        { y = com.microsoft.QGemm<transB=1>(a, s, z, a, s, z) }""",
-)
+@rules.rule("QGemm", 1, name="qgemm")
 def qgemm(
     a: Tensor,
     a_scale: Tensor,
@@ -92,14 +71,7 @@ def qgemm(
     )
 
 
-@rules.rule(
-    "QAttention",
-    1,
-    name="qattention",
-    reason=_NO_CONVERTER,
-    witness="""(uint8[1,3,4] x, uint8[4,12] w, float[12] b, float s = {0.004}) => (float[1,3,4] y)
-        { y = com.microsoft.QAttention<num_heads=2>(x, w, b, s, s) }""",
-)
+@rules.rule("QAttention", 1, name="qattention")
 def qattention(
     x: Tensor,
     weights: Tensor,
@@ -134,14 +106,7 @@ def qattention(
     return [result.to(bias.dtype) for result in results]
 
 
-@rules.rule(
-    "DynamicQuantizeLSTM",
-    1,
-    name="dynamic_quantize_lstm",
-    reason=_NO_CONVERTER,
-    witness="""(float[3,1,2] x, uint8[1,2,8] w, float[1] s = {0.01}, uint8[1] z = {128}) => (float[3,1,1,2] y)
-        { y = com.microsoft.DynamicQuantizeLSTM<hidden_size=2>(x, w, w, "", "", "", "", "", s, z, s, z) }""",
-)
+@rules.rule("DynamicQuantizeLSTM", 1, name="dynamic_quantize_lstm")
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -183,13 +148,7 @@ def dynamic_quantize_lstm(
     )
 
 
-@rules.rule(
-    "MatMulInteger16",
-    1,
-    name="matmul_integer16",
-    reason=_NO_CONVERTER,
-    witness="(int16[2,2] a) => (int32[2,2] y) { y = com.microsoft.MatMulInteger16(a, a) }",
-)
+@rules.rule("MatMulInteger16", 1, name="matmul_integer16")
 def matmul_integer16(a: Tensor, b: Tensor) -> Tensor:
     return quantization.integer_product(a, None, b, None).to(
         ops.U32 if a.dtype.is_unsigned and b.dtype.is_unsigned else ops.I32

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tmpatch import DType, InvalidModel, Tensor, ops
 from tmpatch_passes.lib import heads, quantization
 from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import inverse_rms, moments
-from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-microsoft-normalization",
@@ -18,8 +18,6 @@ quantized_rules = family(
     "QGemm, QAttention, DynamicQuantizeMatMul and their kin",
     "com.microsoft",
 )
-
-_NO_CONVERTER = "stock has no converter"
 
 
 def _per_feature(parameter: Tensor, x: Tensor) -> Tensor:
@@ -41,13 +39,7 @@ def _with_skip(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
     return total if bias is None else total + _per_feature(bias, x)
 
 
-@rules.rule(
-    "SkipLayerNormalization",
-    1,
-    reason="stock converts only some combinations of inputs and outputs",
-    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y)
-        { y = com.microsoft.SkipLayerNormalization(x, s, g) }""",
-)
+@rules.rule("SkipLayerNormalization", 1)
 def skip_layer_norm(
     x: Tensor,
     skip: Tensor,
@@ -62,13 +54,7 @@ def skip_layer_norm(
     return [y.to(x.dtype), mean.to(ops.F32), inverse_deviation.to(ops.F32), total.to(x.dtype)]
 
 
-@rules.rule(
-    "SkipSimplifiedLayerNormalization",
-    1,
-    reason="stock converts only some combinations of inputs and outputs",
-    witness="""(float[2,3,4] x, float[3,4] s, float[4] g) => (float[2,3,4] y, float[2,3,4] t)
-        { y, , , t = com.microsoft.SkipSimplifiedLayerNormalization(x, s, g) }""",
-)
+@rules.rule("SkipSimplifiedLayerNormalization", 1)
 def skip_rms_norm(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> list[Tensor]:
@@ -78,15 +64,7 @@ def skip_rms_norm(
     return [y.to(x.dtype), ops.full(factor.shape, 0, ops.F32), factor.to(ops.F32), total.to(x.dtype)]
 
 
-@rules.rule(
-    "SimplifiedLayerNormalization",
-    1,
-    domain="",
-    reason="stock converts only the form with one output",
-    witness="""(float[2,3,4] x, float[3,4] s) => (float[2,3,4] y, float[2,1,1] r)
-        { y, r = SimplifiedLayerNormalization<axis=1>(x, s) }""",
-    witness_opset=17,
-)
+@rules.rule("SimplifiedLayerNormalization", 1, domain="")
 def simplified_layer_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Tensor]:
@@ -96,12 +74,7 @@ def simplified_layer_norm(
     return [y.to(scale.dtype), factor.to(DType.from_onnx(stash_type))]
 
 
-@rules.rule(
-    "GatedRMSNorm",
-    1,
-    reason=_NO_CONVERTER,
-    witness="(float[2,4] x, float[2] s) => (float[2,4] y) { y = com.microsoft.GatedRMSNorm(x, s, x) }",
-)
+@rules.rule("GatedRMSNorm", 1)
 def gated_rms_norm(
     x: Tensor, scale: Tensor, gate: Tensor, *, activation: str = "silu", epsilon: float = 1e-5
 ) -> Tensor:
@@ -114,13 +87,7 @@ def gated_rms_norm(
     return (y if activation == "sigmoid" else y * gate).to(x.dtype)
 
 
-@rules.rule(
-    "EmbedLayerNormalization",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(int32[1,2] i = {2, 0}, float[3,4] w, float[4] g) => (float[1,2,4] y, int32[1] n)
-        { y, n = com.microsoft.EmbedLayerNormalization(i, , w, w, , g, g) }""",
-)
+@rules.rule("EmbedLayerNormalization", 1)
 def embed_layer_norm(
     ids: Tensor,
     segment_ids: Tensor | None = None,
@@ -157,19 +124,7 @@ def embed_layer_norm(
     return [_layer_norm(total, gamma, beta, epsilon)[0].to(words.dtype), lengths, total.to(words.dtype)]
 
 
-def _group_witness(op: str, operands: str) -> str:
-    return f"""(float[1,1,1,2] x = {{1, 5}}, float[2] g = {{2, 3}}) => (float[1,1,1,2] y)
-        <float[1,1,1,2] expected_y = {{0, 6}}>
-        {{ y = com.microsoft.{op}<groups=1, activation=0, epsilon=0.0>({operands}) }}"""
-
-
-@rules.rule(
-    "GroupNorm",
-    1,
-    name="fused_group_norm",
-    reason=_NO_CONVERTER,
-    witness=_group_witness("GroupNorm", "x, g, g"),
-)
+@rules.rule("GroupNorm", 1, name="fused_group_norm")
 def group_norm(
     x: Tensor,
     gamma: Tensor,
@@ -190,7 +145,7 @@ def group_norm(
     return (ops.moveaxis(y, 1, 3) if channels_last else y).to(x.dtype)
 
 
-@rules.rule("SkipGroupNorm", 1, reason=_NO_CONVERTER, witness=_group_witness("SkipGroupNorm", "x, g, g, x"))
+@rules.rule("SkipGroupNorm", 1)
 def skip_group_norm(
     x: Tensor,
     gamma: Tensor,
@@ -216,15 +171,7 @@ def skip_group_norm(
     return [y.to(x.dtype), total.to(x.dtype)]
 
 
-@quantized_rules.rule(
-    "QEmbedLayerNormalization",
-    1,
-    name="qembed_layer_norm",
-    reason=_NO_CONVERTER,
-    witness="""(int32[1,2] i = {2, 0}, uint8[3,4] w, uint8[4] g, float s = {0.125}, uint8 z = {3})
-        => (float[1,2,4] y, int32[1] n)
-        { y, n = com.microsoft.QEmbedLayerNormalization(i, , w, w, , g, g, , s, s, , s, s, z, z, , z, z) }""",
-)
+@quantized_rules.rule("QEmbedLayerNormalization", 1, name="qembed_layer_norm")
 def qembed_layer_norm(
     ids: Tensor, segment_ids: Tensor | None = None, *rest: Tensor | None, epsilon: float = 1e-12
 ) -> list[Tensor]:

@@ -6,12 +6,11 @@ from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.activations import softplus_with_factors, tanh_with_factors
 from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.linear_attention import recurrence
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-microsoft-products", "FusedMatMul, FusedGemm and their kin", "com.microsoft")
 
-_NO_CONVERTER = "stock has no converter"
 _STANDARD_ACTIVATIONS = [
     "Elu",
     "HardSigmoid",
@@ -26,18 +25,8 @@ _STANDARD_ACTIVATIONS = [
 ]
 
 
-def _on(call: str) -> str:
-    return f"(float[3,2] a, float[3,4] b) => (float[2,4] y) {{ y = com.microsoft.{call}(a, b) }}"
-
-
-@rules.rule("FusedMatMul", 1, reason="stock ignores alpha", witness=_on("FusedMatMul<transA=1, alpha=0.5>"))
-@rules.rule(
-    "TransposeMatMul",
-    1,
-    name="transpose_matmul",
-    reason=_NO_CONVERTER,
-    witness=_on("TransposeMatMul<transA=1>"),
-)
+@rules.rule("FusedMatMul", 1)
+@rules.rule("TransposeMatMul", 1, name="transpose_matmul")
 def fused_matmul(
     a: Tensor,
     b: Tensor,
@@ -59,7 +48,7 @@ def fused_matmul(
     return (y if alpha == 1 else y * alpha).to(a.dtype)
 
 
-@rules.rule("FusedGemm", 1, reason=_NO_CONVERTER, witness=_on('FusedGemm<transA=1, activation="Relu">'))
+@rules.rule("FusedGemm", 1)
 def fused_gemm(
     a: Tensor,
     b: Tensor,
@@ -90,24 +79,13 @@ def fused_gemm(
     return y.to(a.dtype)
 
 
-@rules.rule(
-    "GemmFastGelu",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(float[1,2] x = {1, 2}, float[2,1] w = {3, -1}) => (float[1,1] y)
-        <float[1,1] expected_y = {0.841192}> { y = com.microsoft.GemmFastGelu(x, w) }""",
-)
+@rules.rule("GemmFastGelu", 1)
 def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     y: Tensor = ops.onnx("FastGelu", x.widen() @ weights.widen(), bias, domain="com.microsoft")
     return y.to(x.dtype)
 
 
-@rules.rule(
-    "CDist",
-    1,
-    reason=_NO_CONVERTER,
-    witness='(float[2,3] a, float[4,3] b) => (float[2,4] y) { y = com.microsoft.CDist<metric="euclidean">(a, b) }',
-)
+@rules.rule("CDist", 1)
 def pairwise_distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> Tensor:
     if metric not in ("euclidean", "sqeuclidean"):
         raise Unsupported(f"the metric {metric!r} is unknown; onnxruntime has euclidean and sqeuclidean")
@@ -120,15 +98,7 @@ def pairwise_distances(a: Tensor, b: Tensor, *, metric: str = "sqeuclidean") -> 
     return (ops.sqrt(squares) if metric == "euclidean" else squares).to(a.dtype)
 
 
-@rules.rule(
-    "LinearAttention",
-    1,
-    name="linear_attention_of_onnxruntime",
-    reason=_NO_CONVERTER,
-    witness="""(float[1,3,4] q, float[1,3,2] k) => (float[1,3,4] y, float[1,1,2,2] s)
-        { y, s = com.microsoft.LinearAttention<q_num_heads=2, kv_num_heads=1, update_rule="linear">(q, k, k) }""",
-    same_as_standard=True,
-)
+@rules.rule("LinearAttention", 1, name="linear_attention_of_onnxruntime", same_as_standard=True)
 def linear_attention(
     q: Tensor,
     k: Tensor,

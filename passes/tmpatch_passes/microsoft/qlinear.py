@@ -9,26 +9,11 @@ from collections.abc import Sequence
 
 from tmpatch import DType, InvalidModel, Tensor, ops
 from tmpatch_passes.lib.convolution import convolve
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import centered, dequantized, saturated, scalar
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import Ints, Slide, counts, padded, slides, spatial_shape
 
 rules = family("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
-
-_NO_CONVERTER = "stock has no converter"
-_ROUNDS = "stock rounds before it adds the zero point, and crashes if one is absent"
-_CRASHES = "stock crashes if a zero point is absent"
-_OF_STANDARD = "stock takes it for the standard's op, whatever the model's opset"
-
-
-def _witness(call: str, shape: str = "1,2,3", dtype: str = "uint8") -> str:
-    return f"""(uint8[1,2,3] x, float s = {{0.125}}, uint8 z = {{3}}) => ({dtype}[{shape}] y)
-        {{ y = com.microsoft.{call} }}"""
-
-
-def _tie(op: str) -> str:
-    return f"""(uint8[2] a = {{4, 4}}, uint8[2] b = {{3, 5}}, float s = {{0.5}}, float t = {{1}}, uint8 z = {{3}})
-        => (uint8[2] y) {{ y = com.microsoft.{op}(a, s, z, b, s, z, t, z) }}"""
 
 
 def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
@@ -66,13 +51,7 @@ def _multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
     return (codes.to(ops.F64) * factor + term).to(ops.F32)
 
 
-@rules.rule(
-    "QuantizeLinear",
-    1,
-    reason=_OF_STANDARD,
-    witness="(float[2] x, float s = {0.125}) => (uint8[2] y) { y = com.microsoft.QuantizeLinear(x, s) }",
-    same_as_standard=True,
-)
+@rules.rule("QuantizeLinear", 1, same_as_standard=True)
 def quantize_linear_of_onnxruntime(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
 ) -> Tensor:
@@ -80,13 +59,7 @@ def quantize_linear_of_onnxruntime(
     return y
 
 
-@rules.rule(
-    "DequantizeLinear",
-    1,
-    reason=_OF_STANDARD,
-    witness=_witness("DequantizeLinear(x, s)", dtype="float"),
-    same_as_standard=True,
-)
+@rules.rule("DequantizeLinear", 1, same_as_standard=True)
 def dequantize_linear_of_onnxruntime(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
 ) -> Tensor:
@@ -94,7 +67,7 @@ def dequantize_linear_of_onnxruntime(
     return y
 
 
-@rules.rule("QLinearAdd", 1, reason=_ROUNDS, witness=_tie("QLinearAdd"))
+@rules.rule("QLinearAdd", 1)
 def qlinear_add(
     a: Tensor,
     a_scale: Tensor,
@@ -111,7 +84,7 @@ def qlinear_add(
     return saturated(_multiply_add(a, a_ratio, _multiply_add(b, b_ratio, fixed)), None, a.dtype)
 
 
-@rules.rule("QLinearMul", 1, reason=_ROUNDS, witness=_tie("QLinearMul"))
+@rules.rule("QLinearMul", 1)
 def qlinear_mul(
     a: Tensor,
     a_scale: Tensor,
@@ -127,7 +100,7 @@ def qlinear_mul(
     return saturated(centered(a, a_zero) * centered(b, b_zero) * ratio + _offset(y_zero), None, a.dtype)
 
 
-@rules.rule("QLinearSigmoid", 1, reason=_CRASHES, witness=_witness('QLinearSigmoid(x, s, "", s, z)'))
+@rules.rule("QLinearSigmoid", 1)
 def qlinear_sigmoid(
     x: Tensor,
     scale: Tensor,
@@ -138,7 +111,7 @@ def qlinear_sigmoid(
     return _codes(ops.sigmoid(_real(x, scale, zero)), _required(y_scale), y_zero, x.dtype)
 
 
-@rules.rule("QLinearLeakyRelu", 1, reason=_CRASHES, witness=_witness('QLinearLeakyRelu(x, s, "", s, z)'))
+@rules.rule("QLinearLeakyRelu", 1)
 def qlinear_leaky_relu(
     x: Tensor,
     scale: Tensor,
@@ -152,9 +125,7 @@ def qlinear_leaky_relu(
     return _codes(ops.where(real < 0, real * alpha, real), _required(y_scale), y_zero, x.dtype)
 
 
-@rules.rule(
-    "QLinearSoftmax", 1, reason=_NO_CONVERTER, witness=_witness("QLinearSoftmax<opset=13>(x, s, z, s, z)")
-)
+@rules.rule("QLinearSoftmax", 1)
 def qlinear_softmax(
     x: Tensor,
     scale: Tensor,
@@ -181,12 +152,7 @@ def _mean(
     return saturated(centered(x, zero).sum(axes, keepdims=True) * ratio, _offset(y_zero), x.dtype)
 
 
-@rules.rule(
-    "QLinearGlobalAveragePool",
-    1,
-    reason="stock rounds otherwise, and lacks channels_last",
-    witness=_witness("QLinearGlobalAveragePool<channels_last=1>(x, s, z, s, z)", "1,1,3"),
-)
+@rules.rule("QLinearGlobalAveragePool", 1)
 def qlinear_global_average_pool(
     x: Tensor, scale: Tensor, zero: Tensor, y_scale: Tensor, y_zero: Tensor, *, channels_last: int = 0
 ) -> Tensor:
@@ -194,13 +160,7 @@ def qlinear_global_average_pool(
     return _mean(x, scale, zero, scalar(y_scale), y_zero, range(first, first + len(spatial_shape(x))))
 
 
-@rules.rule(
-    "QLinearReduceMean",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(uint8[2] x = {4, 8}, float s = {0.125}, uint8 z = {3}) => (uint8[1] y) <uint8[1] expected_y = {6}>
-        { y = com.microsoft.QLinearReduceMean<axes=[0], keepdims=1>(x, s, z, s, z) }""",
-)
+@rules.rule("QLinearReduceMean", 1)
 def qlinear_reduce_mean(
     x: Tensor,
     scale: Tensor,
@@ -218,12 +178,7 @@ def qlinear_reduce_mean(
     return y if keepdims else ops.squeeze(y, axes)
 
 
-@rules.rule(
-    "QLinearAveragePool",
-    1,
-    reason="stock rounds otherwise, and lacks channels_last",
-    witness=_witness("QLinearAveragePool<kernel_shape=[2], channels_last=1>(x, s, z, s, z)", "1,1,3"),
-)
+@rules.rule("QLinearAveragePool", 1)
 def qlinear_average_pool(
     x: Tensor,
     scale: Tensor,
@@ -270,13 +225,7 @@ def _window_sum(x: Tensor, window: Sequence[Slide]) -> Tensor:
     )
 
 
-@rules.rule(
-    "QLinearConcat",
-    1,
-    reason="stock needs the type of its result, which ONNX cannot infer, and fails on empty tensors",
-    witness="""(uint8[2] x, float s = {0.125}, uint8 z = {3}) => (uint8[2] y)
-        { t = com.microsoft.QLinearConcat<axis=0>(s, z, x, s, z) y = Identity(t) }""",
-)
+@rules.rule("QLinearConcat", 1)
 def qlinear_concat(y_scale: Tensor, y_zero: Tensor, *triples: Tensor, axis: int) -> Tensor:
     if not triples or len(triples) % 3:
         raise InvalidModel("each of its operands must come with a scale and a zero point")
@@ -284,13 +233,7 @@ def qlinear_concat(y_scale: Tensor, y_zero: Tensor, *triples: Tensor, axis: int)
     return ops.concat([_requantized(*part, y_scale, y_zero) for part in parts], axis)
 
 
-@rules.rule(
-    "QLinearWhere",
-    1,
-    reason=_NO_CONVERTER,
-    witness="""(bool[3] c, uint8[3] x, float s = {0.125}, uint8 z = {3}) => (uint8[3] y)
-        { y = com.microsoft.QLinearWhere(c, x, s, z, x, s, z, s, z) }""",
-)
+@rules.rule("QLinearWhere", 1)
 def qlinear_where(
     condition: Tensor,
     a: Tensor,

@@ -7,19 +7,12 @@ import numpy as np
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("decompose-microsoft-rotary", "RotaryEmbedding and MRotaryEmbedding", "com.microsoft")
 
 
-@rules.rule(
-    "RotaryEmbedding",
-    1,
-    name="rotary_embedding_of_onnxruntime",
-    reason="stock converts only some forms, and takes no offset as position_ids",
-    witness="""(float[1,3,8] x, int64[1] p = {1}, float[4,2] c, float[4,2] s) => (float[1,3,8] y)
-        { y = com.microsoft.RotaryEmbedding(x, p, c, s) }""",
-)
+@rules.rule("RotaryEmbedding", 1, name="rotary_embedding_of_onnxruntime")
 def rotary_embedding(
     x: Tensor,
     positions: Tensor,
@@ -43,13 +36,7 @@ def rotary_embedding(
     return _rotated(x, cos, sin, num_heads, rotary_embedding_dim, interleaved)
 
 
-@rules.rule(
-    "MRotaryEmbedding",
-    1,
-    reason="stock has no converter",
-    witness="""(float[1,1,6] x, int64[3,1,1] p = {1, 0, 2}, float[4,3] c, float[4,3] s) => (float[1,1,6] y)
-        { y = com.microsoft.MRotaryEmbedding<num_heads=1, mrope_section=[1, 1, 1]>(x, p, c, s) }""",
-)
+@rules.rule("MRotaryEmbedding", 1)
 def multimodal_rotary_embedding(
     x: Tensor,
     positions: Tensor,

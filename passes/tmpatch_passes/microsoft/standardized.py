@@ -4,15 +4,9 @@ from __future__ import annotations
 
 from tmpatch import Tensor, Unsupported, ops
 from tmpatch_passes.lib.convolution import convolve_causally
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("decompose-microsoft-forerunners", "Contrib ops that became standard ones", "com.microsoft")
-
-_REASON = "stock takes it for the standard's op, whatever the model's opset"
-
-
-def _at_opset_10(graph: str) -> str:
-    return f'<ir_version: 5, opset_import: ["": 10, "com.microsoft": 1]> witness {graph}'
 
 
 def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: object) -> Tensor:
@@ -20,50 +14,23 @@ def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: object)
     return y
 
 
-@rules.rule(
-    "Trilu",
-    1,
-    reason=_REASON,
-    witness=_at_opset_10("(float[2,3] x) => (float[2,3] y) { y = com.microsoft.Trilu(x) }"),
-    same_as_standard=True,
-)
+@rules.rule("Trilu", 1, same_as_standard=True)
 def trilu_of_onnxruntime(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     return _standard("Trilu", 14, x, k, upper=upper)
 
 
-@rules.rule(
-    "GatherND",
-    1,
-    reason=_REASON,
-    witness=_at_opset_10(
-        "(float[2,3] x, int32[1,1] i = {1}) => (float[1,3] y) { y = com.microsoft.GatherND(x, i) }"
-    ),
-    same_as_standard=True,
-)
+@rules.rule("GatherND", 1, same_as_standard=True)
 def gather_nd_of_onnxruntime(x: Tensor, indices: Tensor) -> Tensor:
     return _standard("GatherND", 13, x, indices.to(ops.I64))
 
 
-@rules.rule(
-    "Range",
-    1,
-    reason=_REASON,
-    witness=_at_opset_10("(int32 a = {1}, int32 b = {4}) => (int32[?] y) { y = com.microsoft.Range(a, b) }"),
-    same_as_standard=True,
-)
+@rules.rule("Range", 1, same_as_standard=True)
 def range_of_onnxruntime(start: Tensor, limit: Tensor, delta: Tensor | None = None) -> Tensor:
     delta = ops.constant(1, start.dtype) if delta is None else delta
     return _standard("Range", 11, *(x.reshape([]) for x in (start, limit, delta)))
 
 
-@rules.rule(
-    "GridSample",
-    1,
-    reason=_REASON,
-    witness="(float[1,1,3,3] x, float[1,2,2,2] grid) => (float[1,1,2,2] y)"
-    ' { y = com.microsoft.GridSample<padding_mode="border">(x, grid) }',
-    same_as_standard=True,
-)
+@rules.rule("GridSample", 1, same_as_standard=True)
 def grid_sample_of_onnxruntime(
     x: Tensor, grid: Tensor, *, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: int = 0
 ) -> Tensor:
@@ -72,14 +39,7 @@ def grid_sample_of_onnxruntime(
     )
 
 
-@rules.rule(
-    "CausalConvWithState",
-    1,
-    reason="stock has no converter",
-    witness="(float[1,2,4] x, float[2,1,3] w) => (float[1,2,4] y, float[1,2,2] s)"
-    " { y, s = com.microsoft.CausalConvWithState(x, w) }",
-    same_as_standard=True,
-)
+@rules.rule("CausalConvWithState", 1, same_as_standard=True)
 def causal_conv_of_onnxruntime(
     x: Tensor,
     w: Tensor,

@@ -7,17 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import find
-from tmpatch_passes.lib.scores import DOMAIN, NO_CONVERTER
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.scores import DOMAIN
 
 rules = family(
     "decompose-onnx-ml-features", "Scalers, encoders and the other feature ops of ai.onnx.ml", DOMAIN
 )
-
-
-def _on(call: str, result: str = "float[2,3]", x: str = "float[2,3]") -> str:
-    return f"({x} x) => ({result} y) {{ y = ai.onnx.ml.{call} }}"
 
 
 def _per_feature(values: Sequence[float], x: Tensor, name: str) -> Tensor:
@@ -31,24 +27,17 @@ def _per_feature(values: Sequence[float], x: Tensor, name: str) -> Tensor:
     return table if x.rank <= 2 else table[ops.arange(x.size).reshape(x.shape) % len(values)]
 
 
-@rules.rule(
-    "ArrayFeatureExtractor",
-    1,
-    reason=NO_CONVERTER,
-    witness="(float[2,3] x) => (float[2,1] y) <int64[1] i = {2}> { y = ai.onnx.ml.ArrayFeatureExtractor(x, i) }",
-)
+@rules.rule("ArrayFeatureExtractor", 1)
 def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
     return ops.take(x[None] if x.rank == 1 else x, indices.reshape([indices.size]), -1)
 
 
-@rules.rule("Binarizer", 1, reason=NO_CONVERTER, witness=_on("Binarizer(x)"))
+@rules.rule("Binarizer", 1)
 def binarizer(x: Tensor, *, threshold: float) -> Tensor:
     return ((x if x.dtype.is_float else x.to(ops.F64)) > threshold).to(x.dtype)
 
 
-@rules.rule(
-    "FeatureVectorizer", 1, reason=NO_CONVERTER, witness=_on("FeatureVectorizer<inputdimensions=[3]>(x)")
-)
+@rules.rule("FeatureVectorizer", 1)
 def feature_vectorizer(*inputs: Tensor, inputdimensions: list[int] | None) -> Tensor:
     if len(inputdimensions or ()) != len(inputs) or not inputdimensions or min(inputdimensions) < 0:
         raise InvalidModel("inputdimensions must have one size for each input")
@@ -60,7 +49,7 @@ def feature_vectorizer(*inputs: Tensor, inputdimensions: list[int] | None) -> Te
     return ops.concat(columns, 1)
 
 
-@rules.rule("Imputer", 1, reason=NO_CONVERTER, witness=_on("Imputer<imputed_value_floats=[1.0]>(x)"))
+@rules.rule("Imputer", 1)
 def imputer(
     x: Tensor,
     *,
@@ -90,13 +79,8 @@ def _encoded(x: Tensor, keys: np.ndarray, values: np.ndarray, default: float, na
     return ops.constant(np.append(values, np.array(default, values.dtype)))[place]
 
 
-_ENCODER = _on("LabelEncoder<keys_int64s=[0, 1], values_floats=[4.0, 5.0]>(x)", x="int64[2,3]")
-
-
 def _label_encoder(version: int) -> None:
-    @rules.rule(
-        "LabelEncoder", version, name=f"label_encoder_{version}", reason=NO_CONVERTER, witness=_ENCODER
-    )
+    @rules.rule("LabelEncoder", version, name=f"label_encoder_{version}")
     def label_encoder(
         x: Tensor,
         *,
@@ -128,7 +112,7 @@ _label_encoder(2)
 _label_encoder(4)
 
 
-@rules.rule("Normalizer", 1, reason=NO_CONVERTER, witness=_on('Normalizer<norm="L2">(x)'))
+@rules.rule("Normalizer", 1)
 def normalizer(x: Tensor, *, norm: str) -> Tensor:
     """As in onnxruntime, MAX divides by the largest value, and not by the largest magnitude."""
     if norm not in ("MAX", "L1", "L2") or x.rank not in (1, 2):
@@ -141,12 +125,7 @@ def normalizer(x: Tensor, *, norm: str) -> Tensor:
     return ops.where(ops.equal(size, 0), x, x / size)
 
 
-@rules.rule(
-    "OneHotEncoder",
-    1,
-    reason=NO_CONVERTER,
-    witness=_on("OneHotEncoder<cats_int64s=[0, 1]>(x)", "float[2,3,2]", "int64[2,3]"),
-)
+@rules.rule("OneHotEncoder", 1)
 def one_hot_encoder(
     x: Tensor, *, cats_int64s: list[int] | None, cats_strings: list[str] | None, zeros: int
 ) -> Tensor:
@@ -159,7 +138,7 @@ def one_hot_encoder(
     return hot.to(ops.F32)
 
 
-@rules.rule("Scaler", 1, reason=NO_CONVERTER, witness=_on("Scaler<offset=[1.0], scale=[2.0]>(x)"))
+@rules.rule("Scaler", 1)
 def scaler(x: Tensor, *, offset: list[float] | None, scale: list[float] | None) -> Tensor:
     x = x if x.dtype.is_float else x.to(ops.F32)
     return ((x - _per_feature(offset or [0.0], x, "offset")) * _per_feature(scale or [1.0], x, "scale")).to(

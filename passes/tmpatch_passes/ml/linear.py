@@ -8,29 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.scores import (
     DOMAIN,
-    NO_CONVERTER,
     as_rows,
     both_classes,
     class_labels,
     matrix,
     transformed,
 )
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-ml-linear", "Linear models and support vector machines", DOMAIN)
 
 _COUPLING_ROUNDS = 100
-_SUPPORT = 'kernel_type="RBF", kernel_params=[0.5, 0.0, 1.0], support_vectors=[1.0, 0.0, 0.0, 1.0], rho=[0.1]'
-
-
-def _regressor(call: str) -> str:
-    return f"(float[3,2] x) => (float[3,1] y) {{ y = ai.onnx.ml.{call}(x) }}"
-
-
-def _classifier(call: str) -> str:
-    return f"(float[3,2] x) => (int64[3] y, float[3,2] z) {{ y, z = ai.onnx.ml.{call}(x) }}"
 
 
 def _affine(x: Tensor, weights: np.ndarray, offsets: Sequence[float] | None = None) -> Tensor:
@@ -56,9 +46,7 @@ def _kernel(x: Tensor, vectors: np.ndarray, kind: str, parameters: Sequence[floa
     return products
 
 
-@rules.rule(
-    "LinearRegressor", 1, reason=NO_CONVERTER, witness=_regressor("LinearRegressor<coefficients=[1.0, 2.0]>")
-)
+@rules.rule("LinearRegressor", 1)
 def linear_regressor(
     x: Tensor,
     *,
@@ -72,14 +60,7 @@ def linear_regressor(
     )
 
 
-@rules.rule(
-    "LinearClassifier",
-    1,
-    reason=NO_CONVERTER,
-    witness=_classifier(
-        "LinearClassifier<coefficients=[1.0, 2.0], intercepts=[0.5], classlabels_ints=[4, 7]>"
-    ),
-)
+@rules.rule("LinearClassifier", 1)
 def linear_classifier(
     x: Tensor,
     *,
@@ -104,12 +85,7 @@ def linear_classifier(
     return [ops.constant(labels)[ops.argmax(scores, 1)], transformed(scores, post_transform)]
 
 
-@rules.rule(
-    "SVMRegressor",
-    1,
-    reason=NO_CONVERTER,
-    witness=_regressor(f"SVMRegressor<{_SUPPORT}, n_supports=2, coefficients=[1.0, -2.0]>"),
-)
+@rules.rule("SVMRegressor", 1)
 def svm_regressor(
     x: Tensor,
     *,
@@ -157,14 +133,7 @@ def _coupled(wins: Tensor) -> Tensor:
     return ops.while_loop(lambda p, rounds: is_open(p).max() & (rounds < _COUPLING_ROUNDS), sweep, start)[0]
 
 
-@rules.rule(
-    "SVMClassifier",
-    1,
-    reason=NO_CONVERTER,
-    witness=_classifier(
-        f"SVMClassifier<{_SUPPORT}, vectors_per_class=[1, 1], coefficients=[1.0, -2.0], classlabels_ints=[4, 7]>"
-    ),
-)
+@rules.rule("SVMClassifier", 1)
 def svm_classifier(
     x: Tensor,
     *,

@@ -8,22 +8,18 @@ from typing import Any
 import numpy as np
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.forest import AGGREGATES, LEAF, MODES, Forest
 from tmpatch_passes.lib.scores import (
     DOMAIN,
-    NO_CONVERTER,
     TRANSFORMS,
     as_rows,
     both_classes,
     class_labels,
     transformed,
 )
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-ml-trees", "Tree ensembles", DOMAIN)
-
-_STUMP = """nodes_treeids=[0, 0, 0], nodes_nodeids=[0, 1, 2], nodes_featureids=[1, 0, 0], nodes_values=[0.0, 0.0, 0.0],
-    nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"], nodes_truenodeids=[1, 0, 0], nodes_falsenodeids=[2, 0, 0]"""
 
 
 def _integers(values: Sequence[int] | None) -> np.ndarray:
@@ -69,14 +65,7 @@ def _with_base(scores: Tensor, table: Mapping[str, Any]) -> Tensor:
     return scores + ops.constant(base, scores.dtype) if len(base) else scores
 
 
-@rules.rule(
-    "TreeEnsembleRegressor",
-    (1, 3, 5),
-    reason=NO_CONVERTER,
-    witness=f"""(float[4,2] x) => (float[4,1] y) {{ y = ai.onnx.ml.TreeEnsembleRegressor<{_STUMP}, n_targets=1,
-        target_treeids=[0, 0], target_nodeids=[1, 2], target_ids=[0, 0], target_weights=[0.25, 0.75]>(x) }}""",
-    witness_opset=3,
-)
+@rules.rule("TreeEnsembleRegressor", (1, 3, 5))
 def tree_ensemble_regressor(
     x: Tensor, *, aggregate_function: str, n_targets: int | None, post_transform: str, **table: Any
 ) -> Tensor:
@@ -84,15 +73,7 @@ def tree_ensemble_regressor(
     return transformed(_with_base(scores, table), post_transform).to(ops.F32)
 
 
-@rules.rule(
-    "TreeEnsembleClassifier",
-    (1, 3, 5),
-    reason=NO_CONVERTER,
-    witness=f"""(float[4,2] x) => (int64[4] y, float[4,2] z) {{ y, z = ai.onnx.ml.TreeEnsembleClassifier<{_STUMP},
-        classlabels_int64s=[0, 1], class_treeids=[0, 0], class_nodeids=[1, 2], class_ids=[0, 0],
-        class_weights=[0.25, 0.75]>(x) }}""",
-    witness_opset=3,
-)
+@rules.rule("TreeEnsembleClassifier", (1, 3, 5))
 def tree_ensemble_classifier(
     x: Tensor,
     *,
@@ -123,15 +104,7 @@ def tree_ensemble_classifier(
     return [label, scores.to(ops.F32)]
 
 
-@rules.rule(
-    "TreeEnsemble",
-    5,
-    reason=NO_CONVERTER,
-    witness="""(float[4,2] x) => (float[4,1] y) { y = ai.onnx.ml.TreeEnsemble<n_targets=1, tree_roots=[0],
-        nodes_modes=uint8[1]{0}, nodes_featureids=[1], nodes_splits=float[1]{0}, nodes_truenodeids=[0],
-        nodes_trueleafs=[1], nodes_falsenodeids=[1], nodes_falseleafs=[1], leaf_targetids=[0, 0],
-        leaf_weights=float[2]{3, 4}>(x) }""",
-)
+@rules.rule("TreeEnsemble", 5)
 def tree_ensemble(
     x: Tensor,
     *,

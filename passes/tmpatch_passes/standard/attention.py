@@ -10,19 +10,12 @@ from collections.abc import Callable
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("decompose-onnx-attention", "Attention, FlexAttention and RotaryEmbedding")
 
 
-@rules.rule(
-    "Attention",
-    (24, 25),
-    reason="stock has no converter for most forms",
-    witness="""(float[1,2,4] q, float[1,3,4] k, float[1,3,4] v) => (float[1,2,4] y)
-        { y = Attention<q_num_heads=2, kv_num_heads=2, softcap=0.5>(q, k, v) }""",
-    witness_opset=24,
-)
+@rules.rule("Attention", (24, 25))
 def attention(
     q: Tensor,
     k: Tensor,
@@ -84,13 +77,7 @@ def attention(
     return [heads.merge_heads(y) if is_packed else y, k, v, stage]
 
 
-@rules.rule(
-    "Attention",
-    23,
-    reason="stock has no converter for most forms",
-    witness="""(float[1,2,4] q, float[1,3,4] k, float[1,3,4] v) => (float[1,2,4] y)
-        { y = Attention<q_num_heads=2, kv_num_heads=2, softcap=0.5>(q, k, v) }""",
-)
+@rules.rule("Attention", 23)
 def attention_with_broadcast_mask(
     q: Tensor,
     k: Tensor,
@@ -139,14 +126,7 @@ def _as_bias(mask: Tensor, scores: Tensor) -> Tensor:
     return heads.fitted(bias, scores.shape)
 
 
-@rules.rule(
-    "FlexAttention",
-    1,
-    domain="ai.onnx.preview",
-    reason="stock has no converter",
-    witness="""(float[1,2,3,4] q, float[1,1,3,4] k) => (float[1,2,3,4] y)
-        { y = ai.onnx.preview.FlexAttention(q, k, k) }""",
-)
+@rules.rule("FlexAttention", 1, domain="ai.onnx.preview")
 def flex_attention(
     q: Tensor,
     k: Tensor,
@@ -175,13 +155,7 @@ def flex_attention(
     return heads.grouped_product(modified(ops.softmax(modified(scores, score_mod), 3), prob_mod), v)
 
 
-@rules.rule(
-    "RotaryEmbedding",
-    23,
-    reason="stock takes it for onnxruntime's op of that name, whose inputs come in another order",
-    witness="""(float[1,2,3,4] x, float[1,3,2] c, float[1,3,2] s) => (float[1,2,3,4] y)
-        { y = RotaryEmbedding(x, c, s) }""",
-)
+@rules.rule("RotaryEmbedding", 23)
 def rotary_embedding(
     x: Tensor,
     cos: Tensor,

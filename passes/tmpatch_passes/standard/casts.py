@@ -4,42 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
-from tmpatch_passes.lib.stock import family
 
 rules = family("repair-onnx-casts", "Cast, CastLike, and constants of narrow types")
 
-_REASON = "stock cannot cast to wide unsigned types, and misconverts large floats to unsigned ones"
 
-
-def _stock_converts(source: DType, target: DType) -> bool:
-    if target.is_unsigned:
-        return target is ops.U8 and not source.is_float
-    return target is not ops.I16 and not (target is ops.BF16 and source is ops.F64)
-
-
-@rules.rule(
-    "Cast",
-    (6, 9, 13, 19, 21, 23, 24, 25, 28),
-    reason=_REASON,
-    witness="(float[2] x = {40000, 3}) => (uint16[2] y) { y = Cast<to=4>(x) }",
-    witness_opset=21,
-)
+@rules.rule("Cast", (6, 9, 13, 19, 21, 23, 24, 25, 28))
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     dtype = DType.from_onnx(to)
-    leave_to_stock(_stock_converts(x.dtype, dtype))
     if dtype.is_narrow and dtype.is_float and dtype is not x.dtype:
         return round_to(x, dtype, saturate, round_mode)
     return x.to(dtype)
 
 
-@rules.rule(
-    "Cast",
-    1,
-    reason="stock cannot read a type given by name",
-    witness='(float[1] x = {2}) => (double[1] y) <double[1] expected_y = {2}> { y = Cast<to="DOUBLE">(x) }',
-)
+@rules.rule("Cast", 1)
 def cast_by_name(x: Tensor, *, to: str) -> Tensor:
     import onnx
 
@@ -48,24 +28,12 @@ def cast_by_name(x: Tensor, *, to: str) -> Tensor:
     return ops.onnx("Cast", x, to=onnx.TensorProto.DataType.Value(to))
 
 
-@rules.rule(
-    "CastLike",
-    (15, 19, 21, 23, 24, 25),
-    reason=_REASON,
-    witness="(float[2] x = {40000, 3}, uint16[1] like) => (uint16[2] y) { y = CastLike(x, like) }",
-    witness_opset=21,
-)
+@rules.rule("CastLike", (15, 19, 21, 23, 24, 25))
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return cast(x, to=like.dtype.code, saturate=saturate, round_mode=round_mode)
 
 
-@rules.rule(
-    "FromBytes",
-    1,
-    domain="tmpatch",
-    reason="MLIR has no packed constants of narrow types",
-    witness="""(float s) => (float[4] y) <int4[4] codes = {33, 67}> { y = DequantizeLinear(codes, s) }""",
-)
+@rules.rule("FromBytes", 1, domain="tmpatch")
 def from_bytes(packed: Tensor, *, to: int, shape: list[int]) -> Tensor:
     """How the importer spells a constant of a narrow type, so that its bytes are never expanded in the IR."""
     dtype, count = DType.from_onnx(to), ops.product(shape)

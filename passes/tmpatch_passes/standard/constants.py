@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Tensor, Unsupported, leave_to_stock, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-constants", "Constant, ConstantOfShape, Range and EyeLike")
 
 
-@rules.rule(
-    "Constant",
-    (1, 9, 11, 12, 13, 19, 21, 23, 24, 25),
-    reason="stock does not convert value_floats, and mistypes an unsigned constant that is returned",
-    witness="() => (uint8[2] y) { y = Constant<value=uint8[2] {200, 1}>() }",
-)
+@rules.rule("Constant", (1, 9, 11, 12, 13, 19, 21, 23, 24, 25))
 def constant(
     *,
     value: Tensor | None,
@@ -30,7 +25,6 @@ def constant(
         raise Unsupported("MLIR tensors cannot hold strings; do that step outside the model")
     if sum(form is not None for form in (value, value_int, value_ints, value_float, value_floats)) != 1:
         raise InvalidModel("it must have exactly one value attribute")
-    leave_to_stock(value_floats is None and value_ints != [])
     if value is not None:
         return value
     if value_int is not None or value_ints is not None:
@@ -38,42 +32,19 @@ def constant(
     return ops.constant(value_floats if value_float is None else value_float, ops.F32)
 
 
-@rules.rule(
-    "ConstantOfShape",
-    (9, 20, 21, 23, 24, 25),
-    reason="stock mistypes the unsigned constant that it folds to, and is not trusted with large integers",
-    witness="() => (uint8[2] y) <int64[1] s = {2}> { y = ConstantOfShape<value=uint8[1] {200}>(s) }",
-)
+@rules.rule("ConstantOfShape", (9, 20, 21, 23, 24, 25))
 def constant_of_shape(shape: Tensor, *, value: Tensor | None) -> Tensor:
     fill = ops.constant(0.0) if value is None else value
-    leave_to_stock(shape.is_static and shape.size != 0 and not fill.dtype.is_unsigned and _is_small(fill))
     return ops.full(shape.ints(), fill, fill.dtype)
 
 
-@rules.rule(
-    "Fill",
-    1,
-    domain="tmpatch",
-    reason="MLIR has no attributes of narrow types",
-    witness="""(int64[1] n = {2}) => (float[?] y)
-        { codes = ConstantOfShape<value = int4[1] {3}>(n) y = Cast<to=1>(codes) }""",
-)
+@rules.rule("Fill", 1, domain="tmpatch")
 def narrow_fill(value: Tensor, shape: Tensor) -> Tensor:
     """How the importer spells a ConstantOfShape of a narrow type."""
     return ops.broadcast_to(value, shape.ints())
 
 
-def _is_small(x: Tensor) -> bool:
-    """Stock passes some integers through a double."""
-    return x.dtype.is_float or abs(int(x.numpy().flat[0])) < 2**31
-
-
-@rules.rule(
-    "Range",
-    (11, 27),
-    reason="stock gives a negative size where the limit is before the start, and fails on 16-bit floats",
-    witness="(int32 a = {5}, int32 b = {1}, int32 d = {2}) => (int32[?] y) { y = Range(a, b, d) }",
-)
+@rules.rule("Range", (11, 27))
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     dtype = DType.from_onnx(stash_type) if start.dtype.is_half else start.dtype
     start, limit, delta = (x.reshape([]).to(dtype) for x in (start, limit, delta))
@@ -83,9 +54,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         count = ops.ceil((limit - start).to(ops.F64) / delta.to(ops.F64)).to(ops.I64).item()
     else:
         count = -((start.item() - limit.item()) // delta.item())
-    leave_to_stock(dtype.is_integer and (count < 0) is False)
-    count = ops.maximum(count, 0)
-    steps = ops.arange(count, dtype)
+    steps = ops.arange(ops.maximum(count, 0), dtype)
     return steps if _equals(start, 0) and _equals(delta, 1) else steps * delta + start
 
 
@@ -93,19 +62,10 @@ def _equals(x: Tensor, number: int) -> bool:
     return x.is_constant and bool(x.numpy() == number)
 
 
-@rules.rule(
-    "EyeLike",
-    (9, 22),
-    reason="stock mishandles diagonals that may lie outside the matrix, and several element types",
-    witness="(float[2,3] x) => (uint32[2,3] y) { y = EyeLike<k=1, dtype=12>(x) }",
-)
+@rules.rule("EyeLike", (9, 22))
 def eye_like(x: Tensor, *, dtype: int | None, k: int) -> Tensor:
     if x.rank != 2:
         raise InvalidModel(f"its input must be a matrix, but is {x}")
     target = x.dtype if dtype is None else DType.from_onnx(dtype)
-    leave_to_stock(
-        (k == 0 or (x.is_static and -x.shape[0] < k < x.shape[1]))
-        and target in (ops.F32, ops.F64, ops.I32, ops.I64)
-    )
     diagonal = ops.equal(ops.iota(x.shape, 0) + k, ops.iota(x.shape, 1))
     return diagonal.to(target)

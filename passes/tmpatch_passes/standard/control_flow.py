@@ -5,28 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tmpatch import Declared, Graph, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch import Declared, Graph, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.loops import RankConflict, branch, control_flow_family, iterate
 
 rules = control_flow_family()
 
 _LATER = (16, 19, 21, 23, 24, 25)
-_STOCK_YIELDS = (ops.F16, ops.F32, ops.F64, ops.I32, ops.I64, ops.BOOL)
 
 
 class _BlockedBranch(Exception):
     """Has the other branch."""
 
 
-@rules.rule(
-    "If",
-    (1, 11, 13, *_LATER),
-    reason="stock converts both branches, even one that is never taken, and needs them to agree in rank",
-    witness="""(float[2,1] x) => (float[2] y) <bool c = {1}, int64[1] a = {1}> {
-        y = If(c) <then_branch = t () => (float[2] p) { p = Squeeze(x, a) },
-                   else_branch = e () => (q) { q = Identity(x) }> }""",
-    witness_opset=21,
-)
+@rules.rule("If", (1, 11, 13, *_LATER))
 def if_(
     condition: Tensor, *, then_branch: Graph, else_branch: Graph, outputs: Sequence[Declared]
 ) -> list[Any]:
@@ -43,9 +34,7 @@ def if_(
         return results
 
     try:
-        results = branch(
-            flag, lambda: trace(then_branch, else_branch), lambda: trace(else_branch, then_branch)
-        )
+        return branch(flag, lambda: trace(then_branch, else_branch), lambda: trace(else_branch, then_branch))
     except RankConflict as conflict:
         if not any(outputs[conflict.position].rank == rank > 0 for rank in conflict.ranks):
             raise
@@ -56,12 +45,6 @@ def if_(
     except _BlockedBranch as blocked:
         # A loop round this node may yet lift the block, by finding that a sequence in it is not always empty.
         return list(blocked.args[0]())
-    leave_to_stock(
-        condition.shape in ((), (1,)) and all(getattr(x, "dtype", None) in _STOCK_YIELDS for x in results)
-    )
-    # Stock cannot lower a choice between two values that are both from outside.
-    leave_to_stock(all(a or b for a, b in zip(then_branch.computes, else_branch.computes)))
-    return results
 
 
 def _flag(condition: Any) -> Tensor:
@@ -84,15 +67,7 @@ def _rows(values: list[Any]) -> list[Tensor]:
     return values
 
 
-@rules.rule(
-    "Loop",
-    (1, 11, 13, *_LATER),
-    reason="stock drops the exit test or the trip count, and lacks scan outputs",
-    witness="""(float[1] x) => (float[1] y) <int64 n = {9}, bool c = {1}, int64 two = {2}> {
-        y = Loop(n, c, x) <body = b (int64 i, bool go, float[1] s) => (bool more, float[1] t)
-            { more = Less(i, two) t = Add(s, s) }> }""",
-    witness_opset=21,
-)
+@rules.rule("Loop", (1, 11, 13, *_LATER))
 def loop(
     limit: Tensor | None = None,
     enter: Tensor | None = None,
@@ -142,15 +117,7 @@ def _scan(
     return last, [scan.stacked(steps) for scan in scans]
 
 
-@rules.rule(
-    "Scan",
-    (9, 11, *_LATER),
-    reason="stock ignores directions, and mishandles a dynamic length",
-    witness="""(float[2] s, float[3,2] x) => (float[2] last, float[3,2] y) {
-        last, y = Scan(s, x) <num_scan_inputs = 1, scan_input_directions = [1],
-            body = b (float[2] a, float[2] row) => (float[2] t, float[2] u) { t = Add(a, row) u = Neg(t) }> }""",
-    witness_opset=21,
-)
+@rules.rule("Scan", (9, 11, *_LATER))
 def scan(
     *operands: Tensor,
     body: Graph,
@@ -175,14 +142,7 @@ def scan(
     return [*last, *(ops.moveaxis(y, 0, axis) for y, axis in zip(scans, axes))]
 
 
-@rules.rule(
-    "Scan",
-    8,
-    reason="stock does not convert the form with a batch axis",
-    witness="""(float[1,2] s, float[1,3,2] x) => (float[1,2] y) {
-        y = Scan("", s, x) <num_scan_inputs=1,
-            body = add (float[2] a, float[2] b) => (float[2] c) { c = Add(a, b) }> }""",
-)
+@rules.rule("Scan", 8)
 def batched_scan(
     sequence_lens: Tensor | None,
     *operands: Tensor,

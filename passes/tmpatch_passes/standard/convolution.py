@@ -4,38 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Size, Tensor, leave_to_stock, ops
-from tmpatch_passes.lib.checks import choice
+from tmpatch import Size, Tensor, ops
 from tmpatch_passes.lib.convolution import (
     checked_weights,
     convolve,
     convolve_causally,
     convolve_window,
-    is_depthwise,
-    is_one_convolution,
-    takes_bias,
 )
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.windows import (
-    SAME,
     Ints,
     Slide,
     along,
     counts,
-    per_axis,
-    slides,
-    split_padding,
+    transposed_slides,
 )
 
 rules = family("repair-onnx-convolution", "Conv, ConvTranspose and CausalConvWithState")
 
 
-@rules.rule(
-    "Conv",
-    (1, 11, 22),
-    reason="stock has no depthwise convolution in 3-D, and none at all beyond",
-    witness="(float[1,2,3,3,3] x, float[2,1,2,2,2] w) => (float[1,2,2,2,2] y) { y = Conv<group=2>(x, w) }",
-)
+@rules.rule("Conv", (1, 11, 22))
 def conv(
     x: Tensor,
     w: Tensor,
@@ -48,7 +36,7 @@ def conv(
     pads: Ints,
     strides: Ints,
 ) -> Tensor:
-    y = convolve(
+    return convolve(
         x,
         w,
         bias,
@@ -59,22 +47,9 @@ def conv(
         pads=pads,
         strides=strides,
     )
-    window = slides(x.shape[2:], kernel_shape or w.shape[2:], strides, dilations, pads, auto_pad)
-    leave_to_stock(
-        is_one_convolution(x, w, group) and auto_pad != "" and not any(s.stops_short for s in window)
-    )
-    leave_to_stock(bias is None or (takes_bias(w, bias) and not x.dtype.is_half))
-    leave_to_stock(group == 1 or (w.is_static and isinstance(x.shape[1], int)))
-    return y
 
 
-@rules.rule(
-    "ConvTranspose",
-    (1, 11, 22),
-    reason="stock fails on uneven pads and on depthwise weights, and misplaces the result for output_shape",
-    witness="(float[1,2,3] x, float[2,1,3] w) => (float[1,2,6] y)"
-    " { y = ConvTranspose<group=2, strides=[2], pads=[0,1]>(x, w) }",
-)
+@rules.rule("ConvTranspose", (1, 11, 22))
 def conv_transpose(
     x: Tensor,
     w: Tensor,
@@ -89,37 +64,11 @@ def conv_transpose(
     pads: Ints,
     strides: Ints,
 ) -> Tensor:
-    leave_to_stock(w.is_static and (group == 1 or isinstance(x.shape[1], int)))
-    leave_to_stock(bias is None or bias.is_static)
-    w, rank = checked_weights(x, w, kernel_shape, group), x.rank - 2
+    w = checked_weights(x, w, kernel_shape, group)
     x = ops.with_shape(x, (x.shape[0], w.shape[0], *x.shape[2:]))
-    choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", *SAME)
-    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
-    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
-    extras = per_axis("output_padding", output_padding, rank, 0)
-    # onnxruntime also takes an output_shape that starts with the batch and the channels.
-    wanted = output_shape and per_axis("output_shape", output_shape[-rank:], rank, 0)
-    leave_to_stock(auto_pad in ("NOTSET", "VALID") or (auto_pad in SAME and x.is_static))
-    # Stock multiplies the zeros that it inserts. In a vocoder, that is over ten times as slow.
-    leave_to_stock(rank > 1 or strides == [1] or isinstance(x.shape[2], int))
-    leave_to_stock(not wanted and rank <= 3 and not is_depthwise(w, group) and not x.dtype.is_half)
-
-    # The op is the gradient of a convolution, whose window slides over our result.
-    window = []
-    for axis, (size, kernel, stride, dilation) in enumerate(
-        zip(x.shape[2:], w.shape[2:], strides, dilations)
-    ):
-        reach = (kernel - 1) * dilation
-        whole = (size - 1) * stride + reach + 1 + extras[axis]
-        before: Size = pads[axis]
-        length = whole - before - pads[rank + axis]
-        if wanted or auto_pad in SAME:
-            length = wanted[axis] if wanted else ops.minimum(size * stride, whole)
-            before = split_padding(ops.maximum(whole - length, 0), auto_pad)[0]
-        if isinstance(length, int) and length < 0:
-            raise InvalidModel(f"the pads {pads} are larger than its result")
-        window.append(Slide(length, kernel, stride, dilation, before, whole - length - before))
-        leave_to_stock(window[-1].is_symmetric and (before <= reach) is True)
+    window = transposed_slides(
+        x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad, output_padding, output_shape
+    )
     y = _spread(x.widen(), w.widen(), window, group)
     return y if bias is None else y + along(ops.with_shape(bias, y.shape[1:2]).widen(), 1, y.rank)
 
@@ -170,13 +119,7 @@ def _by_phase(w: Tensor, axis: int, slide: Slide, taps: Size) -> Tensor:
     return ops.moveaxis(ops.moveaxis(w, -1, axis), -1, axis)
 
 
-@rules.rule(
-    "CausalConvWithState",
-    (27, 29),
-    reason="stock has no converter",
-    witness="(float[1,2,4] x, float[2,1,3] w) => (float[1,2,4] y, float[1,2,2] s)"
-    " { y, s = CausalConvWithState(x, w) }",
-)
+@rules.rule("CausalConvWithState", (27, 29))
 def causal_conv_with_state(
     x: Tensor,
     w: Tensor,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tmpatch import Tensor, leave_to_stock, ops
+from tmpatch import Tensor, ops
 from tmpatch_passes.lib.axes import around_axis
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-scans", "CumSum, CumProd, LogCumSumExp, Softmax, LogSoftmax and Hardmax")
 
@@ -29,33 +29,17 @@ def _cumulative(
     return (ops.flip(y, along) if reverse else y).reshape(x.shape)
 
 
-@rules.rule(
-    "CumSum",
-    (11, 14),
-    reason="stock subtracts to make a sum exclusive, which turns infinity into NaN, and needs a constant axis",
-    witness="(float[2] x = {1, inf}) => (float[2] y) <int64 a = {0}> { y = CumSum<exclusive=1>(x, a) }",
-)
+@rules.rule("CumSum", (11, 14))
 def cum_sum(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-    leave_to_stock(axis.is_constant and not exclusive and x.dtype in (ops.F32, ops.F64, ops.I64))
     return _cumulative(ops.cumsum, 0, x, axis, exclusive, reverse)
 
 
-@rules.rule(
-    "CumProd",
-    26,
-    reason="stock has no converter",
-    witness="(float[3] x) => (float[3] y) <int64 a = {0}> { y = CumProd(x, a) }",
-)
+@rules.rule("CumProd", 26)
 def cum_prod(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
     return _cumulative(ops.cumprod, 1, x, axis, exclusive, reverse)
 
 
-@rules.rule(
-    "LogCumSumExp",
-    29,
-    reason="stock has no converter",
-    witness="(float[3] x) => (float[3] y) { y = LogCumSumExp(x) }",
-)
+@rules.rule("LogCumSumExp", 29)
 def log_cum_sum_exp(x: Tensor, *, axis: int) -> Tensor:
     """Doubles the summed window at each step. One shift for all prefixes would underflow the early ones."""
     length, position = x.shape[x.axis(axis)], ops.iota(x.shape, axis)

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.convolution import checked_weights
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import Ints, along, counts, slides
 
 rules = family("decompose-onnx-sampling", "GridSample, AffineGrid and DeformConv")
 
 
-@rules.rule(
-    "DeformConv",
-    (19, 22),
-    reason="stock converts only the 2-D form with even pads, and as loops over single elements",
-    witness="(float[1,1,3,3] x, float[1,1,2,2] w, float[1,8,3,2] o) => (float[1,1,3,2] y)"
-    " { y = DeformConv<pads=[1,0,0,0]>(x, w, o) }",
-)
+@rules.rule("DeformConv", (19, 22))
 def deform_conv(
     x: Tensor,
     w: Tensor,

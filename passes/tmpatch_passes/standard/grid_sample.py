@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.checks import choice
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample, total
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import along, spatial_shape
 
 rules = family("decompose-onnx-sampling", "GridSample, AffineGrid and DeformConv")
 
 
-@rules.rule(
-    "GridSample",
-    (16, 20, 22),
-    reason="stock has few of the modes, rounds ties wrongly, and reads out of bounds for a grid far outside",
-    witness="(float[1,1,3,3] x, float[1,2,2,2] grid) => (float[1,1,2,2] y)"
-    ' { y = GridSample<padding_mode="border">(x, grid) }',
-)
+@rules.rule("GridSample", (16, 20, 22))
 def grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "bilinear", padding_mode: str = "zeros"
 ) -> Tensor:
@@ -39,12 +33,7 @@ def grid_sample(
     return y.to(x.dtype).reshape([*x.shape[:2], *points])
 
 
-@rules.rule(
-    "AffineGrid",
-    20,
-    reason="stock has no converter",
-    witness="(float[1,2,3] t) => (float[1,2,3,2] y) <int64[4] s = {1, 1, 2, 3}> { y = AffineGrid(t, s) }",
-)
+@rules.rule("AffineGrid", 20)
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
     sizes = size.ints()[2:]
     rank = len(sizes)

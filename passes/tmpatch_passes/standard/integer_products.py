@@ -2,39 +2,23 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, leave_to_stock, ops
+from tmpatch import Tensor, ops
 from tmpatch_passes.lib import quantization
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
-from tmpatch_passes.lib.stock import family
-from tmpatch_passes.lib.windows import Ints, slides
+from tmpatch_passes.lib.windows import Ints
 
 rules = family("repair-onnx-integer-products", "MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv")
 
 
-def _are_scalars(*zeros: Tensor | None) -> bool:
-    return all(zero is not None and zero.rank == 0 for zero in zeros)
-
-
-@rules.rule(
-    "MatMulInteger",
-    10,
-    reason="stock reads uint8 as signed if there are no zero points, and takes those of rows for columns'",
-    witness="(uint8[1,2] a = {200, 3}, uint8[2,1] b = {130, 7}) => (int32[1,1] y) { y = MatMulInteger(a, b) }",
-)
+@rules.rule("MatMulInteger", 10)
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    leave_to_stock(_are_scalars(a_zero, b_zero) and a.rank == b.rank == 2 and 0 not in a.shape + b.shape)
-    leave_to_stock(not (a.is_constant and b.is_constant))
     return quantization.integer_product(a, a_zero, b, b_zero)
 
 
-@rules.rule(
-    "ConvInteger",
-    10,
-    reason="stock lacks uneven pads, auto_pad and a zero point for each filter",
-    witness="(uint8[1,1,3,3] x, uint8[1,1,2,2] w) => (int32[1,1,3,2] y) { y = ConvInteger<pads=[1,0,0,0]>(x, w) }",
-)
+@rules.rule("ConvInteger", 10)
 def conv_integer(
     x: Tensor,
     w: Tensor,
@@ -49,24 +33,12 @@ def conv_integer(
     strides: Ints,
 ) -> Tensor:
     placing = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
-    y = quantization.integer_convolution(
+    return quantization.integer_convolution(
         x, x_zero, w, w_zero, group=group, kernel_shape=kernel_shape, **placing
     )
-    window = slides(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
-    leave_to_stock(_are_scalars(x_zero, w_zero) and x.rank == 4 and group == 1 and w.is_static)
-    leave_to_stock(auto_pad == "NOTSET" and all(slide.is_symmetric for slide in window) and 0 not in x.shape)
-    leave_to_stock(not any(slide.stops_short for slide in window))
-    return y
 
 
-@rules.rule(
-    "QLinearMatMul",
-    (10, 21),
-    name="qlinear_matmul",
-    reason="stock fails on vectors and on batches that broadcast, and scales in another order",
-    witness="""(uint8[3] a, float[2] s = {0.5, 0.25}, uint8[2] z, uint8[3,2] b, float t = {0.125}, uint8 o = {3})
-        => (uint8[2] y) { y = QLinearMatMul(a, t, o, b, s, z, t, o) }""",
-)
+@rules.rule("QLinearMatMul", (10, 21), name="qlinear_matmul")
 def qlinear_matmul(
     a: Tensor,
     a_scale: Tensor,
@@ -87,22 +59,8 @@ def qlinear_matmul(
     return quantization.saturated(steps, y_zero, y_zero.dtype)
 
 
-@rules.rule(
-    "QLinearConv",
-    10,
-    reason="stock rounds otherwise, and lacks uneven pads and auto_pad",
-    witness="""(uint8[1,1,3,3] x, uint8[1,1,2,2] w, float s = {0.125}, uint8 z = {3}) => (uint8[1,1,3,2] y)
-        { y = QLinearConv<pads=[1,0,0,0]>(x, s, z, w, s, z, s, z) }""",
-)
-@rules.rule(
-    "QLinearConv",
-    1,
-    domain="com.microsoft",
-    name="qlinear_conv_of_onnxruntime",
-    reason="stock ignores channels_last",
-    witness="""(uint8[1,3,3,2] x, uint8[1,2,2,2] w, float s = {0.125}, uint8 z = {3}) => (uint8[1,2,2,1] y)
-        { y = com.microsoft.QLinearConv<channels_last=1>(x, s, z, w, s, z, s, z) }""",
-)
+@rules.rule("QLinearConv", 10)
+@rules.rule("QLinearConv", 1, domain="com.microsoft", name="qlinear_conv_of_onnxruntime")
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,

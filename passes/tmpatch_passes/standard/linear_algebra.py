@@ -2,33 +2,18 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, leave_to_stock, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsum and Det")
 
 
-@rules.rule(
-    "MatMul",
-    (1, 9, 13),
-    reason="stock fails on vectors, and does not broadcast a dynamic batch that turns out to be 1",
-    witness="(float[3] a, float[2,3,4] b) => (float[2,4] y) { y = MatMul(a, b) }",
-)
+@rules.rule("MatMul", (1, 9, 13))
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    y = a @ b
-    same_batches = a.shape[:-2] == b.shape[:-2] or b.rank == 2 or (a.is_static and b.is_static)
-    suits = min(a.rank, b.rank) >= 2 or a.rank == b.rank
-    leave_to_stock(a.dtype.is_float and suits and same_batches and 0 not in b.shape)
-    return y
+    return a @ b
 
 
-@rules.rule(
-    "Gemm",
-    (1, 6, 7, 9, 11, 13, 29),
-    reason="stock ignores alpha where there is no C",
-    witness="(float[2,3] a, float[3,2] b) => (float[2,2] y) { y = Gemm<alpha=0.5>(a, b) }",
-    witness_opset=13,
-)
+@rules.rule("Gemm", (1, 6, 7, 9, 11, 13, 29))
 def gemm(
     a: Tensor,
     b: Tensor,
@@ -43,25 +28,17 @@ def gemm(
     if b.rank != 2 or a.rank == 0:
         raise InvalidModel(f"it cannot multiply {a} by {b}")
     dtype = a.dtype
-    leave_to_stock(dtype.is_float and a.rank == 2 and (alpha == 1 if c is None else beta != 0))
     a = ops.moveaxis(a, -1, -2) if transA and a.rank > 1 else a
     y = a.widen() @ (b.transpose([1, 0]) if transB else b).widen()
     if not dtype.is_float and (alpha, beta) != (1, 1):
         y, c = y.to(ops.F64), c if c is None else c.to(ops.F64)
     y = y if alpha == 1 else y * alpha
     if c is not None and beta != 0:
-        leave_to_stock(not ops.broadcasts_at_run_time(c.shape, y.shape))
         y = y + ops.broadcast_to(c if beta == 1 else c.widen() * beta, y.shape)
     return y.to(dtype)
 
 
-@rules.rule(
-    "GroupedMatMul",
-    29,
-    reason="stock has no converter",
-    witness="""(float[2,3] x, float[2,3,4] w, int64[2,1] g = {1, 0}) => (float[2,1,4] y)
-        { y = GroupedMatMul(x, w, g) }""",
-)
+@rules.rule("GroupedMatMul", 29)
 def grouped_matmul(
     x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int
 ) -> Tensor:
@@ -83,34 +60,16 @@ def grouped_matmul(
     return y if bias is None else y + ops.with_shape(ops.take(bias, groups), shape)
 
 
-@rules.rule(
-    "Einsum",
-    (12, 28),
-    reason="stock fails on integers, scalars and implicit results, and is not trusted to reshape dynamic dims",
-    witness='(float x) => (float y) { y = Einsum<equation="->">(x) }',
-    witness_opset=12,
-)
+@rules.rule("Einsum", (12, 28))
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     """Contracts the operands from left to right, each pair in one batched product."""
     terms, result = _parse_equation(equation, [x.rank for x in inputs])
-    leave_to_stock("->" in equation and "." not in equation and _is_plain_product(inputs, terms, result))
     operands = [_diagonals(x.widen(), term) for x, term in zip(inputs, terms)]
     y, labels = operands[0]
     for i, (x, term) in enumerate(operands[1:], 2):
         y, labels = _contract(y, labels, x, term, result + "".join(terms[i:]))
     y, labels = _sum_out(y, labels, result)
     return y.transpose([labels.index(label) for label in result])
-
-
-def _is_plain_product(inputs: tuple[Tensor, ...], terms: list[str], result: str) -> bool:
-    """One or two static float tensors, without a diagonal or a size that is broadcast."""
-    sizes = {pair for x, term in zip(inputs, terms) for pair in zip(term, x.shape)}
-    return (
-        len(inputs) <= 2
-        and all(x.is_static and x.dtype in (ops.F32, ops.F64) for x in inputs)
-        and all(term.isalpha() and len(set(term)) == len(term) for term in [*terms, result])
-        and len(sizes) == len(set("".join(terms)))
-    )
 
 
 def _parse_equation(equation: str, ranks: list[int]) -> tuple[list[str], str]:
@@ -170,12 +129,7 @@ def _contract(a: Tensor, a_labels: str, b: Tensor, b_labels: str, needed: str) -
     return y.reshape([sizes[label] for label in labels]), labels
 
 
-@rules.rule(
-    "Det",
-    (11, 22),
-    reason="stock eliminates without pivoting, and aborts on a zero",
-    witness="(float[2,2] x = {0, 1, 1, 0}) => (float y) { y = Det(x) }",
-)
+@rules.rule("Det", (11, 22))
 def det(x: Tensor) -> Tensor:
     """Gaussian elimination with partial pivoting."""
     if x.rank < 2:

@@ -6,20 +6,13 @@ from collections.abc import Sequence
 
 from tmpatch import Declared, InvalidModel, Tensor
 from tmpatch_passes.lib import heads
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.linear_attention import recurrence
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-linear-attention", "LinearAttention, as a loop over the tokens")
 
 
-@rules.rule(
-    "LinearAttention",
-    (27, 29),
-    reason="stock has no converter",
-    witness="""(float[1,3,4] q, float[1,3,2] k) => (float[1,3,4] y, float[1,1,2,2] s)
-        { y, s = LinearAttention<q_num_heads=2, kv_num_heads=1, update_rule="linear">(q, k, k) }""",
-    witness_opset=27,
-)
+@rules.rule("LinearAttention", (27, 29))
 def linear_attention(
     q: Tensor,
     k: Tensor,

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, InvalidModel, Tensor, leave_to_stock, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch import Declared, InvalidModel, Tensor, ops
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
 
 
-@rules.rule(
-    "NegativeLogLikelihoodLoss",
-    (12, 13, 22),
-    reason="stock lowers only a matrix of scores, and misweights the mean",
-    witness="(float[1,2,2] x, int64[1,2] t = {0, 1}) => (float y) { y = NegativeLogLikelihoodLoss(x, t) }",
-)
+@rules.rule("NegativeLogLikelihoodLoss", (12, 13, 22))
 def negative_log_likelihood(
     log_probabilities: Tensor,
     target: Tensor,
@@ -40,12 +35,7 @@ def negative_log_likelihood(
     return loss if reduction == "none" else loss.sum() if reduction == "sum" else loss.sum() / weights.sum()
 
 
-@rules.rule(
-    "SoftmaxCrossEntropyLoss",
-    (12, 13),
-    reason="stock lowers only a matrix of scores, and misweights the mean",
-    witness="(float[1,2,2] x, int64[1,2] t = {0, 1}) => (float y) { y = SoftmaxCrossEntropyLoss(x, t) }",
-)
+@rules.rule("SoftmaxCrossEntropyLoss", (12, 13))
 def softmax_cross_entropy(
     scores: Tensor,
     labels: Tensor,
@@ -55,9 +45,6 @@ def softmax_cross_entropy(
     reduction: str,
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
-    plain = all(outputs) and (weights is None or (weights.is_static and reduction != "mean"))
-    leave_to_stock(plain and scores.rank == 2 and scores.dtype is ops.F32 and labels.dtype is ops.I64)
-    leave_to_stock(scores.is_static and labels.is_static)
     log_probabilities = ops.onnx("LogSoftmax", scores.widen(), axis=1)
     loss = negative_log_likelihood(
         log_probabilities, labels, weights, ignore_index=ignore_index, reduction=reduction

@@ -5,20 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 
 rules = family("decompose-onnx-optimizers", "Adagrad, Momentum and Adam", domain="ai.onnx.preview.training")
-
-_REASON = "stock has no converter"
-
-
-def _witness(op: str, states: str, attributes: str = "") -> str:
-    inputs, results = (
-        ", ".join(f"float[1] {name}{suffix}" for name in states) for suffix in (" = {0.5}", "2")
-    )
-    return f"""(float r = {{0.1}}, int64 t = {{1}}, float[1] x, float[1] g, {inputs}) => (float[1] x2, {results})
-        {{ x2, {", ".join(name + "2" for name in states)} =
-           ai.onnx.preview.training.{op}{attributes}(r, t, x, g, {", ".join(states)}) }}"""
 
 
 def _each_parameter(
@@ -32,7 +21,7 @@ def _each_parameter(
     return [y for kind in zip(*updated) for y in kind]
 
 
-@rules.rule("Adagrad", 1, reason=_REASON, witness=_witness("Adagrad", "h"))
+@rules.rule("Adagrad", 1)
 def adagrad(
     rate: Tensor, step: Tensor, *inputs: Tensor, decay_factor: float, epsilon: float, norm_coefficient: float
 ) -> list[Tensor]:
@@ -45,12 +34,7 @@ def adagrad(
     return _each_parameter(update, inputs, 3)
 
 
-@rules.rule(
-    "Momentum",
-    1,
-    reason=_REASON,
-    witness=_witness("Momentum", "v", '<alpha=0.9, beta=0.5, mode="standard", norm_coefficient=0.1>'),
-)
+@rules.rule("Momentum", 1)
 def momentum(
     rate: Tensor, step: Tensor, *inputs: Tensor, alpha: float, beta: float, mode: str, norm_coefficient: float
 ) -> list[Tensor]:
@@ -65,7 +49,7 @@ def momentum(
     return _each_parameter(update, inputs, 3)
 
 
-@rules.rule("Adam", 1, reason=_REASON, witness=_witness("Adam", "vh"))
+@rules.rule("Adam", 1)
 def adam(
     rate: Tensor,
     step: Tensor,

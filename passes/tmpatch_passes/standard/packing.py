@@ -5,17 +5,13 @@ from __future__ import annotations
 from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib import gguf
 from tmpatch_passes.lib.bits import float_of, pattern_of, regrouped
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import block_count
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-packing", "BitCast, Pack, Unpack and DequantizePacked")
 
-_NO_CONVERTER = "stock has no converter"
 
-
-@rules.rule(
-    "BitCast", 26, reason=_NO_CONVERTER, witness="(float[3] x) => (int32[3] y) { y = BitCast<to=6>(x) }"
-)
+@rules.rule("BitCast", 26)
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = DType.from_onnx(to)
     if len({8 if each is ops.BOOL else each.bits for each in (x.dtype, dtype)}) > 1:
@@ -41,7 +37,7 @@ def _grouping(bits: int | None, radix: int | None, group_size: int | None) -> tu
     return radix, [radix**digit for digit in range(group_size)], (radix**group_size - 1).bit_length()
 
 
-@rules.rule("Pack", 29, reason=_NO_CONVERTER, witness="(uint8[3] x) => (uint8[3] y) { y = Pack<bits=8>(x) }")
+@rules.rule("Pack", 29)
 def pack(
     x: Tensor, *, axis: int, bits: int | None, group_size: int | None, output_type: int, radix: int | None
 ) -> Tensor:
@@ -56,12 +52,7 @@ def pack(
     return ops.moveaxis(words.to(word), -1, axis)
 
 
-@rules.rule(
-    "Unpack",
-    29,
-    reason=_NO_CONVERTER,
-    witness="(uint8[3] x, int64 n = {8}) => (uint8[8] y) { y = Unpack<bits=3>(x, n) }",
-)
+@rules.rule("Unpack", 29)
 def unpack(
     x: Tensor, count: Tensor, *, axis: int, bits: int | None, group_size: int | None, radix: int | None
 ) -> Tensor:
@@ -77,12 +68,7 @@ def unpack(
     return ops.moveaxis(codes.to(ops.U8), -1, axis)
 
 
-@rules.rule(
-    "DequantizePacked",
-    29,
-    reason=_NO_CONVERTER,
-    witness='(uint8[34] x) => (float[32] y) { y = DequantizePacked<format="gguf:q8_0", shape=[32]>(x) }',
-)
+@rules.rule("DequantizePacked", 29)
 def dequantize_packed(x: Tensor, *, format: str, output_dtype: int, shape: list[int]) -> Tensor:
     if format not in gguf.FORMATS:
         raise Unsupported(f"the format {format!r} is unknown")

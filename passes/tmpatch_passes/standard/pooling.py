@@ -4,29 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tmpatch import Declared, InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch import Declared, InvalidModel, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.pooling import window_max, window_mean
-from tmpatch_passes.lib.stock import family
-from tmpatch_passes.lib.windows import SAME, Ints, Slide, along, slides, spatial_shape
+from tmpatch_passes.lib.windows import Ints, Slide, along, slides, spatial_shape
 
 rules = family("repair-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
 
 
-def _stock_places(x: Tensor, window: Sequence[Slide], auto_pad: str, pads: Ints) -> bool:
-    """Whether stock puts the windows in the right places. It works pads out as if `?` were the size -1."""
-    if auto_pad != "NOTSET" and (auto_pad == "" or any(pads or ())):
-        return False
-    if auto_pad in SAME and not all(isinstance(s.size, int) or s.stride == 1 for s in window):
-        return False
-    return x.rank <= 5 and all((s.after < s.span) is True and not s.stops_short for s in window)
-
-
-@rules.rule(
-    "MaxPool",
-    (1, 8, 10, 11, 12, 22),
-    reason="stock counts indices within each plane, compares bytes as signed, and mispads dynamic sizes",
-    witness="(float[1,2,4] x) => (float[1,2,3] y, int64[1,2,3] i) { y, i = MaxPool<kernel_shape=[2]>(x) }",
-)
+@rules.rule("MaxPool", (1, 8, 10, 11, 12, 22))
 def max_pool(
     x: Tensor,
     *,
@@ -40,10 +26,6 @@ def max_pool(
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
     window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    leave_to_stock(_stock_places(x, window, auto_pad, pads) and x.dtype.is_float)
-    leave_to_stock(len(outputs) == 1 and not storage_order and not (ceil_mode and auto_pad in SAME))
-    # Stock turns uneven pads into data: of a wrong type if a size is dynamic, and of a value that IREE rejects.
-    leave_to_stock(all(slide.is_symmetric for slide in window))
     y = window_max(x, window)
     return [y] if len(outputs) == 1 else [y, _argmax(x, window, storage_order)]
 
@@ -69,13 +51,7 @@ def _argmax(x: Tensor, window: Sequence[Slide], column_major: int) -> Tensor:
     return index
 
 
-@rules.rule(
-    "AveragePool",
-    (1, 7, 10, 11, 19, 22),
-    reason="stock divides by the wrong count with dilations, ceil_mode or uneven pads, and sums halves as they are",
-    witness="(float[1,1,6] x) => (float[1,1,5] y)"
-    " { y = AveragePool<kernel_shape=[2], dilations=[2], pads=[0,1], count_include_pad=1>(x) }",
-)
+@rules.rule("AveragePool", (1, 7, 10, 11, 19, 22))
 def average_pool(
     x: Tensor,
     *,
@@ -88,9 +64,6 @@ def average_pool(
     strides: Ints,
 ) -> Tensor:
     window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    leave_to_stock(_stock_places(x, window, auto_pad, pads) and not x.dtype.is_half)
-    leave_to_stock(all(s.is_symmetric and s.dilation == 1 for s in window))
-    leave_to_stock(not (ceil_mode and (count_include_pad or auto_pad in SAME)))
     return average(x, window, count_include_pad)
 
 
@@ -121,12 +94,7 @@ def _norm(x: Tensor, p: float, total: Callable[[Tensor], Tensor]) -> Tensor:
     return total(abs(x)) if p == 1 else total(abs(x) ** float(p)) ** (1 / p)
 
 
-@rules.rule(
-    "LpPool",
-    (1, 2, 11, 18, 22),
-    reason="stock is wrong with ceil_mode, dilations or pads",
-    witness="(float[1,1,5] x) => (float[1,1,3] y) { y = LpPool<kernel_shape=[2], strides=[2], ceil_mode=1>(x) }",
-)
+@rules.rule("LpPool", (1, 2, 11, 18, 22))
 def lp_pool(
     x: Tensor,
     *,
@@ -139,9 +107,6 @@ def lp_pool(
     strides: Ints,
 ) -> Tensor:
     window = slides(spatial_shape(x), kernel_shape or (), strides, dilations, pads, auto_pad, ceil_mode)
-    leave_to_stock(x.rank <= 5 and x.dtype is ops.F32 and isinstance(p, int) and auto_pad == "NOTSET")
-    leave_to_stock(not ceil_mode and all(s.before == s.after == 0 and s.dilation == 1 for s in window))
-    leave_to_stock(not any(slide.stops_short for slide in window))
     volume = ops.product(slide.kernel for slide in window)
     return _norm(x, p, lambda powers: window_mean(powers, window) * volume)
 
@@ -152,49 +117,24 @@ def _spatial_axes(x: Tensor) -> list[int]:
     return list(range(2, x.rank))
 
 
-@rules.rule(
-    "GlobalAveragePool",
-    (1, 22),
-    reason="stock stops at three spatial axes, and sums small floats as they are",
-    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalAveragePool(x) }",
-)
+@rules.rule("GlobalAveragePool", (1, 22))
 def global_average_pool(x: Tensor) -> Tensor:
-    leave_to_stock(3 <= x.rank <= 5 and not x.dtype.is_half)
     return x.mean(_spatial_axes(x), keepdims=True)
 
 
-@rules.rule(
-    "GlobalMaxPool",
-    (1, 22),
-    reason="stock stops at three spatial axes",
-    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalMaxPool(x) }",
-)
+@rules.rule("GlobalMaxPool", (1, 22))
 def global_max_pool(x: Tensor) -> Tensor:
-    leave_to_stock(3 <= x.rank <= 5)
     return x.max(_spatial_axes(x), keepdims=True)
 
 
-@rules.rule(
-    "GlobalLpPool",
-    (1, 2, 22),
-    reason="stock stops at three spatial axes, and needs their sizes",
-    witness="(float[1,2,2,2,2,2] x) => (float[1,2,1,1,1,1] y) { y = GlobalLpPool(x) }",
-    witness_opset=2,
-)
+@rules.rule("GlobalLpPool", (1, 2, 22))
 def global_lp_pool(x: Tensor, *, p: float) -> Tensor:
-    leave_to_stock(3 <= x.rank <= 5 and x.dtype is ops.F32 and x.is_static and isinstance(p, int))
     return _norm(x, p, lambda powers: powers.sum(_spatial_axes(x), keepdims=True))
 
 
-@rules.rule(
-    "LRN",
-    (1, 13),
-    reason="stock fails on dynamic sizes, and puts a window of even size on the wrong side",
-    witness="(float[1,n3,2,2] x) => (float[1,n3,2,2] y) { y = LRN<size=3>(x) }",
-)
+@rules.rule("LRN", (1, 13))
 def lrn(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
     rest = [x.shape[axis] for axis in _spatial_axes(x)]
-    leave_to_stock(x.rank >= 3 and x.is_static and x.dtype is ops.F32 and size % 2 == 1)
     x = x.widen()
     squares = (x * x).reshape([x.shape[0], 1, x.shape[1], ops.product(rest)])
     window = slides(squares.shape[2:], [size, 1], pads=[(size - 1) // 2, 0, size // 2, 0])

@@ -1,14 +1,11 @@
-"""Between floats and codes.
-
-None of these is left to stock, which fuses a DequantizeLinear with the ops after it and changes their numbers.
-"""
+"""Between floats and codes."""
 
 from __future__ import annotations
 
 from tmpatch import DType, InvalidModel, Tensor, ops
 from tmpatch_passes.lib import quantization
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-quantization", "QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear")
 
@@ -29,14 +26,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return quantization.repeated(parameter, axis, block_size, x.shape[axis])
 
 
-@rules.rule(
-    "QuantizeLinear",
-    _VERSIONS,
-    reason="stock lacks blocks and most types, and fuses what follows into ops that round otherwise",
-    witness="(float[2,4] x, float[2,2] s = {0.5, 0.25, 0.125, 2}, int8[2,2] z) => (int8[2,4] y)"
-    " { y = QuantizeLinear<block_size=2>(x, s, z) }",
-    witness_opset=21,
-)
+@rules.rule("QuantizeLinear", _VERSIONS)
 def quantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -63,13 +53,7 @@ def quantize_linear(
     return ops.with_shape(round_to(steps if zero is None else steps + zero, dtype, saturate), x.shape)
 
 
-@rules.rule(
-    "DequantizeLinear",
-    _VERSIONS,
-    reason="stock lacks blocks and most types, and fuses what follows into ops that round otherwise",
-    witness="(int8[2,4] x, float[2,2] s) => (float[2,4] y) { y = DequantizeLinear<block_size=2>(x, s) }",
-    witness_opset=21,
-)
+@rules.rule("DequantizeLinear", _VERSIONS)
 def dequantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -84,11 +68,6 @@ def dequantize_linear(
     return y.to(DType.from_onnx(output_dtype) if output_dtype else scale.dtype.storage)
 
 
-@rules.rule(
-    "DynamicQuantizeLinear",
-    11,
-    reason="stock divides by zero if all elements are 0",
-    witness="(float[2] x = {0, 0}) => (uint8[2] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }",
-)
+@rules.rule("DynamicQuantizeLinear", 11)
 def dynamic_quantize_linear(x: Tensor) -> list[Tensor]:
     return list(quantization.quantized_by_range(x))

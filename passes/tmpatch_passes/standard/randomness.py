@@ -10,17 +10,12 @@ import math
 import random
 from collections.abc import Sequence
 
-from tmpatch import DType, InvalidModel, Size, Tensor, leave_to_stock, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-random", "The random ops and Dropout")
 
-_NO_SEED = "stock refuses a seed, and mishandles types other than float32"
 _SIGNIFICAND_BITS = {ops.BF16: 8, ops.F16: 11, ops.F32: 24, ops.F64: 53}
-
-
-def _witness(node: str) -> str:
-    return f"(float[2] x) => (float[2] y) {{ y = {node} }}"
 
 
 def _uniform(shape: Sequence[Size], dtype: DType, seed: float | None) -> Tensor:
@@ -41,13 +36,6 @@ def _float_type(code: int | None, like: Tensor | None = None) -> DType:
     return dtype
 
 
-def _leave_plain_forms(
-    shape: Sequence[Size], dtype: DType, seed: float | None, like: Tensor | None = None
-) -> None:
-    leave_to_stock(seed is None and dtype is ops.F32 and len(shape) > 0)
-    leave_to_stock(like is None or (like.dtype is ops.F32 and like.is_static))
-
-
 def _between(shape: Sequence[Size], dtype: DType, seed: float | None, low: float, high: float) -> Tensor:
     return (_uniform(shape, dtype, seed) * (high - low) + low).to(dtype)
 
@@ -58,49 +46,37 @@ def _normal(shape: Sequence[Size], dtype: DType, seed: float | None, mean: float
     return (ops.sqrt(ops.log(1 - u) * -2) * ops.cos(v * math.tau) * scale + mean).to(dtype)
 
 
-@rules.rule(
-    "RandomUniform", (1, 22), reason=_NO_SEED, witness=_witness("RandomUniform<seed=1.0, shape=[2]>()")
-)
+@rules.rule("RandomUniform", (1, 22))
 def random_uniform(*, shape: list[int], dtype: int, low: float, high: float, seed: float | None) -> Tensor:
-    _leave_plain_forms(shape, _float_type(dtype), seed)
     return _between(shape, _float_type(dtype), seed, low, high)
 
 
-@rules.rule("RandomUniformLike", (1, 22), reason=_NO_SEED, witness=_witness("RandomUniformLike<seed=1.0>(x)"))
+@rules.rule("RandomUniformLike", (1, 22))
 def random_uniform_like(
     x: Tensor, *, dtype: int | None, low: float, high: float, seed: float | None
 ) -> Tensor:
-    _leave_plain_forms(x.shape, _float_type(dtype, x), seed, x)
     return _between(x.shape, _float_type(dtype, x), seed, low, high)
 
 
-@rules.rule("RandomNormal", (1, 22), reason=_NO_SEED, witness=_witness("RandomNormal<seed=1.0, shape=[2]>()"))
+@rules.rule("RandomNormal", (1, 22))
 def random_normal(*, shape: list[int], dtype: int, mean: float, scale: float, seed: float | None) -> Tensor:
-    _leave_plain_forms(shape, _float_type(dtype), seed)
     return _normal(shape, _float_type(dtype), seed, mean, scale)
 
 
-@rules.rule("RandomNormalLike", (1, 22), reason=_NO_SEED, witness=_witness("RandomNormalLike<seed=1.0>(x)"))
+@rules.rule("RandomNormalLike", (1, 22))
 def random_normal_like(
     x: Tensor, *, dtype: int | None, mean: float, scale: float, seed: float | None
 ) -> Tensor:
-    _leave_plain_forms(x.shape, _float_type(dtype, x), seed, x)
     return _normal(x.shape, _float_type(dtype, x), seed, mean, scale)
 
 
-@rules.rule("Bernoulli", (15, 22), reason=_NO_SEED, witness=_witness("Bernoulli<seed=1.0>(x)"))
+@rules.rule("Bernoulli", (15, 22))
 def bernoulli(p: Tensor, *, dtype: int | None, seed: float | None) -> Tensor:
     result = p.dtype if dtype is None else DType.from_onnx(dtype)
-    _leave_plain_forms(p.shape, result, seed, p)
     return (_uniform(p.shape, p.dtype.accumulator, seed) < p.widen()).to(result)
 
 
-@rules.rule(
-    "Multinomial",
-    (7, 22),
-    reason="stock takes the input for probabilities, not their logarithms, and refuses a seed",
-    witness="(float[1,2] x) => (int32[1,1] y) { y = Multinomial<seed=1.0>(x) }",
-)
+@rules.rule("Multinomial", (7, 22))
 def multinomial(logits: Tensor, *, dtype: int, sample_size: int, seed: float | None) -> Tensor:
     result = DType.from_onnx(dtype)
     if logits.rank != 2 or logits.shape[1] == 0 or result not in (ops.I32, ops.I64):
@@ -128,41 +104,23 @@ def _drop(x: Tensor, ratio: Tensor, seed: int | None) -> list[Tensor]:
     return [x.to(wide) * kept.to(wide) * (1 / (1 - ratio.to(wide))), kept]
 
 
-@rules.rule(
-    "Dropout",
-    (12, 13, 22),
-    reason="stock's mask is all ones in training mode, and it fails on a seed and on operands known at run time",
-    witness="(float[2] x) => (float[2] y) { y = Dropout<seed=1>(x) }",
-    witness_opset=13,
-)
+@rules.rule("Dropout", (12, 13, 22))
 def dropout(
     x: Tensor, ratio: Tensor | None = None, training_mode: Tensor | None = None, *, seed: int | None
 ) -> list[Tensor]:
     training = ops.constant(False) if training_mode is None else training_mode.reshape([])
     if training.is_constant and not training.numpy():
-        is_plain = training_mode is None if ratio is None else ratio.is_constant and ratio.rank == 0
-        leave_to_stock(
-            is_plain
-            and not seed
-            and x.dtype is ops.F32
-            and (training_mode is None or training_mode.rank == 0)
-        )
         return [x, ops.full(x.shape, True, ops.BOOL)]
     ratio = ops.constant(0.5) if ratio is None else ratio.reshape([])
     return _drop(x, ops.where(training, ratio.widen(), 0), seed)
 
 
-@rules.rule("Dropout", 10, reason="stock does not convert these opsets", witness=_witness("Dropout(x)"))
+@rules.rule("Dropout", 10)
 def inference_dropout(x: Tensor, *, ratio: float) -> list[Tensor]:
     return [x, ops.full(x.shape, True, ops.BOOL)]
 
 
-@rules.rule(
-    "Dropout",
-    (1, 6, 7),
-    reason="stock does not convert these opsets",
-    witness="(float[2] x) => (float[2] y) { y = Dropout(x) }",
-)
+@rules.rule("Dropout", (1, 6, 7))
 def dropout_by_is_test(x: Tensor, *, ratio: float, is_test: int = 1) -> list[Tensor]:
     """The mask has the type of the data here."""
     if is_test:

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.rnn import Product, Recurrence, long_short_term_memory
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-recurrent", "RNN, GRU and LSTM, as one product for the whole input and a loop")
-
-
-def _witness(op: str, gates: int) -> str:
-    return f"""(float[3,2,2] x, float[1,{2 * gates},2] w, float[1,{2 * gates},2] r, int32[2] n = {{3, 1}})
-        => (float[3,1,2,2] y) {{ y = {op}<hidden_size=2>(x, w, r, "", n) }}"""
 
 
 def _hidden_size(declared: int | None, w: Tensor, r: Tensor) -> Size:
@@ -30,13 +25,7 @@ def _product(matrices: list[Tensor]) -> Product:
     return lambda way, x: x @ matrices[way]
 
 
-@rules.rule(
-    "RNN",
-    (1, 7, 14, 22),
-    reason="stock ignores sequence_lens, and lacks dynamic dims and most options",
-    witness=_witness("RNN", 1),
-    witness_opset=14,
-)
+@rules.rule("RNN", (1, 7, 14, 22))
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -65,13 +54,7 @@ def rnn(
     return how.run(x, times_w, how.total_bias(b, 1), cell, sequence_lens, [initial_h])
 
 
-@rules.rule(
-    "GRU",
-    (1, 3, 7, 14, 22),
-    reason="stock ignores sequence_lens, and lacks dynamic dims and most options",
-    witness=_witness("GRU", 3),
-    witness_opset=14,
-)
+@rules.rule("GRU", (1, 3, 7, 14, 22))
 def gru(
     x: Tensor,
     w: Tensor,
@@ -116,13 +99,7 @@ def gru(
     return how.run(x, _product(_per_direction(how, w, 3, w.shape[2])), bias, cell, sequence_lens, [initial_h])
 
 
-@rules.rule(
-    "LSTM",
-    (1, 7, 14, 22),
-    reason="stock ignores sequence_lens and peepholes, and lacks dynamic dims and most options",
-    witness=_witness("LSTM", 4),
-    witness_opset=14,
-)
+@rules.rule("LSTM", (1, 7, 14, 22))
 def lstm(
     x: Tensor,
     w: Tensor,

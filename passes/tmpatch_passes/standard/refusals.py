@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from tmpatch import Unsupported
-from tmpatch_passes.lib.stock import family
+from tmpatch import RuleSet, Unsupported
 
-rules = family("refuse-onnx-non-tensor-ops", "Say why ops on strings, maps and encoded images cannot lower")
+# No target judges these: their reasons hold for every back end.
+rules = RuleSet("refuse-onnx-non-tensor-ops", "Say why ops on strings, maps and encoded images cannot lower")
 
 _STRINGS = "MLIR tensors cannot hold strings; do that step outside the model"
 _MAPS = "MLIR tensors cannot hold maps; turn them into tensors outside the model"

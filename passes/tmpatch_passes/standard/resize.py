@@ -8,16 +8,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import filter_weight, neighbours, to_index, total
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import Ints, along
 
 rules = family("repair-onnx-resize", "Resize and Upsample")
 
-_STOCK_TRANSFORMS = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
-_TRANSFORMS = (*_STOCK_TRANSFORMS, "half_pixel_symmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize")
+_TRANSFORMS = (
+    "asymmetric",
+    "half_pixel",
+    "pytorch_half_pixel",
+    "align_corners",
+    "half_pixel_symmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
 # So near to half way that rounding the position must have been what broke the tie.
 _TIE = 1e-6
 
@@ -180,21 +187,6 @@ def _to_integer(y: Tensor, dtype: DType, truncate: bool) -> Tensor:
     return ops.clip(y, float(dtype.lowest), float(dtype.highest)).to(dtype)
 
 
-def _suits_stock(x: Tensor, axes: Sequence[_Axis], method: _Method) -> bool:
-    if x.rank < 3 or len(axes) != x.rank or not (axes[0].is_unchanged and axes[1].is_unchanged):
-        return False
-    if method.antialias or method.exclude_outside or method.fill or method.cubic_a != -0.75:
-        return False
-    if method.mode != "nearest":
-        return x.rank == 4 and x.dtype is ops.F32 and method.transform in _STOCK_TRANSFORMS
-    ties_are_exact = all(((axis.known_scale or 0.1) % 1) in (0, 0.5, 0.25) for axis in axes)
-    return (
-        x.dtype.is_float
-        and method.transform in ("asymmetric", "half_pixel")
-        and (method.rounding in ("floor", "ceil") or ties_are_exact)
-    )
-
-
 def _elements(name: str, values: Tensor, count: int) -> list[Tensor]:
     if values.rank != 1 or (isinstance(values.size, int) and values.size != count):
         raise InvalidModel(f"{name} must be a list of {count} numbers, but is {values}")
@@ -202,13 +194,7 @@ def _elements(name: str, values: Tensor, count: int) -> list[Tensor]:
     return [values[i] for i in range(count)]
 
 
-@rules.rule(
-    "Resize",
-    (11, 13, 18, 19),
-    reason="stock lacks antialias, axes, cropping and most ranks, and ignores keep_aspect_ratio_policy",
-    witness="(float[1,1,4,4] x) => (float[1,1,2,2] y) <float[4] s = {1, 1, 0.5, 0.5}>"
-    ' { y = Resize<mode="linear", antialias=1>(x, , s) }',
-)
+@rules.rule("Resize", (11, 13, 18, 19))
 def resize(
     x: Tensor,
     roi: Tensor | None = None,
@@ -242,10 +228,8 @@ def resize(
             raise InvalidModel("it must have scales or sizes, but has both")
         wanted = [size.item() for size in _elements("sizes", sizes, len(indices))]
         changes = _by_sizes(x, indices, wanted, keep_aspect_ratio_policy)
-        leave_to_stock(sizes.is_literal or not sizes.is_constant)
     elif scales is not None:
         changes = [_by_scale(x, *pair) for pair in zip(indices, _elements("scales", scales, len(indices)))]
-        leave_to_stock(sizes is None and scales.is_literal)
     else:
         raise InvalidModel("it must have scales or sizes, but has neither")
     if method.transform == "tf_crop_and_resize" and roi is not None and roi.size != 0:
@@ -253,9 +237,6 @@ def resize(
         changes = [_cropped(*each) for each in zip(changes, bounds, bounds[len(indices) :])]
     elif method.transform == "tf_crop_and_resize":
         changes = [_cropped(axis, ops.constant(0.0), ops.constant(1.0)) for axis in changes]
-    leave_to_stock(
-        axes is None and keep_aspect_ratio_policy == "stretch" and _suits_stock(x, changes, method)
-    )
     return _resize(x, changes, method)
 
 
@@ -266,45 +247,24 @@ def _cropped(axis: _Axis, start: Tensor, end: Tensor) -> _Axis:
     return _Axis(axis.index, axis.old, axis.new, axis.scale, (start, end))
 
 
-def _upsample(x: Tensor, scales: Tensor, mode: str) -> tuple[Tensor, list[_Axis]]:
+def _upsample(x: Tensor, scales: Tensor, mode: str) -> Tensor:
     method = _Method(choice("mode", "linear" if mode == "bilinear" else mode, "nearest", "linear"))
     axes = [_by_scale(x, *pair) for pair in enumerate(_elements("scales", scales, x.rank))]
-    return _resize(x, axes, method), axes
+    return _resize(x, axes, method)
 
 
-@rules.rule(
-    "Resize",
-    10,
-    reason="stock converts Resize only from opset 11 on, where its operands differ",
-    witness="(float[1,1,2,2] x) => (float[1,1,4,4] y) <float[4] s = {1, 1, 2, 2}> { y = Resize(x, s) }",
-)
+@rules.rule("Resize", 10)
 def resize_by_scales(x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
-    return _upsample(x, scales, mode)[0]
+    return _upsample(x, scales, mode)
 
 
-@rules.rule(
-    "Upsample",
-    (9, 10),
-    reason="stock ignores the first two scales, and shifts linear results by half a pixel",
-    witness="(float[1,1,2,2] x) => (float[1,1,4,4] y) <float[4] s = {1, 1, 2, 2}>"
-    ' { y = Upsample<mode="linear">(x, s) }',
-    witness_opset=9,
-)
+@rules.rule("Upsample", (9, 10))
 def upsample(x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
-    y, axes = _upsample(x, scales, mode)
-    leave_to_stock(mode == "nearest" and x.rank <= 5 and scales.is_literal)
-    leave_to_stock(_suits_stock(x, axes, _Method("nearest", rounding="floor")))
-    leave_to_stock(all((axis.known_scale or 0) >= 1 for axis in axes))
-    return y
+    return _upsample(x, scales, mode)
 
 
-@rules.rule(
-    "Upsample",
-    (1, 7),
-    reason="stock does not convert these opsets",
-    witness="(float[1,1,2,2] x) => (float[1,1,4,4] y) { y = Upsample<scales=[1.0, 1.0, 2.0, 2.0]>(x) }",
-)
+@rules.rule("Upsample", (1, 7))
 def upsample_by_attributes(
     x: Tensor, *, mode: str, scales: list[float] | None, height_scale: float | None, width_scale: float | None
 ) -> Tensor:
-    return _upsample(x, ops.constant(scales or [1.0, 1.0, height_scale, width_scale], ops.F32), mode)[0]
+    return _upsample(x, ops.constant(scales or [1.0, 1.0, height_scale, width_scale], ops.F32), mode)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import neighbours, to_index, total
-from tmpatch_passes.lib.stock import family
 from tmpatch_passes.lib.windows import along
 
 rules = family("decompose-onnx-regions", "RoiAlign and MaxRoiPool")
@@ -51,13 +51,7 @@ def _over_samples(
     return ops.for_loop(rows * columns, lambda i, y: [step(y, i // columns, i % columns)], [y])[0]
 
 
-@rules.rule(
-    "RoiAlign",
-    (10, 16, 22),
-    reason="stock does not lower it to linalg",
-    witness="(float[1,1,4,4] x, float[1,4] r = {0, 0, 2, 3}, int64[1] b = {0}) => (float[1,1,1,1] y)"
-    " { y = RoiAlign(x, r, b) }",
-)
+@rules.rule("RoiAlign", (10, 16, 22))
 def roi_align(
     x: Tensor,
     rois: Tensor,
@@ -109,14 +103,7 @@ def roi_align(
     return y.transpose([0, 3, 1, 2])
 
 
-@rules.rule(
-    "MaxRoiPool",
-    (1, 22),
-    reason="stock unrolls over boxes and bins, and mishandles a bin that is empty",
-    witness="(float[1,1,4,4] x, float[n1,5] r = {0, 0, 0, 2, 3}) => (float[n1,1,2,2] y)"
-    " { y = MaxRoiPool<pooled_shape=[2,2]>(x, r) }",
-    witness_opset=1,
-)
+@rules.rule("MaxRoiPool", (1, 22))
 def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float) -> Tensor:
     image, *edges = _columns(rois, 5)
     read = _reader(x, to_index(image[:, 0, 0]))

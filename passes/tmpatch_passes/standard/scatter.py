@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from tmpatch import InvalidModel, Tensor, leave_to_stock, ops
+from tmpatch import InvalidModel, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import wrapped
-from tmpatch_passes.lib.stock import family
 
 rules = family(
     "repair-onnx-scattering", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
@@ -29,58 +27,28 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: 
     return quotients + ops.scatter(x % count, indices, updates % each, axis, "add") // count
 
 
-def _stock_scatters(x: Tensor, reduction: str) -> bool:
-    return reduction == "none" or (
-        reduction in ("add", "mul") and x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64)
-    )
-
-
-@rules.rule(
-    "Scatter",
-    (9, 11),
-    reason="stock does not wrap negative indices, and has no default for axis",
-    witness="(float[3] x, int64[1] i = {-1}, float[1] u) => (float[3] y) { y = Scatter(x, i, u) }",
-    witness_opset=9,
-)
+@rules.rule("Scatter", (9, 11))
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int) -> Tensor:
     return ops.onnx("ScatterElements", x, indices, updates, axis=axis)
 
 
-@rules.rule(
-    "ScatterElements",
-    (11, 13, 16, 18, 29),
-    reason="stock has no reduction max, min or mean",
-    witness="""(float[2] x, int64[2] i = {1, 1}, float[2] u) => (float[2] y)
-        { y = ScatterElements<reduction="max">(x, i, u) }""",
-    witness_opset=18,
-)
+@rules.rule("ScatterElements", (11, 13, 16, 18, 29))
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
     if indices.rank != x.rank:
         raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
-    leave_to_stock(
-        _stock_scatters(x, reduction) and 0 not in indices.shape and indices.shape == updates.shape
-    )
     indices = wrapped(indices, x.shape[x.axis(axis)])
     return _scatter(x, indices, ops.with_shape(updates, indices.shape), axis, reduction).to(x.dtype)
 
 
-@rules.rule(
-    "ScatterND",
-    (11, 13, 16, 18, 29),
-    reason="stock has no reduction mean, and is not trusted with dynamic dims or a NaN in max and min",
-    witness="""(float[2] x, int64[2,1] i = {1, 1}, float[2] u) => (float[2] y)
-        { y = ScatterND<reduction="mean">(x, i, u) }""",
-)
+@rules.rule("ScatterND", (11, 13, 16, 18, 29))
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     *places, depth = indices.shape[: indices.axis(-1) + 1]
     if not isinstance(depth, int):
         depth = x.rank - (updates.rank - len(places))
     if not 0 <= depth <= x.rank:
         raise InvalidModel(f"the indices {indices} do not suit the data {x}")
-    leave_to_stock(all(each.is_static for each in (x, indices, updates)) and depth > 0)
-    leave_to_stock(_stock_scatters(x, reduction) and indices.rank > 1 and 0 not in updates.shape)
     row = ops.full(places, 0, ops.I64)
     for axis in range(depth):
         row = row * x.shape[axis] + wrapped(indices[..., axis], x.shape[axis])
@@ -91,12 +59,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
     return y.to(x.dtype).reshape(x.shape)
 
 
-@rules.rule(
-    "TensorScatter",
-    24,
-    reason="stock has no converter",
-    witness="(float[1,4,2] c, float[1,2,2] u, int64[1] i = {1}) => (float[1,4,2] y) { y = TensorScatter(c, u, i) }",
-)
+@rules.rule("TensorScatter", 24)
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int, mode: str
 ) -> Tensor:
@@ -120,42 +83,20 @@ def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int, wraps: b
     return ops.where(ops.equal(indices, ops.arange(classes).reshape(shape)), values[1], values[0])
 
 
-@rules.rule(
-    "OneHot",
-    (11, 28),
-    reason="stock wraps float indices before it truncates them, and folds two equal values to a scalar",
-    witness="(int64[2] i = {0, 1}) => (float[2,2] y) <int64 d = {2}, float[2] v = {2, 2}> { y = OneHot(i, d, v) }",
-    witness_opset=11,
-)
+@rules.rule("OneHot", (11, 28))
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
-    leave_to_stock(indices.dtype in (ops.I32, ops.I64) and indices.rank > 0 and not depth.dtype.is_unsigned)
-    leave_to_stock(values.is_static and not values.dtype.is_unsigned and depth.is_static)
-    leave_to_stock(depth.dtype.is_integer or depth.is_constant)  # IREE's VM has no float64 to read it as
-    # It passes the values through float64, which LLVM's JIT cannot round to bfloat16.
-    leave_to_stock(values.dtype is not ops.BF16)
-    leave_to_stock(not values.is_constant or len(np.unique(values.numpy())) == 2)
     return _one_hot(indices, depth, values, axis, wraps=True)
 
 
-@rules.rule(
-    "OneHot",
-    9,
-    reason="stock wraps negative indices, which this version does not, and folds two equal values to a scalar",
-    witness="(int64[2] i = {0, 1}) => (float[2,2] y) <int64 d = {2}, float[2] v = {2, 2}> { y = OneHot(i, d, v) }",
-)
+@rules.rule("OneHot", 9)
 def one_hot_without_wrapping(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     return _one_hot(indices, depth, values, axis, wraps=False)
 
 
-@rules.rule(
-    "ReverseSequence",
-    (10, 28),
-    reason="stock is right on its own CPU pipeline, so there is no witness, but IREE fails where time comes first",
-)
+@rules.rule("ReverseSequence", (10, 28))
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     if x.rank < 2 or {batch_axis, time_axis} != {0, 1}:
         raise InvalidModel("batch_axis and time_axis must be the first two axes")
-    leave_to_stock(batch_axis == 0 and lengths.shape == x.shape[:1])
     time = ops.iota(x.shape, time_axis)
     length = ops.with_shape(lengths, [x.shape[batch_axis]])
     length = ops.minimum(length, x.shape[time_axis]).reshape(ops.iota(x.shape, batch_axis).shape)

@@ -6,33 +6,22 @@ import math
 
 import numpy as np
 
-from tmpatch import InvalidModel, Size, Tensor, leave_to_stock, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
+from tmpatch_passes.lib.lookup import column_in_order
 
 rules = family("repair-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
 
 
-@rules.rule(
-    "TopK",
-    (10, 11, 24),
-    reason="stock sorts unsigned integers as signed",
-    witness="(uint8[3] x = {1, 200, 3}) => (uint8[1] y, int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
-)
+@rules.rule("TopK", (10, 11, 24))
 def top_k(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Tensor]:
-    leave_to_stock(x.dtype in (ops.F32, ops.F64, ops.I32, ops.I64) and k.is_static)
     count = ops.maximum(k.item(), 0)
     ops.require(count <= x.shape[x.axis(axis)], "k is larger than the axis")
     indices = ops.narrow(ops.argsort(x, axis, descending=bool(largest)), axis, 0, count)
     return [ops.take_along_axis(x, indices, axis), indices]
 
 
-@rules.rule(
-    "TopK",
-    1,
-    reason="stock skips these opsets",
-    witness="(float[3] x) => (float[1] y, int64[1] i) { y, i = TopK<k=1>(x) }",
-    witness_opset=9,
-)
+@rules.rule("TopK", 1)
 def top_k_by_attribute(x: Tensor, *, axis: int, k: int) -> list[Tensor]:
     return list(ops.onnx("TopK", x, ops.constant([k]), axis=axis, outputs=2))
 
@@ -43,37 +32,20 @@ def _coordinates(mask: Tensor) -> list[Tensor]:
     return [flat / ops.product(mask.shape[axis + 1 :]) % size for axis, size in enumerate(mask.shape)]
 
 
-@rules.rule(
-    "NonZero",
-    (9, 13),
-    reason="stock crashes on an input that it can fold to a constant, which cannot be foreseen",
-    witness="() => (int64[1,?] y) <float[2] x = {1, 2}> { y = NonZero(x) }",
-)
+@rules.rule("NonZero", (9, 13))
 def non_zero(x: Tensor) -> Tensor:
     if x.rank == 0:
         return ops.full([0, ops.flatnonzero(x.to(ops.BOOL)).size], 0, ops.I64)
     return ops.stack(_coordinates(x.to(ops.BOOL)))
 
 
-@rules.rule(
-    "Compress",
-    (9, 11, 28),
-    reason="stock's decomposition does not lower",
-    witness="(float[3] x, bool[3] c = {1, 0, 1}) => (float[?] y) { y = Compress(x, c) }",
-    witness_opset=11,
-)
+@rules.rule("Compress", (9, 11, 28))
 def compress(x: Tensor, condition: Tensor, *, axis: int | None) -> Tensor:
     x, axis = (x.reshape([x.size]), 0) if axis is None else (x, x.axis(axis))
     return ops.take(x, ops.flatnonzero(condition[: ops.minimum(x.shape[axis], condition.size)]), axis)
 
 
-@rules.rule(
-    "Unique",
-    (11, 28),
-    reason="stock crashes, or its loop does not lower",
-    witness="(float[3] x = {2, 1, 2}) => (float[?] y) { y = Unique(x) }",
-    witness_opset=11,
-)
+@rules.rule("Unique", (11, 28))
 def unique(x: Tensor, *, axis: int | None, sorted: int) -> list[Tensor]:
     x, axis = (x.reshape([x.size]), 0) if axis is None else (x, x.axis(axis))
     count = x.shape[axis]
@@ -103,7 +75,7 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
     count, columns = rows.shape
 
     def by_column(i: Size, order: Tensor) -> list[Tensor]:
-        keys = ops.gather(rows, [order, ops.constant(columns - 1 - i)])  # IREE cannot compile it as a slice
+        keys = column_in_order(rows, columns - 1 - i, order)
         return [ops.take(order, ops.argsort(keys, 0))]
 
     if columns == 1:
@@ -111,13 +83,7 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
     return ops.arange(count) if count == 0 else ops.for_loop(columns, by_column, [ops.arange(count)])[0]
 
 
-@rules.rule(
-    "NonMaxSuppression",
-    (10, 11),
-    reason="stock handles one batch and one class, and can hang",
-    witness="""(float[1,2,4] b, float[1,2,2] s) => (int64[?,3] y) <int64[1] n = {2}>
-        { y = NonMaxSuppression(b, s, n) }""",
-)
+@rules.rule("NonMaxSuppression", (10, 11))
 def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,

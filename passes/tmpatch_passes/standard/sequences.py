@@ -13,12 +13,6 @@ rules = control_flow_family()
 
 # Longer sequences are packed, so that the IR does not grow with a tensor's size.
 _LONGEST_LISTED = 16
-_LISTS = "stock lowers a list only where it can fold it away"
-_OPTIONALS = "stock cannot lower an optional that is empty, or is decided at run time"
-
-
-def _witness(nodes: str, result: str = "float[?] y") -> str:
-    return f"(float[2] a, float[3] b, int64 i = {{1}}) => ({result}) {{ {nodes} }}"
 
 
 def _sequence(x: Any, item: Tensor | None = None) -> Listed | Packed:
@@ -38,41 +32,24 @@ def _index(position: Tensor | None, length: Size, last: Size) -> Size:
     return index
 
 
-@rules.rule(
-    "SequenceEmpty",
-    11,
-    reason="stock makes a list of one element",
-    witness=_witness("s = SequenceEmpty() y = SequenceLength(s)", "int64 y"),
-)
+@rules.rule("SequenceEmpty", 11)
 def sequence_empty(*, dtype: int | None) -> Listed:
     return Listed((), ops.F32 if dtype is None else DType.from_onnx(dtype))
 
 
-@rules.rule(
-    "SequenceConstruct",
-    11,
-    reason=_LISTS,
-    witness=_witness("s = SequenceConstruct(a, b) y = SequenceAt(s, i)"),
-)
+@rules.rule("SequenceConstruct", 11)
 def sequence_construct(*items: Tensor) -> Listed:
     if any(item is None for item in items):
         raise InvalidModel("one of its inputs is absent")
     return Listed(items, items[0].dtype)
 
 
-@rules.rule(
-    "SequenceLength",
-    11,
-    reason=_LISTS,
-    witness=_witness("s = SplitToSequence(b, i) y = SequenceLength(s)", "int64 y"),
-)
+@rules.rule("SequenceLength", 11)
 def sequence_length(sequence: Any) -> Tensor:
     return ops.constant(_sequence(sequence).length)
 
 
-@rules.rule(
-    "SequenceAt", 11, reason=_LISTS, witness=_witness("s = SequenceConstruct(a, b) y = SequenceAt(s, i)")
-)
+@rules.rule("SequenceAt", 11)
 def sequence_at(sequence: Any, position: Tensor) -> Tensor:
     length = _sequence(sequence).length
     return _at(sequence, _index(position, length, length - 1))
@@ -84,14 +61,7 @@ def _at(sequence: Listed | Packed, index: Size) -> Tensor:
     return packed(sequence).at(index)
 
 
-@rules.rule(
-    "SequenceInsert",
-    11,
-    reason=_LISTS,
-    witness=_witness(
-        "s = SequenceConstruct(a, a) t = SequenceInsert(s, b, i) y = ConcatFromSequence<axis=0>(t)"
-    ),
-)
+@rules.rule("SequenceInsert", 11)
 def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None) -> Listed | Packed:
     length = _sequence(sequence, item).length
     index = _index(position, length, length)
@@ -105,12 +75,7 @@ def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None)
     return longer.picked(ops.where(ops.equal(k, index), length, k - (k > index).to(ops.I64)), length + 1)
 
 
-@rules.rule(
-    "SequenceErase",
-    11,
-    reason=_LISTS,
-    witness=_witness("s = SequenceConstruct(a, b) t = SequenceErase(s, i) y = ConcatFromSequence<axis=0>(t)"),
-)
+@rules.rule("SequenceErase", 11)
 def sequence_erase(sequence: Any, position: Tensor | None = None) -> Listed | Packed:
     length = _sequence(sequence).length
     index = _index(position, length, length - 1)
@@ -120,13 +85,7 @@ def sequence_erase(sequence: Any, position: Tensor | None = None) -> Listed | Pa
     return packed(sequence).picked(ops.minimum(k + (k >= index).to(ops.I64), length - 1), length - 1)
 
 
-@rules.rule(
-    "SplitToSequence",
-    (11, 24),
-    reason=_LISTS,
-    witness=_witness("s = SplitToSequence(b, i) y = SequenceAt(s, i)"),
-    witness_opset=21,
-)
+@rules.rule("SplitToSequence", (11, 24))
 def split_to_sequence(x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int) -> Listed | Packed:
     axis = x.axis(axis)
     size = x.shape[axis]
@@ -169,12 +128,7 @@ def _split_evenly(x: Tensor, axis: int, chunk: Size) -> Listed | Packed:
     return Packed(ops.moveaxis(rows, axis, 0), ops.constant(count), extents)
 
 
-@rules.rule(
-    "ConcatFromSequence",
-    11,
-    reason=_LISTS,
-    witness=_witness("s = SplitToSequence(b, i) y = ConcatFromSequence<axis=0>(s)"),
-)
+@rules.rule("ConcatFromSequence", 11)
 def concat_from_sequence(sequence: Any, *, axis: int, new_axis: int) -> Tensor:
     length = _sequence(sequence).length
     ops.require(length > 0, "the sequence is empty")
@@ -198,13 +152,7 @@ def concat_from_sequence(sequence: Any, *, axis: int, new_axis: int) -> Tensor:
     return ops.narrow(joined, axis, 0, total)
 
 
-@rules.rule(
-    "SequenceMap",
-    17,
-    reason=_LISTS,
-    witness=_witness("""s = SequenceConstruct(a, b)
-        t = SequenceMap(s) <body = negate (float[?] p) => (float[?] q) { q = Neg(p) }> y = SequenceAt(t, i)"""),
-)
+@rules.rule("SequenceMap", 17)
 def sequence_map(
     first: Any, *others: Any, body: Graph, outputs: Sequence[Declared]
 ) -> Sequence[Listed | Packed]:
@@ -231,35 +179,19 @@ def sequence_map(
     return [Packed(each.rows, ops.constant(length), each.extents) for each in mapped]
 
 
-def _optional_witness(op: str, result: str) -> str:
-    return f"""(float[2] a, bool c = {{1}}) => ({result} y) {{
-        o = If(c) <then_branch = t () => (optional(float[2]) p) {{ p = Optional(a) }},
-                   else_branch = e () => (optional(float[2]) q) {{ q = Optional<type = float[2]>() }}>
-        y = {op}(o) }}"""
-
-
-_HAS_ELEMENT = _optional_witness("OptionalHasElement", "bool")
-
-
-@rules.rule("Optional", (15, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
+@rules.rule("Optional", (15, 28))
 def optional(value: Any = None, *, type: Declared | None) -> Any:
     if value is None and type is None:
         raise InvalidModel("it needs an input or a type")
     return Maybe(ops.constant(False), None) if value is None else value
 
 
-@rules.rule("OptionalHasElement", (15, 18, 28), reason=_OPTIONALS, witness=_HAS_ELEMENT, witness_opset=18)
+@rules.rule("OptionalHasElement", (15, 18, 28))
 def optional_has_element(x: Any = None) -> Tensor:
     return x.is_present if isinstance(x, Maybe) else ops.constant(x is not None)
 
 
-@rules.rule(
-    "OptionalGetElement",
-    (15, 18, 28),
-    reason=_OPTIONALS,
-    witness=_optional_witness("OptionalGetElement", "float[2]"),
-    witness_opset=18,
-)
+@rules.rule("OptionalGetElement", (15, 18, 28))
 def optional_get_element(x: Any) -> Any:
     if not isinstance(x, Maybe):
         return x

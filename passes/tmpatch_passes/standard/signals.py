@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import DType, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.fourier import cos_turns, transform
 from tmpatch_passes.lib.interpolation import total
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-spectra", "DFT, STFT, the cosine windows and MelWeightMatrix")
 
@@ -47,24 +47,14 @@ def _along_axis(x: Tensor, axis: int, dft_length: Tensor | None, inverse: int, o
     return ops.moveaxis(y.reshape([*lead, *y.shape[1:]]), -2, axis)
 
 
-@rules.rule(
-    "DFT",
-    17,
-    reason="stock does not convert this opset",
-    witness="(float[1,4,1] x) => (float[1,4,2] y) { y = DFT(x) }",
-)
+@rules.rule("DFT", 17)
 def dft_by_attribute(
     x: Tensor, dft_length: Tensor | None = None, *, axis: int, inverse: int, onesided: int
 ) -> Tensor:
     return _along_axis(_signal(x), axis, dft_length, inverse, onesided)
 
 
-@rules.rule(
-    "DFT",
-    20,
-    reason="stock does not lower it to linalg",
-    witness="(float[1,4,1] x) => (float[1,4,2] y) { y = DFT(x) }",
-)
+@rules.rule("DFT", 20)
 def dft(
     x: Tensor, dft_length: Tensor | None = None, axis: Tensor | None = None, *, inverse: int, onesided: int
 ) -> Tensor:
@@ -84,13 +74,7 @@ def dft(
     return y.reshape([*(sizes if y.shape[1] == samples else shape), y.shape[-1]])
 
 
-@rules.rule(
-    "STFT",
-    17,
-    reason="stock fails on complex signals, and on most forms but the usual one",
-    witness="(float[1,8,2] x, float[4] w) => (float[1,3,4,2] y) <int64 step = {2}>"
-    " { y = STFT<onesided=0>(x, step, w) }",
-)
+@rules.rule("STFT", 17)
 def stft(
     signal: Tensor,
     frame_step: Tensor,
@@ -103,9 +87,6 @@ def stft(
         raise InvalidModel(
             f"it needs a [batch, samples, parts] signal and a 1-D window, not {signal} and {window}"
         )
-    leave_to_stock(signal.dtype is ops.F32 and signal.shape[2:] == (1,) and onesided)
-    leave_to_stock(window is not None and window.is_static and frame_step.is_literal)
-    leave_to_stock(frame_length is None or frame_length.is_literal)
     # onnxruntime also takes a real signal without its last axis.
     signal = _signal(signal[..., None] if signal.rank == 2 else signal)
     batch, length, parts = signal.shape
@@ -117,7 +98,6 @@ def stft(
         length = _positive("frame_length", frame_length.item())
     step = _positive("frame_step", frame_step.item())
     count = ops.maximum((signal.shape[1] - length) // step + 1, 0)
-    leave_to_stock(count != 0 and length != 1)
     frames = signal[:, ops.arange(count)[:, None] * step + ops.arange(length)]
     if window is not None:
         frames = frames * ops.with_shape(window, [length])[:, None]
@@ -140,45 +120,24 @@ def _cosine_window(size: Tensor, periodic: int, code: int, coefficients: Sequenc
     return _rounded(waves + coefficients[0], code)
 
 
-def _window_witness(op: str) -> str:
-    return f"(int64 n = {{5}}) => (int32[?] y) {{ y = {op}<output_datatype=6, periodic=0>(n) }}"
-
-
-_WINDOW_REASON = "for an integer type, stock cuts the peak to 0, or crashes"
-
-
-@rules.rule("HannWindow", 17, reason=_WINDOW_REASON, witness=_window_witness("HannWindow"))
+@rules.rule("HannWindow", 17)
 def hann_window(size: Tensor, *, output_datatype: int, periodic: int) -> Tensor:
-    leave_to_stock(output_datatype == 1)
     return _cosine_window(size, periodic, output_datatype, [0.5, -0.5])
 
 
-@rules.rule("BlackmanWindow", 17, reason=_WINDOW_REASON, witness=_window_witness("BlackmanWindow"))
+@rules.rule("BlackmanWindow", 17)
 def blackman_window(size: Tensor, *, output_datatype: int, periodic: int) -> Tensor:
-    leave_to_stock(output_datatype == 1)
     return _cosine_window(size, periodic, output_datatype, [0.42, -0.5, 0.08])
 
 
-@rules.rule(
-    "HammingWindow",
-    (17, 29),
-    reason="stock ignores alpha and beta",
-    witness="(int64 n = {4}) => (float[?] y) { y = HammingWindow<alpha=0.7, beta=0.3>(n) }",
-)
+@rules.rule("HammingWindow", (17, 29))
 def hamming_window(
     size: Tensor, *, output_datatype: int, periodic: int, alpha: float = 25 / 46, beta: float = 21 / 46
 ) -> Tensor:
-    leave_to_stock(output_datatype == 1 and (alpha, beta) == (25 / 46, 21 / 46))
     return _cosine_window(size, periodic, output_datatype, [alpha, -beta])
 
 
-@rules.rule(
-    "MelWeightMatrix",
-    17,
-    reason="stock needs static sizes, and misplaces filters that are narrower than a bin",
-    witness="(int64 m = {4}, int64 n = {16}, int64 r = {8000}, float lo = {0}, float hi = {3800})"
-    " => (float[?,?] y) { y = MelWeightMatrix(m, n, r, lo, hi) }",
-)
+@rules.rule("MelWeightMatrix", 17)
 def mel_weight_matrix(
     num_mel_bins: Tensor,
     dft_length: Tensor,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, Dim, InvalidModel, Size, Tensor, leave_to_stock, ops
+from tmpatch import Declared, Dim, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.axes import for_axis
-from tmpatch_passes.lib.stock import ONLY_TYPES, are_constant, family
+from tmpatch_passes.lib.family import family
 
 rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCropPad and Trilu")
 
@@ -19,14 +19,7 @@ def _near(n: Size) -> Size:
     return n if isinstance(n, Dim) and n.is_of_sizes else ops.clip(n, -_FAR, _FAR)
 
 
-@rules.rule(
-    "Slice",
-    (10, 11, 13),
-    name="slice",
-    reason="stock needs constant axes and steps, and mishandles backward steps",
-    witness="""(float[4,3] x, int64[1] a = {1}) => (float[?,?] y) <int64[1] s = {1}, int64[1] e = {3}>
-        { y = Slice(x, s, e, a) }""",
-)
+@rules.rule("Slice", (10, 11, 13), name="slice")
 def slice_(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
@@ -35,11 +28,6 @@ def slice_(
     strides = [1] * len(begins) if steps is None else [ops.clip(n, -_FAR, _FAR) for n in steps.ints()]
     if 0 in strides:
         raise InvalidModel("a step is 0")
-    leave_to_stock(
-        are_constant(starts, ends, axes, steps) and len(begins) > 0 and all(n > 0 for n in strides)
-    )
-    leave_to_stock(axes is not None or steps is None)  # stock takes the gap for an operand
-    leave_to_stock(not x.is_constant or set(strides) == {1})  # its folder crashes on steps
     for axis in range(x.rank):
         bounds = ((begins, 0), (stops, _FAR), (strides, 1))
         x = _slice_axis(
@@ -61,13 +49,7 @@ def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Ten
     return ops.take(x, ops.arange(length) * step + start, axis)
 
 
-@rules.rule(
-    "Slice",
-    1,
-    reason="stock skips these opsets",
-    witness="(float[4] x) => (float[2] y) { y = Slice<starts=[1], ends=[3]>(x) }",
-    witness_opset=9,
-)
+@rules.rule("Slice", 1)
 def slice_by_attributes(x: Tensor, *, starts: list[int], ends: list[int], axes: list[int] | None) -> Tensor:
     return ops.onnx("Slice", x, *(ops.constant(each) for each in (starts, ends, axes) if each is not None))
 
@@ -83,12 +65,7 @@ def _split(x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int) -> li
     return [ops.narrow(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 
-@rules.rule(
-    "Split",
-    (13, 18),
-    reason="stock needs to know the number of sizes, and all outputs",
-    witness="(float[3] x, int64[n2] s = {1, 2}) => (float[?] a, float[?] b) { a, b = Split(x, s) }",
-)
+@rules.rule("Split", (13, 18))
 def split(
     x: Tensor,
     sizes: Tensor | None = None,
@@ -100,17 +77,11 @@ def split(
     count = len(outputs)
     if num_outputs not in (None, count):
         raise InvalidModel(f"num_outputs is {num_outputs}, but it has {count} outputs")
-    leave_to_stock(all(outputs) and (sizes is None or sizes.shape == (count,)))
     listed = None if sizes is None or sizes.size == 0 else ops.with_shape(sizes, [count]).ints()
     return _split(x, axis, listed, count)
 
 
-@rules.rule(
-    "Split",
-    (1, 2, 11),
-    reason="stock ignores the split attribute",
-    witness="(float[4] x) => (float[1] a, float[3] b) { a, b = Split<split=[1, 3]>(x) }",
-)
+@rules.rule("Split", (1, 2, 11))
 def split_by_attribute(
     x: Tensor,
     sizes: Tensor | None = None,
@@ -122,15 +93,8 @@ def split_by_attribute(
     return _split(x, axis, (split or None) if sizes is None else sizes.ints(), len(outputs))
 
 
-@rules.rule(
-    "Concat",
-    (1, 4, 11, 13),
-    reason="stock skips opsets before 11",
-    witness="(float[0] a, float[2] b) => (float[2] y) { y = Concat<axis=0>(a, b) }",
-    witness_opset=9,
-)
+@rules.rule("Concat", (1, 4, 11, 13))
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
-    leave_to_stock(not any(0 in x.shape for x in inputs))
     filled = [x for x in inputs if 0 not in x.shape]
 
     def is_skipped(x: Tensor) -> bool:
@@ -155,33 +119,20 @@ def _tile(x: Tensor, counts: Sequence[Size]) -> Tensor:
     return x
 
 
-@rules.rule(
-    "Tile",
-    (6, 13),
-    reason="stock drops the repeats where their number is dynamic",
-    witness="(float[2,2] x, int64[n2] r = {1, 2}) => (float[?,?] y) { y = Tile(x, r) }",
-)
+@rules.rule("Tile", (6, 13))
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    leave_to_stock(repeats.is_static and x.rank > 0)
     return _tile(x, ops.with_shape(repeats, [x.rank]).ints())
 
 
-@rules.rule(
-    "Tile",
-    1,
-    reason="stock skips these opsets",
-    witness="""(float[1] x = {5}) => (float[2] y) <float n = {2}, float a = {0}, float[2] expected_y = {5, 5}>
-        { y = Tile(x, n, a) }""",
-)
+@rules.rule("Tile", 1)
 def tile_one_axis(x: Tensor, count: Tensor, axis: Tensor) -> Tensor:
     return _tile(x, [for_axis(i, x.rank, [axis.item()], [count.item()], 1) for i in range(x.rank)])
 
 
-@rules.rule("Trilu", 14, reason=ONLY_TYPES)
+@rules.rule("Trilu", 14)
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     if x.rank < 2:
         raise InvalidModel(f"its input must have at least two axes, but is {x}")
-    leave_to_stock(k is None or k.rank == 0)
     above = ops.iota(x.shape[-2:], 1) - ops.iota(x.shape[-2:], 0)
     offset = 0 if k is None else k.reshape([])
     return ops.where(above >= offset if upper else above <= offset, x, ops.constant(0, x.dtype))

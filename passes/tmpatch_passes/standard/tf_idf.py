@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, Unsupported, leave_to_stock, ops
+from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import find
-from tmpatch_passes.lib.stock import family
 
 rules = family("decompose-onnx-ngrams", "TfIdfVectorizer")
 
@@ -30,13 +30,7 @@ def _first_places(values: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-@rules.rule(
-    "TfIdfVectorizer",
-    9,
-    reason="stock mishandles dynamic dims, and the modes IDF and TFIDF",
-    witness="""(int32[n4] x = {1, 1, 2, 3}) => (float[2] y) { y = TfIdfVectorizer<mode="IDF", min_gram_length=1,
-        max_gram_length=1, max_skip_count=0, ngram_counts=[0], ngram_indexes=[0, 1], pool_int64s=[1, 2]>(x) }""",
-)
+@rules.rule("TfIdfVectorizer", 9)
 def tf_idf_vectorizer(
     x: Tensor,
     *,
@@ -64,7 +58,6 @@ def tf_idf_vectorizer(
         raise InvalidModel(f"it cannot count n-grams of {x} in mode '{mode}', with {max_skip_count} skips")
     if weights and len(weights) != len(ngram_indexes):
         raise InvalidModel(f"it has {len(weights)} weights for {len(ngram_indexes)} n-grams")
-    leave_to_stock(x.is_static and mode == "TF" and ngram_indexes == [*range(len(ngram_indexes))])
     tokens = (x if x.rank == 2 else x[None]).to(ops.I64)
     counts = []
     for length, pool in enumerate(pools, 1):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import Declared, NotApplicable, Tensor, Unsupported, ops
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import batch_norm_parameters, moments
-from tmpatch_passes.lib.stock import family
 
 rules = family(
     "decompose-onnx-training-bn",
@@ -28,14 +28,7 @@ def _train(
     return [y, *(each.reshape(parameters[2].shape) for each in statistics)]
 
 
-@rules.rule(
-    "BatchNormalization",
-    (14, 15),
-    reason="stock converts training mode only from opset 15 on, with all three outputs",
-    witness="""(float[4,2,3] x, float[2] s, float[2] b, float[2] m, float[2] v) => (float[4,2,3] y, float[2] m2)
-        { y, m2, v2 = BatchNormalization<training_mode=1>(x, s, b, m, v) }""",
-    witness_opset=14,
-)
+@rules.rule("BatchNormalization", (14, 15))
 def training_batch_norm(
     x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, training_mode: int
 ) -> list[Tensor]:
@@ -44,13 +37,7 @@ def training_batch_norm(
     return _train(x, parameters, epsilon, momentum)[:3]
 
 
-@rules.rule(
-    "BatchNormalization",
-    (7, 9),
-    reason="stock does not convert the five-output form",
-    witness="""(float[4,2,3] x, float[2] s, float[2] b, float[2] m, float[2] v) => (float[4,2,3] y, float[2] m2)
-        { y, m2, v2, m3, v3 = BatchNormalization(x, s, b, m, v) }""",
-)
+@rules.rule("BatchNormalization", (7, 9))
 def training_batch_norm_by_outputs(
     x: Tensor,
     *parameters: Tensor,
@@ -65,14 +52,7 @@ def training_batch_norm_by_outputs(
     return _train(x, parameters, epsilon, momentum, spatial)
 
 
-@rules.rule(
-    "BatchNormalization",
-    (1, 6),
-    reason="stock does not convert these opsets",
-    witness="""(float[2,1] x = {1, 5}, float[1] p = {2}) => (float[2,1] y) <float[2,1] expected_y = {0, 4}>
-        { y = BatchNormalization<is_test=0, epsilon=0.0>(x, p, p, p, p) }""",
-    witness_opset=6,
-)
+@rules.rule("BatchNormalization", (1, 6))
 def training_batch_norm_by_is_test(
     x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, spatial: int, is_test: int
 ) -> list[Tensor]:

@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.stock import family
+from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.windows import Ints, counts, per_axis, slides, spatial_shape
 
 rules = family("repair-onnx-unpooling", "Col2Im and MaxUnpool")
 
 
-@rules.rule(
-    "Col2Im",
-    18,
-    reason="stock converts only the 2-D form, and does not lower that to linalg",
-    witness="(float[1,4,4] x, int64[2] image = {3, 3}, int64[2] block = {2, 2}) => (float[1,1,3,3] y)"
-    " { y = Col2Im(x, image, block) }",
-)
+@rules.rule("Col2Im", 18)
 def col2im(
     x: Tensor, image_shape: Tensor, block_shape: Tensor, *, dilations: Ints, pads: Ints, strides: Ints
 ) -> Tensor:
@@ -49,13 +43,7 @@ def col2im(
     return y.to(x.dtype).reshape([*x.shape[:2], *image])
 
 
-@rules.rule(
-    "MaxUnpool",
-    (9, 11, 22),
-    reason="stock counts indices within each plane, and takes neither output_shape nor dynamic sizes",
-    witness="(float[1,2,1] x, int64[1,2,1] i = {1, 2}) => (float[1,2,2] y)"
-    " { y = MaxUnpool<kernel_shape=[2]>(x, i) }",
-)
+@rules.rule("MaxUnpool", (9, 11, 22))
 def max_unpool(
     x: Tensor,
     indices: Tensor,

@@ -70,6 +70,7 @@ class Graph:
         # For the engine: whether the graph in the module will not do, and what the last call was given.
         self.is_changed = not is_in_place
         self.last_arguments: tuple[Any, ...] = ()
+        self.last_results: list[Any] = []
         # After a call: for each result, whether a node that no folder removes computes it in this graph.
         self.computes: list[bool] = []
         self._values: dict[ir.Value, Any] = {}
@@ -92,6 +93,7 @@ class Graph:
             if isinstance(result, Untyped):
                 raise Unsupported(result.why) if result.why else Unchecked
         self.computes = [_is_computed(value, values, fact) for value in self._ops[-1].operands]
+        self.last_results = results
         return results
 
     def producers(self, position: int) -> Iterator[tuple[str, list[Any], bool]]:

@@ -1,0 +1,27 @@
+"""The writes at computed indices that IREE does not compile."""
+
+from __future__ import annotations
+
+from tmpatch import Tensor
+from tmpatch_passes.targets.iree.target import default
+
+
+@default.fails(
+    "OneHot",
+    "IREE's VM has no float64 to read a run-time float depth as",
+    witness="(int64[2] i = {0, 2}, float d = {3}, float[2] v = {0, 1}) => (float[2,?] y) { y = OneHot(i, d, v) }",
+    rule="one_hot",
+    opset=11,
+)
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor) -> bool:
+    return depth.dtype.is_float and not depth.is_constant
+
+
+@default.fails(
+    "ReverseSequence",
+    "IREE fails where time comes first",
+    witness="(float[3,2] x, int64[2] n = {3, 2}) => (float[3,2] y) { y = ReverseSequence(x, n) }",
+    opset=10,
+)
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int) -> bool:
+    return batch_axis != 0

@@ -1,0 +1,15 @@
+"""What stock gets wrong of onnxruntime's own ops."""
+
+from tmpatch_passes.targets.linalg.microsoft import (  # noqa: F401
+    activations,
+    attention,
+    blockwise,
+    group_query_attention,
+    images,
+    integer_products,
+    normalization,
+    products,
+    qlinear,
+    rotary,
+    standardized,
+)

@@ -1,0 +1,21 @@
+"""What stock gets wrong of the ops in `microsoft/attention.py`."""
+
+from __future__ import annotations
+
+from tmpatch_passes.targets.linalg.common import MICROSOFT, NO_CONVERTER
+from tmpatch_passes.targets.linalg.target import linalg
+
+linalg.fault(
+    "Attention",
+    "stock takes it for the standard's op of that name",
+    witness="""(float[1,3,4] x, float[4,12] w, float[12] b) => (float[1,3,4] y)
+        { y = com.microsoft.Attention<num_heads=2>(x, w, b) }""",
+    domain=MICROSOFT,
+)
+linalg.fault(
+    "MultiHeadAttention",
+    NO_CONVERTER,
+    witness="""(float[1,3,4] q, float[1,2,4] k) => (float[1,3,4] y)
+        { y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, k) }""",
+    domain=MICROSOFT,
+)
