@@ -23,10 +23,10 @@ def test_a_model_runs_on_each_target(to):
 
 
 def test_the_rules_serve_the_target():
-    strict = find_target("linalg").derive("strict", illegal=["aten.sigmoid"])
+    strict = find_target("linalg").derive("strict", illegal=["aten.mul.Tensor"])
     swish = "g (float[2] x) => (float[2] y) { y = Swish(x) }"
     assert_matches(swish, opset=24)
-    assert_refused(swish, "sigmoid", opset=24, to=strict)
+    assert_refused(swish, "target strict cannot lower", opset=24, to=strict)
 
 
 def test_stock_takes_the_route_of_the_target():
