@@ -11,6 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.importer import Dims, InputShapes, Source
 from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
+from tmpatch.importer.implied_types import add_implied_types
 from tmpatch.importer.pinning import pin_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.walk import bodies
@@ -30,6 +31,7 @@ def read_model(source: Source, dims: Dims | None, input_shapes: InputShapes | No
         raise InvalidModel("the model's graph has no outputs")
     name_nodes(graph)
     sort_and_prune(graph, outer={})
+    add_implied_types(graph, reader.opsets)
     pin_inputs(graph, dims or {}, input_shapes or {})
     return Model(proto, graph, reader.opsets, weights)
 
