@@ -12,6 +12,8 @@ from tmpatch.ir.node import KEPT, Node, describe_location
 from tmpatch.report import printable
 
 Choice = Literal["keep", "expand"]
+Identity = tuple[str, str, str]
+"""A node's name, domain and op."""
 EVERY_NODE = "all"
 
 
@@ -49,15 +51,23 @@ class Choices:
         native = {*_qualified(node.domain, node.op), *([] if node.domain else [node.op])}
         return "keep" if is_marked or (node.source is not None and native & self.native) else None
 
-    def check_against(self, nodes: Iterable[tuple[str, str, str]]) -> bool:
-        """Raise unless every entry matches one of these (name, domain, op). Returns whether any may be kept."""
-        known = {each for node in set(nodes) for selectors in _selectors(*node) for each in selectors}
+    def require_matches(self, nodes: Iterable[Identity]) -> None:
+        """Raise unless every entry matches one of these nodes."""
+        known = _all_selectors(nodes)
         for verb, entries in (("keep", self.keep), ("expand", self.expand)):
-            for entry in sorted(entries - known - {EVERY_NODE}):
-                close = difflib.get_close_matches(entry, known, 1)
+            if unmatched := entries - known - {EVERY_NODE}:
+                close = difflib.get_close_matches(min(unmatched), known, 1)
                 hint = f"; did you mean '{close[0]}'?" if close else ""
-                raise TmpatchError(printable(f"nothing to {verb}: no op or node is called '{entry}'{hint}"))
-        return not known.isdisjoint(self.keep | self.native)
+                raise TmpatchError(
+                    printable(f"nothing to {verb}: no op or node is called '{min(unmatched)}'{hint}")
+                )
+
+    def may_keep(self, nodes: Iterable[Identity]) -> bool:
+        return not _all_selectors(nodes).isdisjoint(self.keep | self.native)
+
+
+def _all_selectors(nodes: Iterable[Identity]) -> set[str]:
+    return {each for node in set(nodes) for selectors in _selectors(*node) for each in selectors}
 
 
 def _selectors(name: str, domain: str, op: str) -> list[list[str]]:

@@ -16,7 +16,7 @@ from tmpatch.ir.dtype import STRING, DType
 from tmpatch.ir.node import CHECKED, KEPT, Node
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
-from tmpatch.rewrite.choices import Choice
+from tmpatch.rewrite.choices import Choice, Identity
 from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
 from tmpatch.rewrite.operators import spelt_attributes, tensor_of, true_type, true_value
 from tmpatch.rewrite.opset import Opset
@@ -54,11 +54,14 @@ class Dispatcher:
     def __init__(self, table: RuleTable, opsets: dict[str, int], may_raise_opset: bool) -> None:
         self.table, self.opsets = table, opsets
         self.opset = Opset(opsets.get("", newest_opsets()[""]), may_raise_opset)
+        self.expanded: set[Identity] = set()
         self.remarks: list[tuple[Rule, str, bool]] = []
 
     def evaluate(self, node: Node, location: Any = None) -> Outcome:
         node.attributes.pop(LEGACY_HINT, None)
         choice = self.table.choices.for_node(node)
+        if choice == "expand":
+            self.expanded.add(("", node.domain, node.op))
         try:
             return self._offer(node, choice, location)
         except Unsupported as error:

@@ -6,6 +6,7 @@ builds go through the rules while it runs. So one walk reaches the fixed point.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from torch_mlir import ir, rewrite
@@ -16,6 +17,7 @@ from tmpatch.ir import trace
 from tmpatch.ir.emit import Emitter
 from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
 from tmpatch.report import Blocker, NodeInfo, Remark, Report, Rewrite
+from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
 from tmpatch.rewrite.editor import Editor
@@ -40,22 +42,29 @@ def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: boo
     for op in sorted(vocabulary.illegal):
         if functions and not module.context.is_registered_operation(op):
             raise TmpatchError(f"the target {table.target.name} forbids {op}, but there is no such op")
+    has_choices = choices.are_given or choices.native
+    nodes = [each for f in functions for each in _identities(f, freshly_imported)] if has_choices else []
+    if choices.are_given:
+        # An op to expand may also be one that a rule builds, which only the run shows.
+        dataclasses.replace(choices, expand=frozenset()).require_matches(nodes)
+        choices.require_matches([*nodes, *(("", rule.domain, rule.op) for rule in table.rules)])
     # A kept node must be read at the opset that it was written for.
-    keeps = (choices.are_given or choices.native) and choices.check_against(
-        identity for function in functions for identity in _identities(function, freshly_imported)
-    )
+    keeps = choices.may_keep(nodes)
     with module.context, ir.Location.unknown():
         emitter = Emitter(vocabulary)
         for function in functions:
             dispatcher = Dispatcher(table, function_opsets(function), table.flags is None and not keeps)
             with trace.entered(trace.Frame(dispatcher, vocabulary)):
                 _FunctionDriver(function, dispatcher, emitter, report, freshly_imported).run()
+            nodes += dispatcher.expanded
+    if not report.blockers:
+        choices.require_matches(nodes)
     return report
 
 
-def _identities(function: ir.Operation, domains_are_kept: bool) -> list[tuple[str, str, str]]:
+def _identities(function: ir.Operation, domains_are_kept: bool) -> list[Identity]:
     """The name, domain and op of each node. One whose domain may have been dropped is there under every domain."""
-    found: list[tuple[str, str, str]] = []
+    found: list[Identity] = []
     lost = [] if domains_are_kept else list(function_opsets(function))
 
     def note(op: ir.Operation) -> ir.WalkResult:
