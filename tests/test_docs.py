@@ -43,8 +43,9 @@ def test_python_examples(page, folder):
     assert examples and done.returncode == 0, done.stderr
 
 
-def test_writing_a_rule(tmp_path):
-    for language, code in blocks("docs/writing-a-rule.md"):
+@pytest.mark.parametrize("page", ["writing-a-rule.md", "targets.md"])
+def test_tutorials(page, tmp_path):
+    for language, code in blocks(f"docs/{page}"):
         if language == "sh":
             done = shell(code, tmp_path)
             assert done.returncode == 0, done.stdout + done.stderr

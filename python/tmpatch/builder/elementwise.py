@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _COMPARISONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "eq": (np.equal, dim.equal),
     "ne": (np.not_equal, lambda a, b: 1 - dim.equal(a, b)),
 }
+_SIZES = (int, Dim)
 _MAY_WRAP = ("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "abs")
 
 # The longest tensor that stock takes for a list of sizes.
@@ -193,18 +194,26 @@ def compare(name: str, a: Operand, b: Operand) -> Tensor:
     return pointwise(f"{name}.Tensor", [x, y], *_COMPARISONS[name], dtype=BOOL)
 
 
-def equal(a: Any, b: Any) -> Any:
+@overload
+def equal(a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
+@overload
+def equal(a: Operand, b: Operand) -> Tensor: ...
+def equal(a: Operand, b: Operand) -> Tensor | Size:
     """Elementwise equality at run time: a bool tensor, or 0 or 1 for two sizes."""
-    return dim.equal(a, b) if _are_sizes(a, b) else compare("eq", a, b)
+    return dim.equal(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else compare("eq", a, b)
 
 
 def isnan(x: Tensor) -> Tensor:
     return compare("ne", x, x) if x.dtype.is_float else creation.full(x.shape, False, BOOL)
 
 
-def where(condition: Any, a: Any, b: Any) -> Any:
+@overload
+def where(condition: Size, a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
+@overload
+def where(condition: Operand, a: Operand, b: Operand) -> Tensor: ...
+def where(condition: Operand, a: Operand, b: Operand) -> Tensor | Size:
     """`a` where the condition holds, else `b`: a tensor, or a size if all three are sizes."""
-    if _are_sizes(condition, a, b):
+    if isinstance(condition, _SIZES) and isinstance(a, _SIZES) and isinstance(b, _SIZES):
         return dim.where(condition, a, b)
     condition = creation.as_tensor(condition, BOOL)
     x, y = promoted(a, b)
@@ -218,17 +227,29 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return pointwise("where.self", [condition, x, y], np.where, dim.where)
 
 
-def maximum(a: Any, b: Any) -> Any:
+@overload
+def maximum(a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
+@overload
+def maximum(a: Operand, b: Operand) -> Tensor: ...
+def maximum(a: Operand, b: Operand) -> Tensor | Size:
     """The larger of two tensors, or of two sizes. NaN wins."""
-    return dim.maximum(a, b) if _are_sizes(a, b) else _extreme("maximum", a, b)
+    return dim.maximum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else _extreme("maximum", a, b)
 
 
-def minimum(a: Any, b: Any) -> Any:
+@overload
+def minimum(a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
+@overload
+def minimum(a: Operand, b: Operand) -> Tensor: ...
+def minimum(a: Operand, b: Operand) -> Tensor | Size:
     """The smaller of two tensors, or of two sizes. NaN wins."""
-    return dim.minimum(a, b) if _are_sizes(a, b) else _extreme("minimum", a, b)
+    return dim.minimum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else _extreme("minimum", a, b)
 
 
-def clip(x: Any, low: Any, high: Any) -> Any:
+@overload
+def clip(x: Size, low: Size, high: Size) -> Size: ...  # type: ignore[overload-overlap]
+@overload
+def clip(x: Operand, low: Operand, high: Operand) -> Tensor: ...
+def clip(x: Operand, low: Operand, high: Operand) -> Tensor | Size:
     return minimum(maximum(x, low), high)
 
 
@@ -282,10 +303,6 @@ def are_identical(a: Tensor, b: Tensor) -> bool:
     if a.is_constant and b.is_constant:
         return a is b or a.load().tobytes() == b.load().tobytes()
     return a is b or (a.known is None and b.known is None and a.value is b.value)
-
-
-def _are_sizes(*operands: Any) -> bool:
-    return all(isinstance(x, int | Dim) for x in operands)
 
 
 def _is_constant(x: Tensor, test: Callable[[np.ndarray], Any]) -> bool:

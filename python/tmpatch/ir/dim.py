@@ -12,6 +12,7 @@ from tmpatch.errors import InvalidModel, Unsupported
 LARGEST_SIZE = 1 << 48
 _MODEST = 1 << 24
 _MOST_TERMS = 16
+_MOST_FLAGS = 8
 _MOST_CASES = 4
 """How many atoms a proof may look into, one inside another. Each can double its work."""
 _serials = itertools.count()
@@ -298,8 +299,15 @@ def derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
 
 
 def _is_flag(size: Size) -> bool:
+    """Whether it is always 0 or 1. The bounds of a formula in flags, such as a - a * b, may not show that."""
     low, high = bounds(size)
-    return low >= 0 and high <= 1
+    if low >= 0 and high <= 1:
+        return True
+    atoms = list({atom for monomial in _terms(size) for atom in monomial})
+    if len(atoms) > _MOST_FLAGS or any(atom.low < 0 or atom.high > 1 for atom in atoms):
+        return False
+    choices = (set(itertools.compress(atoms, bits)) for bits in itertools.product((0, 1), repeat=len(atoms)))
+    return all(sum(c for m, c in _terms(size).items() if true.issuperset(m)) in (0, 1) for true in choices)
 
 
 def _bitwise_and(a: Dim, b: Size) -> Size:

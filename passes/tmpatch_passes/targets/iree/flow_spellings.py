@@ -47,7 +47,7 @@ def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
         # IREE follows shapes through `scf.while`. Through `scf.for` it fails, or silently keeps the first.
         return _while(turn, state, lambda i, _: i < count)
     always = aten.operand(True)
-    return record_loop(turn, count, always, always, _entering(state))
+    return record_loop(turn, aten.operand(count), always, always, _entering(state))
 
 
 @default.spells(ops.while_loop)
