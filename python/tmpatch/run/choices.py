@@ -32,7 +32,7 @@ def split_choices(choices: Names, module: Callable[[], ir.Module]) -> list[str]:
 def matches_any(choice: str, nodes: Iterable[tuple[str, str, str]]) -> bool:
     """Each node is (name, domain, op)."""
     try:
-        Choices(expand=frozenset([choice])).check_against(nodes)
+        Choices(expand=frozenset([choice])).require_matches(nodes)
     except TmpatchError:
         return False
     return True
