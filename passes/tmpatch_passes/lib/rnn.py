@@ -20,9 +20,14 @@ TimeStep = Callable[[Size, Sequence[Tensor]], Collected]
 _PAGE = 16
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
+
+def _relu(x: Tensor) -> Tensor:
+    return ops.maximum(x, 0)
+
+
 # Each function, and the default of each of alpha and beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[float | None]]] = {
-    "relu": (lambda x: ops.maximum(x, 0), []),
+    "relu": (_relu, []),
     "tanh": (ops.tanh, []),
     "sigmoid": (ops.sigmoid, []),
     "affine": (lambda x, alpha, beta: x * alpha + beta, [1.0, 0.0]),

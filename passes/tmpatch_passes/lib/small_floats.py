@@ -43,7 +43,7 @@ def _round_to_power(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     lowest, highest = 2.0**-127, 2.0**127
     near = _power_near(x, -128, 128)
     below = ops.where(near > x, near / 2, ops.where(near * 2 <= x, near * 2, near))
-    goes_up = {"down": False, "up": x > below, "nearest": x >= below * 1.5}
+    goes_up: dict[str, Tensor | bool] = {"down": False, "up": x > below, "nearest": x >= below * 1.5}
     if round_mode not in goes_up:
         raise InvalidModel(f"round_mode must be up, down or nearest, not {round_mode!r}")
     power = ops.where(ops.isnan(x), x, ops.where(goes_up[round_mode], below * 2, below))

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-from tmpatch import Declared, Tensor, Unsupported, ops
+from tmpatch import Declared, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.axes import axis_flags, without_flagged
 from tmpatch_passes.lib.family import family
 
@@ -43,7 +43,7 @@ def _reduce(
     formula: Formula, x: Tensor, axes: Tensor | None, keepdims: int, noop: int, declared: Declared
 ) -> Tensor:
     if axes is None or axes.size == 0:
-        flags = [int(not noop)] * x.rank
+        flags: list[Size] = [int(not noop)] * x.rank
     else:
         flags = [flag | (not noop) & ops.equal(axes.size, 0) for flag in axis_flags(axes, x.rank)]
     kept = [ops.where(flag, 1, size) for flag, size in zip(flags, x.shape)]

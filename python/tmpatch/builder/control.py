@@ -108,7 +108,9 @@ def while_loop(
     return record_loop(turn, int(I64.highest), enter, again, starting(state, turn))
 
 
-def record_loop(turn: Turn, count: Size | Value, enter: Value, again: Value, start: Sequence[Tensor]) -> list[Tensor]:
+def record_loop(
+    turn: Turn, count: Size | Value, enter: Value, again: Value, start: Sequence[Tensor]
+) -> list[Tensor]:
     """Stock goes by `count` if the two conditions are the constant true, and by those otherwise."""
     with trace.resume(turn.block):
         trace.record("torch.prim.Loop.condition", [again, *as_values(turn.following, turn.types)])

@@ -21,32 +21,6 @@ from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_inf
 Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]
 """What became of the nodes in a graph. A NodeInfo is for a kept one; None, for one after a blocked one."""
 
-# Ops that can turn out to give their first operand as it is, and the operand with which arithmetic does.
-_MAY_FORWARD = frozenset(
-    [
-        "Cast",
-        "CastLike",
-        "Concat",
-        "Dropout",
-        "Expand",
-        "Flatten",
-        "Identity",
-        "Max",
-        "Min",
-        "Pad",
-        "Reshape",
-        "Slice",
-        "Split",
-        "Squeeze",
-        "Sum",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-        "Where",
-    ]
-)
-_NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
-
 
 class Graph:
     """Calling it builds the graph's nodes, each through its rule, on the given arguments.
@@ -71,8 +45,6 @@ class Graph:
         self.is_changed = not is_in_place
         self.last_arguments: tuple[Any, ...] = ()
         self.last_results: list[Any] = []
-        # After a call: for each result, whether a node that no folder removes computes it in this graph.
-        self.computes: list[bool] = []
         self._values: dict[ir.Value, Any] = {}
 
     def __call__(self, *arguments: Any) -> list[Any]:
@@ -92,8 +64,6 @@ class Graph:
         for result in results:
             if isinstance(result, Untyped):
                 raise Unsupported(result.why) if result.why else Unchecked
-        self.computes = [_is_computed(value, values, fact) for value in self._ops[-1].operands]
-        self.last_results = results
         return results
 
     def producers(self, position: int) -> Iterator[tuple[str, list[Any], bool]]:
@@ -169,23 +139,6 @@ class Graph:
     def _fact_or_value(self, value: ir.Value, fact: Callable[[ir.Value], Any]) -> Any:
         known = fact(value)
         return Value(self._reader.declared(value).text, mlir=value) if isinstance(known, Untyped) else known
-
-
-def _is_computed(value: ir.Value, inside: dict[ir.Value, Any], fact: Callable[[ir.Value], Any]) -> bool:
-    while value in inside and isinstance(value, ir.OpResult) and getattr(fact(value), "known", None) is None:
-        op = value.owner.operation
-        name = onnx_name(op)
-        if name is None or not len(op.operands) or len(op.regions):
-            return False
-        if name not in _MAY_FORWARD:
-            return not _is_neutral(name, list(map(fact, op.operands))) and not _has_twin(op, name, inside)
-        value = op.operands[0]
-    return False
-
-
-def _is_neutral(name: str, operands: list[Any]) -> bool:
-    known = (x.numpy() for x in operands if name in _NEUTRAL and x.is_constant)
-    return any((array == _NEUTRAL[name]).all() for array in known)
 
 
 def _has_twin(op: ir.Operation, name: str, inside: dict[ir.Value, Any]) -> bool:
