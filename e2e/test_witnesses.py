@@ -40,3 +40,9 @@ def test_witnesses_are_right_through_tmpatch(start):
         elif case.expected is None and not is_random(case.model):
             problems.append(f"{rule.name}: no oracle runs its witness")
     assert not problems, "\n".join(problems)
+
+
+def test_every_fault_has_a_witness():
+    """A refusal computes nothing, so it has none. The list of the others can only shrink."""
+    lacking = [rule.name for rule in all_rules() for fault in DEFAULT.faults(rule) if not fault.witness]
+    assert [name for name in lacking if name != "refusal"] == ["conv_transpose"]
