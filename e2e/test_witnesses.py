@@ -43,6 +43,6 @@ def test_witnesses_are_right_through_tmpatch(start):
 
 
 def test_every_fault_has_a_witness():
-    """A refusal computes nothing, so it has none. The list of the others can only shrink."""
+    """Except where no number is wrong: a refusal, and a ConvTranspose that is only slow."""
     lacking = [rule.name for rule in all_rules() for fault in DEFAULT.faults(rule) if not fault.witness]
     assert [name for name in lacking if name != "refusal"] == ["conv_transpose"]
