@@ -64,6 +64,7 @@ class Graph:
         for result in results:
             if isinstance(result, Untyped):
                 raise Unsupported(result.why) if result.why else Unchecked
+        self.last_results = results
         return results
 
     def producers(self, position: int) -> Iterator[tuple[str, list[Any], bool]]:
