@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tmpatch.ir.declared import Declared
     from tmpatch.ir.dim import Dim, Size
     from tmpatch.ir.dtype import DType
+    from tmpatch.pipeline import short_pipeline
     from tmpatch.report import Report
     from tmpatch.rewrite.graph import Graph
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
@@ -39,6 +40,7 @@ _NAMES_BY_MODULE = {
     "ir.dim": ["Dim", "Size"],
     "ir.dtype": ["DType"],
     "builder.tensor": ["Composite", "Tensor"],
+    "pipeline": ["short_pipeline"],
     "report": ["Report"],
     "rewrite.graph": ["Graph"],
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
@@ -100,6 +102,7 @@ __all__ = [
     "ops",
     "reduce",
     "rule",
+    "short_pipeline",
     "sweep",
     "verify",
 ]

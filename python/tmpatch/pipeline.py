@@ -125,12 +125,13 @@ def lower_module(
     on_stage: Callable[[str], None] = lambda stage: None,
     *,
     to_torch_only: bool = False,
+    short: bool = False,
 ) -> None:
     """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
     route = find_target(to).route
     on_stage("to-torch")
     with kept_nodes_hidden(module):
-        run_passes(module, route.to_torch)
+        run_passes(module, route.short_to_torch if short else route.to_torch)
     require_converted(module)
     if to_torch_only:
         return
@@ -140,6 +141,15 @@ def lower_module(
         run_passes(module, route.from_torch)
     except LoweringError as error:
         raise _with_real_cause(error, module, route.dialect) from None
+
+
+def short_pipeline(target: str | Target | None = None) -> str:
+    """Stock's passes from patched IR to the torch dialect, to go inside `builtin.module(...)`.
+
+    It does the job of `torch-onnx-to-torch-backend-pipeline` without inferring shapes, which tmpatch has done.
+    """
+    route = find_target(target).route
+    return route.short_to_torch or route.to_torch
 
 
 def kept_ops(module: ir.Module) -> list[ir.Operation]:

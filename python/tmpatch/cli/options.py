@@ -37,7 +37,16 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long one stage may take before it counts as hung",
     )
+    add_pipeline_option(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_pipeline_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--full-pipeline",
+        action="store_true",
+        help="run stock's whole ONNX pipeline, and not the short one that skips its shape inference",
+    )
 
 
 def model_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -49,6 +58,7 @@ def model_options(args: argparse.Namespace) -> dict[str, Any]:
         "keep": args.keep,
         "expand": args.expand,
         "timeout": args.timeout,
+        "full_pipeline": args.full_pipeline,
     }
 
 

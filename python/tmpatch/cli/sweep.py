@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tmpatch.cli.common import add_rule_arguments, loaded_rules
-from tmpatch.cli.options import add_backend_option, add_to_option
+from tmpatch.cli.options import add_backend_option, add_pipeline_option, add_to_option
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as JSON")
     add_to_option(parser)
     add_backend_option(parser)
+    add_pipeline_option(parser)
     add_rule_arguments(parser)
 
 
@@ -85,6 +86,7 @@ def run(args: argparse.Namespace) -> int:
             stock=not args.no_stock,
             to=args.to,
             backend=args.backend,
+            full_pipeline=args.full_pipeline,
             jobs=args.jobs,
             timeout=args.timeout,
             save_to=args.output,

@@ -31,6 +31,7 @@ def check(
     rules: Sequence[Plugin] = (),
     timeout: float | None = None,
     progress: Progress | None = None,
+    full_pipeline: bool = False,
 ) -> CheckResult:
     """Check an ONNX model or an MLIR file. A file that is neither raises `TmpatchError`.
 
@@ -38,7 +39,7 @@ def check(
     `stock` gives the verdict without tmpatch's rules. `timeout` is the seconds after which one of stock's
     stages counts as hung; the default grows with the model.
     """
-    goal = choose_goal(to, rules, target=target, stops=["torch"])
+    goal = choose_goal(to, rules, target=target, stops=["torch"]).shortened(not (full_pipeline or stock))
     require_tools(goal)
     front = Front(stock, rules, dims, input_shapes, goal.target, keep, expand)
     return supervised(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from torch_mlir import ir
@@ -96,18 +97,22 @@ def _lower(
     from tmpatch.diagnose.search import Search
     from tmpatch.run.trial import outcome_of, reach
 
-    def lower_whole(note: Note) -> None:
+    def lower_whole(goal: Goal, note: Note) -> None:
         module = pipeline.hand_over(imported.module, pipeline.stock_context(casts=True))
         reach(dataclasses.replace(goal, stop="torch") if skipped else goal, module, note)
         note("writing")
         emit(module)
 
-    search, whole = Search(goal, timeout, progress), []
+    search, whole = Search(goal.shortened(False), timeout, progress), []
     if not obstacles:
         size = sum(
             len(block.operations) for f in pipeline.functions(imported.module) for block in f.regions[0]
         )
-        ending = isolated(lower_whole, timeout=search.seconds_for(size), on_note=progress)
+        # A few of stock's converters lean on the passes that the short pipeline leaves out.
+        for each in dict.fromkeys([goal, search.goal]):
+            ending = isolated(partial(lower_whole, each), timeout=search.seconds_for(size), on_note=progress)
+            if "writing" in ending.notes:
+                break
         if ending.how != "returned" and "writing" not in ending.notes:
             whole = [_obstacle(None, outcome_of(ending))]  # type: ignore[arg-type]
         else:

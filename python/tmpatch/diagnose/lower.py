@@ -46,13 +46,14 @@ def lower(
     rules: Sequence[Plugin] = (),
     timeout: float | None = None,
     progress: Progress | None = None,
+    full_pipeline: bool = False,
 ) -> CheckResult:
     """Write the lowered model to `output`. If the result is not `ok`, nothing is written.
 
     `to` is a target; or `patched`, which stops before stock's passes, or `torch`, and then `target` may say
     whom the rules serve. IREE's IR is the patched one. By default a name that ends in `.mlirbc` gets bytecode.
     """
-    asked = choose_goal(to, rules, target=target, stops=["patched", "torch"])
+    asked = choose_goal(to, rules, target=target, stops=["patched", "torch"]).shortened(not full_pipeline)
     goal = replace(asked, stop="patched") if asked.uses_iree else asked
     with contextlib.suppress(OSError):
         if isinstance(model, str | os.PathLike) and not is_stream(output) and os.path.samefile(model, output):

@@ -70,16 +70,19 @@ def reduce(
     atol: float | None = None,
     timeout: float | None = None,
     progress: Progress | None = None,
+    full_pipeline: bool = False,
 ) -> ReduceResult:
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
     `rule_files` are where `rules` came from; they are copied beside the case. With `to="torch"`, which
     takes a `target` as in `check`, the model is not run.
     """
-    goal = choose_goal(to, rules, target=target, backend=backend, stops=["torch"])
+    goal = choose_goal(to, rules, target=target, backend=backend, stops=["torch"]).shortened(
+        not (full_pipeline or stock)
+    )
     require_free(output)
     require_tools(goal)
-    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand)
+    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand, short_pipeline=goal.is_short)
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
     def work(say: Progress) -> tuple[int, Specimen, Names, Names]:

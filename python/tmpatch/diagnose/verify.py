@@ -80,15 +80,16 @@ def verify(
     atol: float | None = None,
     timeout: float | None = None,
     progress: Progress | None = None,
+    full_pipeline: bool = False,
 ) -> VerifyResult:
     """Compare every output. `inputs` are arrays by name, an .npz or a test_data_set folder; else seeded.
 
     `to` is the target whose IR is run; `backend="iree"` means `to="iree"`.
     With `keep_dynamic`, `dims` and `input_shapes` only size the inputs, and the IR stays dynamic.
     """
-    goal = choose_goal(to, rules, backend=backend)
+    goal = choose_goal(to, rules, backend=backend).shortened(not (full_pipeline or stock))
     require_tools(goal)
-    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand)
+    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand, short_pipeline=goal.is_short)
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
     result = functools.partial(VerifyResult, label(model), goal.backend, to=goal.name)
 

@@ -14,12 +14,14 @@ from torch_mlir.passmanager import PassManager
 
 from tmpatch.errors import TmpatchError
 from tmpatch.opt.pass_options import PassOptions, parse_options, split_outside_brackets
+from tmpatch.pipeline import short_pipeline
 from tmpatch.private_apis import torch_mlir_opt_path
 from tmpatch.rewrite.registry import WHOLE_PACK, find_target, pass_summaries
 
 if TYPE_CHECKING:
     from tmpatch.rewrite.registry import Plugin
 
+SHORT_PIPELINE = "tmpatch-to-torch"
 _NESTED = re.compile(r"([\w.]+)\s*\((.*)\)", re.DOTALL)
 
 
@@ -46,7 +48,10 @@ def plan_steps(
 
 
 def list_passes(rules: Sequence[Plugin]) -> str:
-    ours = {WHOLE_PACK: "Every rule, to a fixed point."} | pass_summaries(rules)
+    ours = {
+        WHOLE_PACK: "Every rule, to a fixed point.",
+        SHORT_PIPELINE: "After --tmpatch: stock's passes to the torch dialect, without its slow shape inference.",
+    } | pass_summaries(rules)
     sections = []
     for title, passes in (("tmpatch passes", ours), ("torch-mlir passes and pipelines", _stock_passes())):
         width = max(map(len, passes), default=0)
@@ -77,6 +82,13 @@ def _step(
     text: str, anchors: tuple[str, ...], common: PassOptions, rules: Sequence[Plugin], context: ir.Context
 ) -> Step:
     name = text.partition("{")[0].strip()
+    if name == SHORT_PIPELINE:
+        options = parse_options(
+            name, text.removeprefix(name).strip()[1:-1], PassOptions(target=common.target)
+        )
+        if options.keep or options.expand:
+            raise TmpatchError(f"--{name} has only the option target")
+        return Step(name, _parse_stock(short_pipeline(find_target(options.target, rules)), (), context))
     if name != WHOLE_PACK:
         try:
             return Step(name, _parse_stock(text, anchors, context))

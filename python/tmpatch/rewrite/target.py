@@ -30,6 +30,8 @@ class Route:
     from_torch: str
     to_linalg: str = ""
     """From the dialect back to linalg, which can be run."""
+    short_to_torch: str = ""
+    """`to_torch` without its inference of shapes, which takes most of the time and which our exact types spare."""
 
 
 @dataclass(frozen=True)

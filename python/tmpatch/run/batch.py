@@ -24,7 +24,16 @@ from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.goal import Backend, choose_goal
 from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.run.jit import Program, is_large, run_linalg
-from tmpatch.run.trial import DEFAULT_TIMEOUT, Case, Outcome, attempt, blocked, judged, outcome_of
+from tmpatch.run.trial import (
+    DEFAULT_TIMEOUT,
+    Case,
+    Outcome,
+    attempt,
+    blocked,
+    judged,
+    outcome_of,
+    with_fallback,
+)
 
 _FIRST_SHARED_PASS = ",torch-reify-shape-calculations"
 
@@ -51,7 +60,7 @@ def run_trials(
 
     for batch, ending in isolated_map(work, queue, timeout=timeout, jobs=jobs):
         if len(batch) == 1:
-            yield batch[0], outcome_of(ending)  # type: ignore[arg-type]
+            yield batch[0], with_fallback(batch[0], front, outcome_of(ending), timeout)  # type: ignore[arg-type]
         else:
             yield from queue.settle(batch, ending)
 
@@ -112,7 +121,7 @@ class _Batch:
         # A pass manager that is used again skips its set-up.
         self._passes = functools.cache(lambda text: pipeline.parse_passes(text, context))
         # Split stock's own spelling of its pipeline, so that both halves follow the installed version.
-        self._to_torch = self._goals[0].route.to_torch
+        self._to_torch = self._goals[0].to_torch
         whole = str(self._passes(self._to_torch)).removeprefix("builtin.module(").removesuffix(")")
         self._convert, marker, rest = whole.partition(_FIRST_SHARED_PASS)
         self._refine = (marker + rest).lstrip(",")
@@ -129,7 +138,7 @@ class _Batch:
         for index, case in enumerate(self._cases):
             with self._working_on(index):
                 goal = self._goals[index]
-                if goal.uses_iree or goal.route.to_torch != self._to_torch:
+                if goal.uses_iree or goal.to_torch != self._to_torch:
                     self._note(_Ended(index, None))
                     continue
                 module, report = self._front(case.model, front_context)

@@ -36,6 +36,8 @@ class Front:
     """Whom the rules serve. Its route is also that of a case which names none."""
     keep: Names = ()
     expand: Names = ()
+    short_pipeline: bool = False
+    """Whether a case that names no Goal tries the short pipeline first."""
 
     def __post_init__(self) -> None:
         for name in ("keep", "expand"):

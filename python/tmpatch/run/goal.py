@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
 from tmpatch.errors import TmpatchError
@@ -24,10 +24,20 @@ class Goal:
     target: Target
     stop: Stop | None = None
     """None for the end of the target's route."""
+    is_short: bool = False
+    """Whether to try the route's short pipeline first."""
 
     @property
     def route(self) -> Route:
         return self.target.route
+
+    @property
+    def to_torch(self) -> str:
+        return self.route.short_to_torch if self.is_short else self.route.to_torch
+
+    def shortened(self, wanted: bool = True) -> Goal:
+        """IREE runs a pipeline of its own."""
+        return replace(self, is_short=wanted and bool(self.route.short_to_torch) and not self.uses_iree)
 
     @property
     def name(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -45,7 +45,9 @@ class Case:
         if isinstance(self.to, Goal):
             return self.to
         target = front.target if self.to in (None, "torch") else None
-        return choose_goal(self.to, front.rules, target=target, stops=["torch"])
+        return choose_goal(self.to, front.rules, target=target, stops=["torch"]).shortened(
+            front.short_pipeline
+        )
 
     @property
     def arguments(self) -> list[np.ndarray]:
@@ -87,7 +89,16 @@ def run_trial(
     For many cases, `tmpatch.run.batch.run_trials` is several times faster.
     """
     front.warm_up()
-    return outcome_of(isolated(lambda note: attempt(case, front, backend, note), timeout=timeout))
+    outcome = outcome_of(isolated(lambda note: attempt(case, front, backend, note), timeout=timeout))
+    return with_fallback(case, front, outcome, timeout)
+
+
+def with_fallback(case: Case, front: Front, outcome: Outcome, timeout: float) -> Outcome:
+    """What the short pipeline does not lower takes the full one: a few of stock's converters lean on that."""
+    goal = case.goal(front)
+    if outcome.ok or not goal.is_short or not outcome.stage.startswith("to-"):
+        return outcome
+    return run_trial(replace(case, to=goal.shortened(False)), front, timeout=timeout)
 
 
 def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
@@ -123,7 +134,7 @@ def reach(goal: Goal, module: ir.Module, note: Note) -> None:
         require_none_kept(module, goal.route)
         compile_iree(module)
     else:
-        lower_module(module, goal.target, note, to_torch_only=goal.stop == "torch")
+        lower_module(module, goal.target, note, to_torch_only=goal.stop == "torch", short=goal.is_short)
 
 
 def blocked(report: Report) -> Outcome:

@@ -24,12 +24,19 @@ _OPSET_FLOORS = {
     **{"LpPool": 18, "DFT": 20, "Softsign": 22},
 }
 
+
+def short_pipeline(kept_whole: str = "") -> str:
+    decompose = "torch-decompose-complex-ops" + (f"{{legal-ops={kept_whole}}}" if kept_whole else "")
+    return f"func.func(convert-torch-onnx-to-torch,{decompose},canonicalize)"
+
+
 linalg = Target(
     "linalg",
     Route(
         "linalg",
         f"{ONNX_TO_TORCH}{{backend-legal-ops={_KEPT_WHOLE}}}",
         "torch-backend-to-linalg-on-tensors-backend-pipeline",
+        short_to_torch=short_pipeline(_KEPT_WHOLE),
     ),
     "linalg on tensors, by torch-mlir",
     opset_floors=_OPSET_FLOORS,

@@ -120,6 +120,7 @@ def sweep(
     timeout: float = 20.0,
     save_to: str | os.PathLike[str] | None = None,
     progress: Callable[[SweepCase, int, int], None] | None = None,
+    full_pipeline: bool = False,
 ) -> SweepResult:
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
@@ -143,7 +144,7 @@ def sweep(
     if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
         raise TmpatchError(f"cannot save failures in {save_to}: it is not a folder")
 
-    front = Front(rules=rules, target=goal.target)
+    front = Front(rules=rules, target=goal.target, short_pipeline=not full_pipeline)
     _warm_up(front)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
