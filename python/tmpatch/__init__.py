@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from tmpatch.diagnose.reduce import ReduceResult, reduce
     from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
     from tmpatch.diagnose.verify import Divergence, VerifyResult, verify
-    from tmpatch.errors import InvalidModel, NotApplicable, RewriteError, TmpatchError, Unsupported
+    from tmpatch.errors import (
+        CompileError,
+        InvalidInput,
+        InvalidModel,
+        NotApplicable,
+        RewriteError,
+        RunError,
+        TmpatchError,
+        Unsupported,
+    )
     from tmpatch.ir.declared import Declared
     from tmpatch.ir.dim import Dim, Size
     from tmpatch.ir.dtype import DType
@@ -24,6 +33,8 @@ if TYPE_CHECKING:
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
     from tmpatch.rewrite.target import Target
     from tmpatch.run.compare import Comparison
+    from tmpatch.ship.build import CompileResult, compile
+    from tmpatch.ship.session import Session
 
 # Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
 _NAMES_BY_MODULE = {
@@ -35,7 +46,16 @@ _NAMES_BY_MODULE = {
     "diagnose.reduce": ["ReduceResult", "reduce"],
     "diagnose.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
     "diagnose.verify": ["Divergence", "VerifyResult", "verify"],
-    "errors": ["InvalidModel", "NotApplicable", "RewriteError", "TmpatchError", "Unsupported"],
+    "errors": [
+        "CompileError",
+        "InvalidInput",
+        "InvalidModel",
+        "NotApplicable",
+        "RewriteError",
+        "RunError",
+        "TmpatchError",
+        "Unsupported",
+    ],
     "ir.declared": ["Declared"],
     "ir.dim": ["Dim", "Size"],
     "ir.dtype": ["DType"],
@@ -46,6 +66,8 @@ _NAMES_BY_MODULE = {
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
     "rewrite.target": ["Target"],
     "run.compare": ["Comparison"],
+    "ship.build": ["CompileResult", "compile"],
+    "ship.session": ["Session"],
 }
 
 
@@ -66,6 +88,8 @@ def __dir__() -> list[str]:
 __all__ = [
     "CheckResult",
     "Comparison",
+    "CompileError",
+    "CompileResult",
     "Composite",
     "DType",
     "Declared",
@@ -73,6 +97,7 @@ __all__ = [
     "Divergence",
     "Finding",
     "Graph",
+    "InvalidInput",
     "InvalidModel",
     "NotApplicable",
     "OpUse",
@@ -82,6 +107,8 @@ __all__ = [
     "Rule",
     "RuleInfo",
     "RuleSet",
+    "RunError",
+    "Session",
     "Size",
     "SweepCase",
     "SweepResult",
@@ -94,6 +121,7 @@ __all__ = [
     "apply",
     "audit",
     "check",
+    "compile",
     "import_onnx",
     "leave_to_stock",
     "list_rules",

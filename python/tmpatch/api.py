@@ -20,10 +20,15 @@ if TYPE_CHECKING:
 
     import onnx
 
+    from tmpatch.files import StrPath
+    from tmpatch.importer import Constants
+
     Source = str | os.PathLike[str] | bytes | onnx.ModelProto
 
 Rules = Iterable[Plugin]
 Names = str | Iterable[str]
+
+_INPUT_DIMS = "torch.onnx_meta.input_dims"
 
 
 def import_onnx(
@@ -36,12 +41,18 @@ def import_onnx(
     target: str | Target | None = None,
     keep: Names = (),
     expand: Names = (),
+    constants: Constants | None = None,
+    independent_dims: bool = False,
+    guards: bool = True,
+    data_dir: StrPath | None = None,
 ) -> ir.Module:
     """Import a model and apply the whole pack. The result is ready for stock's ONNX pipeline.
 
     `dims` pins named dims, `input_shapes` whole shapes, and `rules` come before the installed ones.
     Without a `target`, the result is right for both linalg and IREE. `keep` and `expand` name ops or nodes that
     must stay as they are, or must be rewritten.
+    `constants` pins inputs to values. With `independent_dims`, dims of one name are not taken as equal. Without
+    `guards`, nothing is checked at run time. `data_dir` holds the external data, if the model's folder does not.
     Raises RewriteError, with every blocked node, if the model would not lower or would give wrong numbers.
     """
     module, report = import_and_rewrite(
@@ -53,6 +64,10 @@ def import_onnx(
         target=target,
         keep=keep,
         expand=expand,
+        constants=constants,
+        independent_dims=independent_dims,
+        guards=guards,
+        data_dir=data_dir,
     )
     if report.blockers:
         raise RewriteError(report)
@@ -68,6 +83,8 @@ def apply(
     target: str | Target | None = None,
     keep: Names = (),
     expand: Names = (),
+    independent_dims: bool = False,
+    guards: bool = True,
 ) -> Report:
     """Rewrite a module in place, with the passes named by their flags or with the whole pack.
 
@@ -79,7 +96,10 @@ def apply(
         raise TmpatchError(
             f"apply needs a torch_mlir.ir.Module, not {type(module).__name__}; see import_onnx"
         )
-    report = rewrite_module(operation, _table(passes, rules, target, keep, expand))
+    table = _table(passes, rules, target, keep, expand, guards)
+    if independent_dims:
+        _forget_dim_names(operation)
+    report = rewrite_module(operation, table)
     if strict and report.blockers:
         raise RewriteError(report)
     return report
@@ -118,22 +138,40 @@ def import_and_rewrite(
     target: str | Target | None = None,
     keep: Names = (),
     expand: Names = (),
+    guards: bool = True,
     **options: Any,
 ) -> tuple[ir.Module, Report]:
     """As `import_onnx`, but blockers are reported and not raised."""
-    return _import(source, _table(None, rules, target, keep, expand), options)
+    return _import(source, _table(None, rules, target, keep, expand, guards), **options)
 
 
 def import_typed(source: Source, *, rules: Rules = (), **options: Any) -> ir.Module:
     """Import a model and infer its types, but rewrite nothing."""
-    return _import(source, _table((), rules), options)[0]
+    return _import(source, _table((), rules), **options)[0]
 
 
-def _import(source: Source, table: RuleTable, options: dict[str, Any]) -> tuple[ir.Module, Report]:
+def _import(
+    source: Source, table: RuleTable, independent_dims: bool = False, **options: Any
+) -> tuple[ir.Module, Report]:
     from tmpatch.importer import import_graph
 
     module = import_graph(source, **options)
+    if independent_dims:
+        _forget_dim_names(module.operation)
     return module, rewrite_module(module.operation, table, freshly_imported=True)
+
+
+def _forget_dim_names(root: ir.Operation) -> None:
+    """The rules learn from this mark alone that two inputs' dims are equal."""
+
+    def forget(op: ir.Operation) -> ir.WalkResult:
+        if op.name != "func.func":
+            return ir.WalkResult.ADVANCE
+        if _INPUT_DIMS in op.attributes:
+            del op.attributes[_INPUT_DIMS]
+        return ir.WalkResult.SKIP
+
+    root.walk(forget, ir.WalkOrder.PRE_ORDER)
 
 
 def _table(
@@ -142,9 +180,12 @@ def _table(
     target: str | Target | None = None,
     keep: Names = (),
     expand: Names = (),
+    guards: bool = True,
 ) -> RuleTable:
     plugins = [extra] if isinstance(extra, Plugin) else list(extra)
     rules, chosen = all_rules(plugins), find_target(target, plugins)
+    if not guards:
+        chosen = chosen.derive(chosen.name, options={"guards": False})
     names = [WHOLE_PACK] if passes is None else [passes] if isinstance(passes, str) else passes
     flags = frozenset(name.lstrip("-") for name in names)
     known = {WHOLE_PACK, *(rule.flag for rule in rules)}

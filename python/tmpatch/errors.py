@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tmpatch.diagnose.findings import CheckResult
     from tmpatch.report import Report
 
 
@@ -32,6 +33,29 @@ class RewriteError(TmpatchError):
 
     def __str__(self) -> str:
         return self.report.describe_blockers()
+
+
+class CompileError(TmpatchError):
+    """IREE cannot have the model. `result` has the findings, as `check` gives them."""
+
+    def __init__(self, result: CheckResult) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        lines = [
+            f"  {f'{found.op} node {found.nodes[0]!r}' if found.nodes else 'the model'}: {found.cause}"
+            for found in self.result.findings
+        ]
+        return "\n".join([f"{self.result.model} does not compile:", *lines])
+
+
+class InvalidInput(TmpatchError, ValueError):
+    """A call's inputs have the wrong names, types, ranks or sizes."""
+
+
+class RunError(TmpatchError, RuntimeError):
+    """Compiled code stopped, as when a guard finds an index out of range."""
 
 
 class NotApplicable(Exception):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
+
+from tmpatch.errors import TmpatchError
 
 StrPath = str | os.PathLike[str]
 
@@ -22,6 +25,15 @@ def is_stream(path: StrPath) -> bool:
     except OSError:
         return False
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def refuse_to_overwrite(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath], role: str) -> None:
+    """Raise if an output is one of the `inputs`, under any name or link. `role` says what those are."""
+    existing = [output for output in outputs if output and not is_stream(output) and os.path.exists(output)]
+    for output, read in itertools.product(existing, inputs):
+        with suppress(OSError, ValueError):
+            if os.path.samefile(output, read):
+                raise TmpatchError(f"the output {os.fspath(output)} is {role}")
 
 
 @contextmanager

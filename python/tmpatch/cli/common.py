@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import re
 import signal
@@ -93,6 +94,31 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_import_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `import_options` reads."""
+    parser.add_argument(
+        "--constant",
+        dest="constants",
+        metavar="INPUT=VALUE",
+        type=_parse_constant,
+        action=_CollectPairs,
+        help="fix an input to a value, such as sr=16000, flag=true or size=[480,640] (repeatable)",
+    )
+    parser.add_argument(
+        "--independent-dims", action="store_true", help="do not take dims of one name to be equal"
+    )
+    parser.add_argument(
+        "--no-guards", dest="guards", action="store_false", help="check no size or index at run time"
+    )
+    parser.add_argument(
+        "--data-dir", metavar="DIR", help="the folder of the model's external data (default: the model's)"
+    )
+
+
+def import_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("constants", "independent_dims", "guards", "data_dir")}
+
+
 def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
     """Add `--load-rules`, as `args.load_rules`: a list of paths, which `loaded_rules` loads."""
     parser.add_argument(
@@ -141,6 +167,18 @@ def _parse_dim(text: str) -> tuple[str, int]:
     if not name or not size.isdecimal():
         raise argparse.ArgumentTypeError(f"expected NAME=SIZE, such as batch=1, not {text!r}")
     return name, int(size)
+
+
+def _parse_constant(text: str) -> tuple[str, object]:
+    """The value is JSON, in which a list may lack its brackets; anything else is a string."""
+    name, _, value = text.rpartition("=")
+    value = {"True": "true", "False": "false"}.get(value, value)
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"expected INPUT=VALUE, such as sr=16000, not {text!r}")
+    for read, spelling in ((json.loads, value), (float, value), (json.loads, f"[{value}]")):
+        with suppress(ValueError):
+            return name, read(spelling)
+    return name, value
 
 
 def _parse_input_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

@@ -6,7 +6,14 @@ import argparse
 import sys
 
 from tmpatch.cli.check import print_findings, print_verdict
-from tmpatch.cli.options import add_model_options, add_to_option, model_options
+from tmpatch.cli.options import (
+    add_model_options,
+    add_params_options,
+    add_to_option,
+    model_options,
+    params_options,
+    protect_rule_files,
+)
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 from tmpatch.errors import TmpatchError
 
@@ -23,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="write bytecode (the default for a .mlirbc file)",
     )
+    add_params_options(parser)
     add_model_options(parser)
 
 
@@ -33,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
         raise TmpatchError("--json needs -o, or the IR and the JSON would both go to standard output")
     if args.output == "-" and args.emit_bytecode and sys.stdout.isatty():
         raise TmpatchError("bytecode is not written to a terminal; give a file with -o")
+    protect_rule_files(args)
     with progress_line() as progress:
         result = lower(
             args.model,
@@ -40,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
             target=args.target,
             bytecode=args.emit_bytecode,
             progress=progress,
+            **params_options(args),
             **model_options(args),
         )
     if args.json:

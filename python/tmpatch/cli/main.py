@@ -13,6 +13,7 @@ from tmpatch.cli.terminal import EXIT_ERROR
 SUBCOMMANDS = {
     "check": "list the ops that a model needs, and everything that blocks it",
     "lower": "lower a model to the IR that a back end wants",
+    "compile": "compile a model with IREE, to a .vmfb that tmpatch.Session or IREE's runtime loads",
     "verify": "compile and run a model, and compare its outputs with onnxruntime's",
     "reduce": "shrink a model that goes wrong to a small case for a bug report",
     "sweep": "test generated models against onnxruntime and onnx.reference",
@@ -39,8 +40,19 @@ def _dispatch(words: list[str]) -> int:
         subparser = choices.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if name == chosen:
             importlib.import_module(f"tmpatch.cli.{name}").add_arguments(subparser)
+    passed_on: list[str] = []
+    if chosen in choices.choices and choices.choices[chosen].get_default("compiler_flags") is not None:
+        words, passed_on = _split_compiler_flags(words)
     args = parser.parse_args(words)
+    args.compiler_flags = passed_on
     return int(importlib.import_module(f"tmpatch.cli.{chosen}").run(args))
+
+
+def _split_compiler_flags(words: list[str]) -> tuple[list[str], list[str]]:
+    """Our own words, and those for `iree-compile`."""
+    end = words.index("--") if "--" in words else len(words)
+    theirs = [word for word in words[:end] if word.startswith(("--iree-", "--mlir-"))]
+    return [word for word in words[:end] if word not in theirs], theirs + words[end + 1 :]
 
 
 def _version() -> str:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from tmpatch.cli.common import (
     add_choice_arguments,
+    add_import_arguments,
     add_rule_arguments,
     add_shape_arguments,
     guarded,
@@ -81,6 +82,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add_choice_arguments(parser)
     add_rule_arguments(parser)
     add_shape_arguments(parser)
+    add_import_arguments(parser)
     for flag, description in _SWITCHES.items():
         add(flag, action="store_true", help=description)
     add(

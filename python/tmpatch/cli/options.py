@@ -6,7 +6,15 @@ import argparse
 import math
 from typing import Any
 
-from tmpatch.cli.common import add_choice_arguments, add_rule_arguments, add_shape_arguments, loaded_rules
+from tmpatch.cli.common import (
+    add_choice_arguments,
+    add_import_arguments,
+    add_rule_arguments,
+    add_shape_arguments,
+    import_options,
+    loaded_rules,
+)
+from tmpatch.files import refuse_to_overwrite
 
 _TARGETS = "linalg, iree, tosa, stablehlo or a plug-in's"
 
@@ -27,8 +35,9 @@ def add_to_option(parser: argparse.ArgumentParser, *stops: str) -> None:
         )
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, pipeline: bool = True) -> None:
     add_shape_arguments(parser)
+    add_import_arguments(parser)
     add_rule_arguments(parser)
     add_choice_arguments(parser)
     parser.add_argument(
@@ -37,7 +46,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long one stage may take before it counts as hung",
     )
-    add_pipeline_option(parser)
+    if pipeline:
+        add_pipeline_option(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -50,6 +60,10 @@ def add_pipeline_option(parser: argparse.ArgumentParser) -> None:
 
 
 def model_options(args: argparse.Namespace) -> dict[str, Any]:
+    return _rewrite_options(args) | {"full_pipeline": args.full_pipeline}
+
+
+def _rewrite_options(args: argparse.Namespace) -> dict[str, Any]:
     return {
         "dims": args.dims,
         "input_shapes": args.input_shapes,
@@ -58,8 +72,49 @@ def model_options(args: argparse.Namespace) -> dict[str, Any]:
         "keep": args.keep,
         "expand": args.expand,
         "timeout": args.timeout,
-        "full_pipeline": args.full_pipeline,
+        **import_options(args),
     }
+
+
+def add_compiler_options(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Any --iree-... or --mlir-... flag, and all that follows --, goes on to iree-compile."
+    parser.set_defaults(compiler_flags=[])
+    parser.add_argument(
+        "--cpu",
+        default="host",
+        help="the CPU to build for, as LLVM names it, such as x86-64-v3 (default: host)",
+    )
+    parser.add_argument("--to", metavar="TARGET", help="a target that derives from iree (default: iree)")
+
+
+def compiler_options(args: argparse.Namespace) -> dict[str, Any]:
+    return _rewrite_options(args) | {"cpu": args.cpu, "flags": args.compiler_flags}
+
+
+def add_params_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("external weights, as in iree-import-onnx").add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--externalize-params", action=switch, default=False, help="move the weights to an .irpa archive")
+    add("--save-params-to", metavar="PATH", help="the archive (default: OUT_params.irpa, beside the output)")
+    add("--save-params", action=switch, default=True, help="write the archive (the default)")
+    add("--params-scope", default="model", metavar="NAME", help="the weights' scope (default: model)")
+    add(
+        "--num-elements-threshold",
+        type=_count,
+        default=100,
+        metavar="N",
+        help="the fewest elements of a weight that moves (default: 100)",
+    )
+    add("--param-gb-threshold", type=float, metavar="GB", help="no effect: weights are not held in memory")
+
+
+def params_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("externalize_params", "save_params_to", "save_params", "params_scope", "num_elements_threshold")
+    return {name: getattr(args, name) for name in names}
+
+
+def protect_rule_files(args: argparse.Namespace) -> None:
+    refuse_to_overwrite([args.output, args.save_params_to], args.load_rules, "a file of rules")
 
 
 def add_stock_option(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +132,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)"
     )
-    parser.add_argument("--seed", type=_seed, default=0, help="the seed of the inputs (default: 0)")
+    parser.add_argument("--seed", type=_count, default=0, help="the seed of the inputs (default: 0)")
     add_backend_option(parser)
     parser.add_argument(
         "--keep-dynamic",
@@ -112,7 +167,7 @@ def _positive(text: str) -> float:
     return number
 
 
-def _seed(text: str) -> int:
+def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number that is not negative, not {text!r}")
     return int(text)

@@ -80,6 +80,8 @@ def _fill(
         f"--{name}={choice}" for name in ("keep", "expand") for choice in getattr(experiment.front, name)
     ]
     words += ["--stock"] * experiment.front.stock
+    words += ["--independent-dims"] * experiment.front.independent_dims
+    words += ["--no-guards"] * (not experiment.front.guards)
     for index, path in enumerate(rule_files):
         words += ["--load-rules", Path(shutil.copyfile(path, folder / f"rules_{index}.py")).name]
     command = shlex.join(words)

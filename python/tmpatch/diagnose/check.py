@@ -12,7 +12,8 @@ from tmpatch.run.front import Front
 from tmpatch.run.goal import choose_goal, require_tools
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.files import StrPath
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.target import Target
     from tmpatch.run.choices import Names
@@ -32,6 +33,10 @@ def check(
     timeout: float | None = None,
     progress: Progress | None = None,
     full_pipeline: bool = False,
+    constants: Constants | None = None,
+    independent_dims: bool = False,
+    guards: bool = True,
+    data_dir: StrPath | None = None,
 ) -> CheckResult:
     """Check an ONNX model or an MLIR file. A file that is neither raises `TmpatchError`.
 
@@ -41,7 +46,19 @@ def check(
     """
     goal = choose_goal(to, rules, target=target, stops=["torch"]).shortened(not (full_pipeline or stock))
     require_tools(goal)
-    front = Front(stock, rules, dims, input_shapes, goal.target, keep, expand)
+    front = Front(
+        stock,
+        rules,
+        dims,
+        input_shapes,
+        goal.target,
+        keep,
+        expand,
+        constants=constants,
+        independent_dims=independent_dims,
+        guards=guards,
+        data_dir=data_dir,
+    )
     return supervised(
         lambda say: examine(model, front, goal, timeout, say, around_kept=True),
         f"checking {label(model)}",

@@ -160,8 +160,10 @@ def _obstacle(node: NodeInfo | None, outcome: Outcome) -> Obstacle:
 
 
 def _import_mlir(source: Source, front: Front) -> _Imported:
-    if front.dims or front.input_shapes:
-        raise TmpatchError("--dim and --input-shape apply to ONNX models, not to MLIR")
+    if front.reading:
+        raise TmpatchError(
+            "--constant, --data-dir, --dim and --input-shape apply to ONNX models, not to MLIR"
+        )
     module = importer.parse_mlir(source, front.new_context())
     pipeline.entry_function(module)
     nodes = list_nodes(module)
@@ -172,7 +174,7 @@ def _import_mlir(source: Source, front: Front) -> _Imported:
 
 def _import_onnx(source: Source, front: Front) -> _Imported:
     context = TMPATCH.new_context()
-    module = importer.import_graph(source, dims=front.dims, input_shapes=front.input_shapes, context=context)
+    module = importer.import_graph(source, context=context, **front.reading)
     nodes = list_nodes(module)
     if not front.stock:
         module, report = front.import_and_rewrite(source, context)

@@ -24,7 +24,7 @@ from tmpatch.run.oracles import expected_outputs
 from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
 
 DEFAULT_TIMEOUT = 600.0
 """Seconds for each stage. The JIT runs plain loops, which take minutes on a large network."""
@@ -35,12 +35,18 @@ _QUANTISATION_STEPS = 0.02
 """A few steps of an 8-bit range."""
 
 
-def load_onnx(source: Source, dims: Dims | None, input_shapes: InputShapes | None) -> onnx.ModelProto:
+def load_onnx(
+    source: Source,
+    dims: Dims | None,
+    input_shapes: InputShapes | None,
+    constants: Constants | None = None,
+    data_dir: StrPath | None = None,
+) -> onnx.ModelProto:
     if is_mlir(source):
         raise TmpatchError(
             f"{label(source)} is not an ONNX model, which onnxruntime needs; `tmpatch check` takes MLIR"
         )
-    return load_model(source, dims=dims, input_shapes=input_shapes)
+    return load_model(source, dims=dims, input_shapes=input_shapes, constants=constants, data_dir=data_dir)
 
 
 def choose_inputs(

@@ -17,12 +17,20 @@ from tmpatch.diagnose.findings import CheckResult
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath, atomic_write, is_stream
+from tmpatch.importer import protect_model
 from tmpatch.pipeline import write_module
 from tmpatch.run.front import Front
 from tmpatch.run.goal import choose_goal
+from tmpatch.vmfb.params import (
+    DEFAULT_SCOPE,
+    DEFAULT_THRESHOLD,
+    externalize,
+    plan_externalizing,
+    staged_archive,
+)
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.target import Target
     from tmpatch.run.choices import Names
@@ -47,37 +55,65 @@ def lower(
     timeout: float | None = None,
     progress: Progress | None = None,
     full_pipeline: bool = False,
+    constants: Constants | None = None,
+    independent_dims: bool = False,
+    guards: bool = True,
+    data_dir: StrPath | None = None,
+    externalize_params: bool = False,
+    params_scope: str = DEFAULT_SCOPE,
+    num_elements_threshold: int = DEFAULT_THRESHOLD,
+    save_params: bool = True,
+    save_params_to: StrPath | None = None,
 ) -> CheckResult:
     """Write the lowered model to `output`. If the result is not `ok`, nothing is written.
 
     `to` is a target; or `patched`, which stops before stock's passes, or `torch`, and then `target` may say
     whom the rules serve. IREE's IR is the patched one. By default a name that ends in `.mlirbc` gets bytecode.
+    `externalize_params` moves the weights to an archive for IREE; the arguments after it are `iree-import-onnx`'s.
     """
     asked = choose_goal(to, rules, target=target, stops=["patched", "torch"]).shortened(not full_pipeline)
     goal = replace(asked, stop="patched") if asked.uses_iree else asked
-    with contextlib.suppress(OSError):
-        if isinstance(model, str | os.PathLike) and not is_stream(output) and os.path.samefile(model, output):
-            raise TmpatchError(f"the output {os.fspath(output)} is the input")
+    plan = plan_externalizing(
+        externalize_params, output, save_params_to, params_scope, num_elements_threshold, save_params
+    )
+    if plan and not goal.stop and goal.route.dialect != "linalg":
+        raise TmpatchError(f"--externalize-params is for IREE, and cannot go with --to {goal.name}")
     as_bytecode = os.fspath(output).lower().endswith(".mlirbc") if bytecode is None else bytecode
-    front = Front(False, rules, dims, input_shapes, goal.target, keep, expand)
+    front = Front(
+        False,
+        rules,
+        dims,
+        input_shapes,
+        goal.target,
+        keep,
+        expand,
+        constants=constants,
+        independent_dims=independent_dims,
+        guards=guards,
+        data_dir=data_dir,
+    )
 
-    def lower_into(file: IO[bytes]) -> CheckResult:
+    def lower_into(file: IO[bytes], archive: str | None) -> CheckResult:
         def emit(module: ir.Module) -> None:
+            if plan:
+                externalize(module, plan, archive)
             _write(module, file, as_bytecode, os.fspath(output))
 
-        return supervised(
-            lambda say: examine(model, front, goal, timeout, say, emit), f"lowering {label(model)}", progress
-        )
+        def work(say: Progress) -> CheckResult:
+            protect_model(model, [output, plan.path if plan and archive else None], data_dir)
+            return examine(model, front, goal, timeout, say, emit)
+
+        return supervised(work, f"lowering {label(model)}", progress)
 
     # The children write through the inherited descriptor, except to a stream, which cannot be taken back.
-    with contextlib.suppress(_NothingToWrite), atomic_write(output) as file:
+    with contextlib.suppress(_NothingToWrite), atomic_write(output) as file, staged_archive(plan) as archive:
         if is_stream(output):
             with tempfile.TemporaryFile() as spool:
-                result = lower_into(spool)
+                result = lower_into(spool, archive)
                 spool.seek(0)
                 shutil.copyfileobj(spool, file)
         else:
-            result = lower_into(file)
+            result = lower_into(file, archive)
         if not result.ok:
             raise _NothingToWrite
     return replace(result, to=asked.name)

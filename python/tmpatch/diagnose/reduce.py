@@ -26,7 +26,7 @@ from tmpatch.run.goal import Backend, Goal, choose_goal, require_tools
 from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.target import Target
     from tmpatch.run.choices import Names
@@ -71,6 +71,10 @@ def reduce(
     timeout: float | None = None,
     progress: Progress | None = None,
     full_pipeline: bool = False,
+    constants: Constants | None = None,
+    independent_dims: bool = False,
+    guards: bool = True,
+    data_dir: StrPath | None = None,
 ) -> ReduceResult:
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
@@ -82,13 +86,22 @@ def reduce(
     )
     require_free(output)
     require_tools(goal)
-    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand, short_pipeline=goal.is_short)
+    front = Front(
+        stock,
+        rules,
+        target=goal.target,
+        keep=keep,
+        expand=expand,
+        short_pipeline=goal.is_short,
+        independent_dims=independent_dims,
+        guards=guards,
+    )
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
     def work(say: Progress) -> tuple[int, Specimen, Names, Names]:
         say("loading")
-        pinned = load_onnx(model, dims, input_shapes)
-        loaded = load_onnx(model, None, None) if keep_dynamic else pinned
+        pinned = load_onnx(model, dims, input_shapes, constants, data_dir)
+        loaded = load_onnx(model, None, None, constants, data_dir) if keep_dynamic else pinned
         if front.keep or front.expand:
             front(loaded)  # A choice that matches nothing is an error, not a fault to reduce.
         reducer = _Reducer(experiment, loaded, goal, timeout, say)

@@ -20,8 +20,8 @@ from tmpatch.run.front import Front
 
 def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
     """The model as it was saved, since cleaning it up would flatter stock. Only node names are added."""
-    if front.dims or front.input_shapes:
-        return importer.load_model(source, dims=front.dims, input_shapes=front.input_shapes)
+    if front.reading:
+        return importer.load_model(source, **front.reading)
     if isinstance(source, onnx.ModelProto):
         model = onnx.load_model_from_string(source.SerializeToString())
     else:

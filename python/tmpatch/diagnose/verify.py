@@ -28,7 +28,7 @@ from tmpatch.run.goal import Backend, choose_goal, require_tools
 from tmpatch.run.oracles import OracleError
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.target import Target
     from tmpatch.run.choices import Names
@@ -81,6 +81,10 @@ def verify(
     timeout: float | None = None,
     progress: Progress | None = None,
     full_pipeline: bool = False,
+    constants: Constants | None = None,
+    independent_dims: bool = False,
+    guards: bool = True,
+    data_dir: StrPath | None = None,
 ) -> VerifyResult:
     """Compare every output. `inputs` are arrays by name, an .npz or a test_data_set folder; else seeded.
 
@@ -89,14 +93,23 @@ def verify(
     """
     goal = choose_goal(to, rules, backend=backend).shortened(not (full_pipeline or stock))
     require_tools(goal)
-    front = Front(stock, rules, target=goal.target, keep=keep, expand=expand, short_pipeline=goal.is_short)
+    front = Front(
+        stock,
+        rules,
+        target=goal.target,
+        keep=keep,
+        expand=expand,
+        short_pipeline=goal.is_short,
+        independent_dims=independent_dims,
+        guards=guards,
+    )
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
     result = functools.partial(VerifyResult, label(model), goal.backend, to=goal.name)
 
     def work(say: Progress) -> VerifyResult:
         say("loading")
-        pinned = load_onnx(model, dims, input_shapes)
-        loaded = load_onnx(model, None, None) if keep_dynamic else pinned
+        pinned = load_onnx(model, dims, input_shapes, constants, data_dir)
+        loaded = load_onnx(model, None, None, constants, data_dir) if keep_dynamic else pinned
         given = None if inputs is None else choose_inputs(pinned, inputs, seed)
         try:
             feeds, stored = given or choose_inputs(pinned, None, seed)

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tmpatch.files import StrPath, refuse_to_overwrite
 from tmpatch.importer.formats import sniff
 
 if TYPE_CHECKING:
     import onnx
     from torch_mlir import ir
 
-__all__ = ["Dims", "InputShapes", "Source", "import_graph", "load_model", "parse_mlir", "sniff"]
+__all__ = [
+    "Constants",
+    "Dims",
+    "InputShapes",
+    "Source",
+    "import_graph",
+    "load_model",
+    "parse_mlir",
+    "protect_model",
+    "sniff",
+]
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto"
 Dims: TypeAlias = Mapping[str, int]
+Constants: TypeAlias = Mapping[str, Any]
 InputShapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 
@@ -24,23 +36,42 @@ def import_graph(
     *,
     dims: Dims | None = None,
     input_shapes: InputShapes | None = None,
+    constants: Constants | None = None,
+    data_dir: StrPath | None = None,
     context: ir.Context | None = None,
 ) -> ir.Module:
     """Carry a model over to `torch.operator` ops, with only the types that the model itself states."""
     from tmpatch.importer.emit import emit_module
     from tmpatch.importer.reader import read_model
 
-    return emit_module(read_model(source, dims, input_shapes), context)
+    return emit_module(read_model(source, dims, input_shapes, constants, data_dir), context)
 
 
 def load_model(
-    source: Source, *, dims: Dims | None = None, input_shapes: InputShapes | None = None
+    source: Source,
+    *,
+    dims: Dims | None = None,
+    input_shapes: InputShapes | None = None,
+    constants: Constants | None = None,
+    data_dir: StrPath | None = None,
 ) -> onnx.ModelProto:
     """A new model with the nodes and names that `import_graph` sees, and its weights loaded."""
     from tmpatch.importer.export import export_model
     from tmpatch.importer.reader import read_model
 
-    return export_model(read_model(source, dims, input_shapes))
+    return export_model(read_model(source, dims, input_shapes, constants, data_dir))
+
+
+def protect_model(source: Source, outputs: Sequence[StrPath | None], data_dir: StrPath | None) -> None:
+    """Raise if one of the `outputs` is the model's own file, or holds its external data."""
+    if isinstance(source, str | os.PathLike):
+        refuse_to_overwrite(outputs, [source], "the input")
+    if not any(output and os.path.isfile(output) for output in outputs):
+        return
+    if not isinstance(source, str | os.PathLike | bytes) or sniff(source).startswith("onnx"):
+        from tmpatch.importer.files_read import data_files
+
+        refuse_to_overwrite(outputs, data_files(source, data_dir), "the model's external data")
 
 
 def parse_mlir(

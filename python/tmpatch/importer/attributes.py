@@ -14,6 +14,7 @@ from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.importer.graph import ModelNode
 from tmpatch.importer.types import ELEMENT_TYPES, spell
 from tmpatch.importer.weights import Weights
+from tmpatch.ir.constants import resource
 
 _LARGEST_INLINE_BYTES = 1024
 _LONGEST_BOXED_LIST = 64
@@ -80,9 +81,7 @@ class Converter:
             key = f"{key}_{self._resource_names[key]}"
         # Whoever reads the IR back aligns the data as stated here, wherever in its file it lies now.
         alignment = max(8, ELEMENT_TYPES[code].bits // 8)
-        return ir.DenseResourceElementsAttr.get_from_buffer(
-            data, key, self._builtin_type(code, shape), alignment=alignment
-        )
+        return resource(data, key, self._builtin_type(code, shape), alignment)
 
     def attribute(self, node: ModelNode, name: str, proto: AttributeProto) -> ir.Attribute:
         kind = attribute_kind(proto)

@@ -6,6 +6,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, TypeProto
 
 from tmpatch.errors import InvalidModel
@@ -45,6 +46,8 @@ class Model:
     graph: Graph
     opsets: dict[str, int]
     weights: Weights
+    constants: dict[str, np.ndarray] = field(default_factory=dict)
+    """The inputs that the user pinned to a value. They are initializers now."""
 
 
 def all_nodes(graph: Graph) -> Iterator[ModelNode]:

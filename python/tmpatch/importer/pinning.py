@@ -1,16 +1,19 @@
-"""Pinning the dims of a model's inputs."""
+"""Pinning the dims or the values of a model's inputs."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
-from onnx import TensorShapeProto, TypeProto
+import numpy as np
+from onnx import ModelProto, TensorShapeProto, TypeProto, numpy_helper
 
 from tmpatch.errors import TmpatchError
-from tmpatch.importer import Dims, InputShapes
+from tmpatch.importer import Constants, Dims, InputShapes
 from tmpatch.importer.graph import Graph
+from tmpatch.ir.dtype import STRING, DType
 
 # Exporters write these for "any size". Two such dims need not be equal.
 _PLACEHOLDERS = {"", "?", "*", "_", "none", "null", "unk", "unknown", "any", "dyn", "dynamic"}
@@ -58,6 +61,48 @@ def pin_inputs(graph: Graph, dims: Dims, input_shapes: InputShapes) -> None:
         for dim in _dims_of(graph.types[name]):
             if dim.dim_param in sizes:
                 dim.dim_value = sizes[dim.dim_param]
+
+
+def pin_constants(graph: Graph, proto: ModelProto, constants: Constants) -> dict[str, np.ndarray]:
+    """Turn inputs into initializers, or replace their defaults. Returns the values in the inputs' types."""
+    _check_known("input", constants, [*graph.inputs, *(info.name for info in proto.graph.input)])
+    arrays = {
+        name: _as_input(name, graph.types.get(name, TypeProto()), constants[name]) for name in constants
+    }
+    pin_inputs(graph, {}, {name: array.shape for name, array in arrays.items() if name in graph.inputs})
+    for name, array in arrays.items():
+        graph.initializers[name] = numpy_helper.from_array(array, name)
+        del graph.types[name]
+    graph.inputs = [name for name in graph.inputs if name not in arrays]
+    return arrays
+
+
+def _as_input(name: str, proto: TypeProto, value: object) -> np.ndarray:
+    """One number fills the input's shape, and a flat list is folded into it."""
+    if not proto.HasField("tensor_type"):
+        raise TmpatchError(f"input {name!r} is not a tensor, so it cannot be a constant")
+    dtype = DType.from_onnx(proto.tensor_type.elem_type)
+    try:
+        given = np.asarray(value)
+        with np.errstate(all="ignore"):
+            array = given.astype(dtype.numpy)
+        is_kept = np.isfinite(array) == np.isfinite(given) if dtype.is_float else array == given
+        fits = (given.dtype.kind in "OSU") == (dtype is STRING) and bool(np.all(is_kept))
+    except (ValueError, TypeError, OverflowError):
+        fits = False
+    if not fits:
+        raise TmpatchError(f"input {name!r} is {dtype}, so it cannot be {value!r:.60}")
+    if not proto.tensor_type.HasField("shape"):
+        return array
+    sizes = [dim.dim_value if _is_static(dim) else None for dim in _dims_of(proto)]
+    least = [1 if size is None else size for size in sizes]
+    if array.ndim == 0:
+        return np.full(least, array)
+    if array.ndim == 1 and array.size == math.prod(least):
+        return array.reshape(least)
+    if array.ndim != len(sizes) or any(size not in (None, has) for size, has in zip(sizes, array.shape)):
+        raise TmpatchError(f"input {name!r} has the shape {sizes}, but its value has {list(array.shape)}")
+    return array
 
 
 def _is_static(dim: TensorShapeProto.Dimension) -> bool:

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.files import StrPath
 from tmpatch.importer import Source
 from tmpatch.importer.formats import as_utf8, read_file, sniff
 from tmpatch.importer.rehearsal import rehearse_parse
@@ -20,16 +21,16 @@ MAX_GRAPH_DEPTH = 30
 TOO_DEEP = f"subgraphs are nested beyond the limit of {MAX_GRAPH_DEPTH} levels"
 
 
-def open_model(source: Source) -> tuple[onnx.ModelProto, Weights]:
+def open_model(source: Source, data_dir: StrPath | None = None) -> tuple[onnx.ModelProto, Weights]:
     name = "the model"
     if isinstance(source, onnx.ModelProto):
-        model, weights = source, Weights()
+        model, weights = source, Weights(data_dir=data_dir)
     elif isinstance(source, str | os.PathLike):
         name, data = os.fspath(source), read_file(source)
-        model, weights = _parse(data, name), Weights(data, Path(source))
+        model, weights = _parse(data, name), Weights(data, Path(source), data_dir)
     elif isinstance(source, bytes | bytearray | memoryview):
         data = memoryview(bytes(source))  # Copies only a buffer that could change under us.
-        model, weights = _parse(data, name), Weights(data)
+        model, weights = _parse(data, name), Weights(data, data_dir=data_dir)
     else:
         raise TypeError(f"expected a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
     if not model.HasField("graph"):

@@ -9,10 +9,11 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.importer import Dims, InputShapes, Source
+from tmpatch.files import StrPath
+from tmpatch.importer import Constants, Dims, InputShapes, Source
 from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
 from tmpatch.importer.implied_types import add_implied_types
-from tmpatch.importer.pinning import pin_inputs
+from tmpatch.importer.pinning import pin_constants, pin_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.walk import bodies
 from tmpatch.rewrite.schema import find_schema
@@ -23,8 +24,14 @@ MAX_INLINED_NODES = 1_000_000
 _FunctionKey = tuple[str, str, str]
 
 
-def read_model(source: Source, dims: Dims | None, input_shapes: InputShapes | None) -> Model:
-    proto, weights = open_model(source)
+def read_model(
+    source: Source,
+    dims: Dims | None,
+    input_shapes: InputShapes | None,
+    constants: Constants | None = None,
+    data_dir: StrPath | None = None,
+) -> Model:
+    proto, weights = open_model(source, data_dir)
     reader = _Reader(proto)
     graph = reader.read_graph(proto.graph, _Scope(), depth=0)
     if not graph.outputs:
@@ -33,7 +40,8 @@ def read_model(source: Source, dims: Dims | None, input_shapes: InputShapes | No
     sort_and_prune(graph, outer={})
     add_implied_types(graph, reader.opsets)
     pin_inputs(graph, dims or {}, input_shapes or {})
-    return Model(proto, graph, reader.opsets, weights)
+    pinned = pin_constants(graph, proto, constants or {})
+    return Model(proto, graph, reader.opsets, weights, pinned)
 
 
 def as_text(value: str | bytes) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.files import StrPath
 from tmpatch.importer.formats import read_file
 from tmpatch.importer.types import ELEMENT_TYPES
 from tmpatch.importer.wire import SPAN_KEY
@@ -18,10 +19,24 @@ MAX_DENSIFIED_BYTES = 2 << 30
 
 
 class Weights:
-    def __init__(self, model_data: memoryview | None = None, model_path: Path | None = None) -> None:
+    def __init__(
+        self,
+        model_data: memoryview | None = None,
+        model_path: Path | None = None,
+        data_dir: StrPath | None = None,
+    ) -> None:
         self._model_data = model_data or memoryview(b"")
         self._model_path = model_path
+        self._data_dir = data_dir
         self._files: dict[str, memoryview] = {}
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where external data is looked for. A model that is a link has two folders."""
+        if self._data_dir is not None:
+            return [Path(self._data_dir).resolve()]
+        path = self._model_path
+        return [path.parent.resolve(), path.resolve().parent] if path else []
 
     def bytes_of(self, tensor: TensorProto, name: str) -> memoryview:
         """A numeric tensor's elements, packed as in `raw_data`. Bytes that lie in a file are not copied."""
@@ -96,17 +111,30 @@ class Weights:
             raise InvalidModel(f"{subject} is an absolute path; it must lie in the model's folder")
         if os.path.normpath(location.replace("\\", "/")).split(os.sep)[0] == "..":
             raise InvalidModel(f"{subject} is outside the model's folder")
-        if self._model_path is None:
-            raise InvalidModel(f"{subject} cannot be found without the model's folder; pass the model's path")
-        # In a download cache, the model and its data are both links into one folder of blobs.
-        folders = [self._model_path.parent.resolve(), self._model_path.resolve().parent]
+        if not (folders := self.folders):
+            raise InvalidModel(
+                f"{subject} cannot be found without the model's folder; pass the model's path, or data_dir"
+            )
+        permitted = [*folders, *_blob_stores(folders[0], self._model_path)]
         for folder in folders:
             path = Path(os.path.realpath(folder / location))
             if os.path.isfile(path):
-                if not any(path.is_relative_to(allowed) for allowed in folders):
+                if not any(path.is_relative_to(allowed) for allowed in permitted):
                     raise InvalidModel(f"{subject} is a link that leads outside the model's folder")
                 return path
         raise InvalidModel(f"{subject} is missing: there is no such file in {folders[0]}")
+
+
+def _blob_stores(folder: Path, model_path: Path | None) -> list[Path]:
+    """In Hugging Face's cache, a snapshot's files are links into `blobs`: the repository's, or the whole hub's."""
+    stores = []
+    for snapshots in (parent for parent in folder.parents if parent.name == "snapshots"):
+        stores.append(snapshots.parent / "blobs")
+        if snapshots.parent.name.startswith("models--"):
+            stores.append(snapshots.parent.parent / "blobs")
+    if model_path:
+        stores += [parent for parent in model_path.resolve().parents[:2] if parent.name == "blobs"]
+    return stores
 
 
 def _count(tensor: TensorProto, name: str) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import weakref
 
 import numpy as np
 from torch_mlir import ir
@@ -12,6 +13,23 @@ from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir.dtype import BOOL, DType
 
 _RESOURCE_ALIGNMENT_BYTES = 4
+# The bytes of the resources that we made. Each lives as long as its context holds it.
+_RESOURCES: weakref.WeakValueDictionary[tuple[int, str], memoryview] = weakref.WeakValueDictionary()
+
+
+def resource(data: memoryview, key: str, tensor_type: ir.Type, alignment: int) -> ir.Attribute:
+    """An attribute that refers to `data` itself."""
+    own = data[:]
+    attribute = ir.DenseResourceElementsAttr.get_from_buffer(own, key, tensor_type, alignment=alignment)
+    _RESOURCES[hash(attribute), str(attribute)] = own
+    return attribute
+
+
+def raw_bytes(attribute: ir.Attribute, dtype: DType, shape: tuple[int, ...]) -> memoryview:
+    """The packed elements of a type that is not narrow. Those of our own resources are not copied."""
+    if is_resource(attribute):
+        return memoryview(_resource_bytes(attribute))
+    return memoryview(np.broadcast_to(read(attribute, dtype, shape), shape).tobytes())
 
 
 def write(array: np.ndarray) -> ir.Attribute:
@@ -45,7 +63,9 @@ def is_resource(attribute: ir.Attribute) -> bool:
     return True
 
 
-def _resource_bytes(attribute: ir.Attribute) -> bytes:
+def _resource_bytes(attribute: ir.Attribute) -> bytes | memoryview:
+    if (own := _RESOURCES.get((hash(attribute), str(attribute)))) is not None:
+        return own
     # The bindings cannot read a resource, but they print the ones that a module uses.
     scratch = ir.Module.create(ir.Location.unknown(attribute.context))
     scratch.operation.attributes["tmpatch.value"] = attribute
@@ -55,7 +75,7 @@ def _resource_bytes(attribute: ir.Attribute) -> bytes:
     return bytes.fromhex(rest[: rest.index('"')])[_RESOURCE_ALIGNMENT_BYTES:]
 
 
-def _from_bytes(data: bytes, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+def _from_bytes(data: bytes | memoryview, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
     count = math.prod(shape)
     if dtype.bits == 4 and len(data) == (count + 1) // 2:
         packed = np.frombuffer(data, np.uint8)

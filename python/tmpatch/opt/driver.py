@@ -15,7 +15,7 @@ from torch_mlir import ir
 
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
-from tmpatch.importer import parse_mlir, sniff
+from tmpatch.importer import parse_mlir, protect_model, sniff
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
 from tmpatch.ir.context import new_context
@@ -84,6 +84,12 @@ class _Driver:
         kind = sniff(data, self._name)
         if not kind.startswith("onnx") and (args.dims or args.input_shapes):
             raise TmpatchError(f"--dim and --input-shape need an ONNX model, but {self._name} is MLIR")
+        if not kind.startswith("onnx") and (args.constants or args.data_dir):
+            raise TmpatchError(f"--constant and --data-dir need an ONNX model, but {self._name} is MLIR")
+        if kind.startswith("onnx"):
+            protect_model(
+                args.input if os.path.isfile(args.input) else bytes(data), [args.output], args.data_dir
+            )
         if kind == "onnx":
             source = args.input if args.input != "-" and os.path.isfile(args.input) else bytes(data)
             return [self._process(source, is_onnx=True, comments=b"")]
@@ -173,6 +179,9 @@ class _Driver:
                     source,
                     dims=self._args.dims,
                     input_shapes=self._args.input_shapes,
+                    constants=self._args.constants,
+                    data_dir=self._args.data_dir,
+                    independent_dims=self._args.independent_dims,
                     rules=self._rules,
                     context=self._context,
                 )
@@ -198,7 +207,17 @@ class _Driver:
     def _front(self, step: Step) -> Front:
         args, chosen = self._args, step.options
         return Front(
-            False, self._rules, args.dims, args.input_shapes, chosen.target, chosen.keep, chosen.expand
+            False,
+            self._rules,
+            args.dims,
+            args.input_shapes,
+            chosen.target,
+            chosen.keep,
+            chosen.expand,
+            constants=args.constants,
+            independent_dims=args.independent_dims,
+            guards=args.guards,
+            data_dir=args.data_dir,
         )
 
     def _finish_our_step(self, step: Step, module: ir.Module, report: Report) -> None:

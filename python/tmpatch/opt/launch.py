@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from tmpatch.errors import TmpatchError
-from tmpatch.files import atomic_path, is_stream
+from tmpatch.files import atomic_path, is_stream, refuse_to_overwrite
 from tmpatch.forking import CAN_FORK, run_forked
 from tmpatch.importer import sniff
 
@@ -24,6 +24,7 @@ class _Failed(Exception):
 def run(args: argparse.Namespace, guard: Guard) -> int:
     """The exit code. The output file appears only if that is 0."""
     _refuse_to_overwrite_model(args.input, args.output)
+    refuse_to_overwrite([args.output], args.load_rules, "a file of rules")
     direct = is_stream(args.output) or args.list_passes
     with suppress(_Failed), nullcontext(args.output) if direct else atomic_path(args.output) as destination:
         if code := _supervise(args, destination, guard):

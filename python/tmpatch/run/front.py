@@ -20,6 +20,8 @@ from tmpatch.run.choices import Names, as_tuple, matches_any, split_choices
 if TYPE_CHECKING:
     import onnx
 
+    from tmpatch.files import StrPath
+    from tmpatch.importer import Constants
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.target import Target
 
@@ -38,12 +40,22 @@ class Front:
     expand: Names = ()
     short_pipeline: bool = False
     """Whether a case that names no Goal tries the short pipeline first."""
+    constants: Constants | None = None
+    independent_dims: bool = False
+    guards: bool = True
+    data_dir: StrPath | None = None
 
     def __post_init__(self) -> None:
         for name in ("keep", "expand"):
             object.__setattr__(self, name, as_tuple(getattr(self, name)))
         if self.stock and (self.keep or self.expand):
             raise TmpatchError("--keep and --expand need tmpatch's rules, so they cannot go with --stock")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `import_graph` and `load_model` that the user has set."""
+        names = ("dims", "input_shapes", "constants", "data_dir")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     def __call__(
         self, model: onnx.ModelProto | bytes, context: ir.Context | None = None
@@ -52,25 +64,30 @@ class Front:
         if isinstance(model, bytes):
             return ir.Module.parse(model, context or stock_context(casts=True)), Report()
         if self.stock:
-            if self.dims or self.input_shapes:
+            if self.reading:
                 from tmpatch.importer import load_model
 
-                model = load_model(model, dims=self.dims, input_shapes=self.input_shapes)
+                model = load_model(model, **self.reading)
             return stock_import(model, context), Report()
         return self.import_and_rewrite(model, context)
 
     def import_and_rewrite(self, source: Source, context: ir.Context | None) -> tuple[ir.Module, Report]:
         from tmpatch.api import import_and_rewrite
 
-        options = self.rewrite_options(lambda: import_graph(source))
-        return import_and_rewrite(
-            source, dims=self.dims, input_shapes=self.input_shapes, context=context, **options
-        )
+        options = self.rewrite_options(lambda: import_graph(source, **self.reading))
+        return import_and_rewrite(source, context=context, **self.reading, **options)
 
     def rewrite_options(self, module: Callable[[], ir.Module]) -> dict[str, Any]:
         """The keywords of `apply`. `module` gives the nodes that are to be rewritten."""
         keep, expand = split_choices(self.keep, module), split_choices(self.expand, module)
-        return {"rules": self.rules, "target": self.target, "keep": keep, "expand": expand}
+        return {
+            "rules": self.rules,
+            "target": self.target,
+            "keep": keep,
+            "expand": expand,
+            "independent_dims": self.independent_dims,
+            "guards": self.guards,
+        }
 
     def for_part(self, part: onnx.ModelProto, whole: onnx.ModelProto) -> Front:
         """For some of a model's nodes: without the choices that only the others match."""

@@ -1,0 +1,1 @@
+"""From an ONNX model to answers under IREE: `compile`, `Session` and `bench`."""

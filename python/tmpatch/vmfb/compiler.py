@@ -1,0 +1,114 @@
+"""Running `iree-compile`, with the fastest flags that work."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from torch_mlir import ir
+
+from tmpatch.errors import TmpatchError
+from tmpatch.files import StrPath
+from tmpatch.forking import die_with_parent
+from tmpatch.pipeline import Complaint, LoweringError, one_line, places, write_module
+from tmpatch.vmfb.flags import ATTEMPTS, HOST, SYSTEM_LINKER, command_flags
+from tmpatch.vmfb.tools import require_iree
+
+_ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
+_BAD_FLAG = re.compile(
+    r"^.*(Unknown command line argument|for the --?\S+ option:|Too many positional|Internal error while "
+    r"creating host target|not a recognized processor|Resolution of CPU to CPU-features).*",
+    re.MULTILINE,
+)
+_MISSING_FUNCTION = "undefined symbol"
+_PROGRESS_SECONDS = 1.0
+
+
+def compile_to_file(
+    module: ir.Module,
+    output: StrPath,
+    flags: Sequence[str] = (),
+    *,
+    cpu: str = HOST,
+    attempts: Sequence[Sequence[str]] = ATTEMPTS,
+    timeout: float | None = None,
+    progress: Callable[[str], None] = lambda step: None,
+) -> tuple[str, ...]:
+    """Compile every public function, from IR at any level that IREE reads. Returns the flags that worked.
+
+    `timeout` is for each attempt. Raises the last one's `LoweringError` if all fail.
+    """
+    require_iree("compiler")
+    with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:
+        source = os.path.join(folder, "model.mlirbc")
+        with open(source, "wb") as file:
+            write_module(module, file, bytecode=True)
+        linker: tuple[str, ...] = ()
+        pending = list(attempts)
+        while pending:
+            chosen = command_flags([*pending[0], *linker], cpu, flags)
+            step = "compiling with IREE" + ", with safer flags" * (len(pending) < len(attempts))
+            code, log = _run([source, *chosen, "-o", os.fspath(output)], folder, timeout, step, progress)
+            if bad_flag := _BAD_FLAG.search(log):
+                raise TmpatchError(one_line(bad_flag[0]))
+            if code == 0:
+                return chosen
+            if _MISSING_FUNCTION in log and not linker:
+                linker = SYSTEM_LINKER
+            else:
+                del pending[0]
+    raise LoweringError(_complaints(log, code))
+
+
+def compile_to_bytes(
+    module: ir.Module, flags: Sequence[str] = (), *, attempts: Sequence[Sequence[str]] = ATTEMPTS
+) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:
+        output = Path(folder, "model.vmfb")
+        compile_to_file(module, output, flags, attempts=attempts)
+        return output.read_bytes()
+
+
+def _run(
+    arguments: list[str], folder: str, timeout: float | None, step: str, progress: Callable[[str], None]
+) -> tuple[int | None, str]:
+    """The exit code, which is None if the time ran out, and what the compiler printed."""
+    from iree.compiler.tools.binaries import find_tool
+
+    start = time.monotonic()
+    with subprocess.Popen(
+        [find_tool("iree-compile"), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**os.environ, "TMPDIR": folder},  # A failed link leaves its objects behind.
+        preexec_fn=die_with_parent,
+    ) as process:
+        try:
+            while (seconds := time.monotonic() - start) < (timeout or float("inf")):
+                progress(f"{step}: {seconds:.0f} s")
+                try:
+                    log, _ = process.communicate(timeout=_PROGRESS_SECONDS)
+                except subprocess.TimeoutExpired:
+                    continue
+                return process.returncode, log.decode(errors="replace")
+            return None, ""
+        finally:
+            process.kill()
+
+
+def _complaints(log: str, code: int | None) -> list[Complaint]:
+    if code is None:
+        raise TmpatchError("iree-compile did not finish in time; raise --timeout if the machine is slow")
+    found = [
+        Complaint(f"iree-compile: {one_line(error['message'])}", places(error["location"] or ""))
+        for error in _ERROR.finditer(log)
+    ]
+    ending = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
+    return found or [Complaint(f"iree-compile: {ending}")]
