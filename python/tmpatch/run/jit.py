@@ -6,7 +6,7 @@ import ctypes
 import functools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from torch_mlir import ir
@@ -22,6 +22,8 @@ from tmpatch.pipeline import (
     run_passes,
 )
 from tmpatch.run.signature import Signature
+
+Call = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 _BUFFERIZE = (
     "inline",
@@ -78,9 +80,14 @@ _SMALL_ELEMENTS = 1 << 16
 
 def run_linalg(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Compile and call the module's public function. The module is used up."""
+    return compile_linalg(module, inputs)(inputs)
+
+
+def compile_linalg(module: ir.Module, examples: Sequence[np.ndarray]) -> Call:
+    """The module's public function, compiled for arrays of about the size of the `examples`."""
     function = entry_function(module)
     function.attributes["sym_name"] = ir.StringAttr.get(_ENTRY, module.context)
-    return Program(module, large=is_large(module, inputs)).call(_ENTRY, inputs)
+    return functools.partial(Program(module, large=is_large(module, examples)).call, _ENTRY)
 
 
 class Program:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, replace, replace
 from typing import Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ from tmpatch.run.goal import Backend, Goal, choose_goal
 from tmpatch.run.inputs import runtime_inputs
 from tmpatch.run.iree import IreeProgram, compile_iree
 from tmpatch.run.isolate import Ending, Note, isolated
-from tmpatch.run.jit import run_linalg
+from tmpatch.run.jit import Call, compile_linalg
 
 Status = Literal["right", "ran", "lowered", "wrong", "refused", "failed", "crashed", "hung"]
 
@@ -40,6 +40,14 @@ class Case:
     tolerance: Tolerance | None = None
     to: str | Target | Goal | None = None
     """Whose route it takes, by default that of the front's target; or `torch`, which cannot be run."""
+    reruns: Sequence[tuple[Mapping[str, np.ndarray], Sequence[np.ndarray] | None]] = ()
+    """Further feeds for the same compiled code, each with what is expected."""
+
+    @property
+    def runs(self) -> list[Case]:
+        """A case for each set of feeds."""
+        pairs = [(self.feeds, self.expected), *self.reruns]
+        return [replace(self, feeds=feeds, expected=expected, reruns=()) for feeds, expected in pairs]
 
     def goal(self, front: Front) -> Goal:
         if isinstance(self.to, Goal):
@@ -72,6 +80,8 @@ class Outcome:
     outputs: list[np.ndarray] | None = None
     complaints: Sequence[Complaint] = ()
     """The errors of stock's passes, if those failed."""
+    earlier: Sequence[list[np.ndarray]] = ()
+    """The outputs of the runs before the one that this speaks of: the last, or the first to go wrong."""
 
     @property
     def ok(self) -> bool:
@@ -119,12 +129,12 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
         require_none_kept(module, goal.route)
         program = IreeProgram(module)
         note("run")
-        return judged(case, program.call(case.arguments), report)
+        return judged_runs(case, program.call, report, note)
     reach(goal, module, note)
     note("run")
     if goal.route.to_linalg:
         run_passes(module, goal.route.to_linalg)
-    return judged(case, run_linalg(module, case.arguments), report)
+    return judged_runs(case, compile_linalg(module, case.arguments), report, note)
 
 
 def reach(goal: Goal, module: ir.Module, note: Note) -> None:
@@ -140,6 +150,18 @@ def reach(goal: Goal, module: ir.Module, note: Note) -> None:
 def blocked(report: Report) -> Outcome:
     broken = any(blocker.kind == "rule-error" for blocker in report.blockers)
     return Outcome("failed" if broken else "refused", "import", report.describe_blockers(), report)
+
+
+def judged_runs(case: Case, call: Call, report: Report, note: Note = lambda outputs: None) -> Outcome:
+    """Call compiled code on each of the case's feeds. The outputs of all runs but the last are noted."""
+    earlier: list[list[np.ndarray]] = []
+    for run in case.runs:
+        outcome = judged(run, call(run.arguments), report)
+        if not outcome.ok or len(earlier) == len(case.reruns):
+            break
+        earlier.append(outcome.outputs or [])
+        note(earlier[-1])
+    return replace(outcome, earlier=earlier)
 
 
 def judged(case: Case, outputs: list[np.ndarray], report: Report) -> Outcome:
@@ -167,9 +189,10 @@ def outcome_of(ending: Ending[Outcome]) -> Outcome:
         return ending.value
     stage = next((note for note in reversed(ending.notes) if isinstance(note, str)), "import")
     report = next((note for note in ending.notes if isinstance(note, Report)), Report())
+    earlier = [note for note in ending.notes if isinstance(note, list)]
     if ending.how in ("crashed", "hung"):
-        return Outcome(ending.how, stage, ending.detail, report)
+        return Outcome(ending.how, stage, ending.detail, report, earlier=earlier)
     if isinstance(ending.error, LoweringError):
         return Outcome("failed", stage, ending.detail, report, complaints=ending.error.complaints)
     refused = stage == "import" and isinstance(ending.error, (Unsupported, InvalidModel))
-    return Outcome("refused" if refused else "failed", stage, ending.detail, report)
+    return Outcome("refused" if refused else "failed", stage, ending.detail, report, earlier=earlier)
