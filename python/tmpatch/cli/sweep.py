@@ -26,11 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="an op, or several with commas; also Chain and ShapeChain (repeatable; default: all)",
     )
+    add("--graphs", action="store_true", help="draw whole graphs, and run each at several sizes")
+    add("--static", action="store_true", help="pin every dim of the inputs")
     add(
         "--cases",
         type=int,
         metavar="N",
-        help="how many cases in all, dealt evenly to the ops (default: 20 for each op)",
+        help="how many cases in all, dealt evenly to the ops (default: 20 for each op, or 100 graphs)",
     )
     add("--seed", type=int, default=0, help="another seed gives other models (default: 0)")
     add("--index", type=int, metavar="I", help="run only this case of each op")
@@ -78,6 +80,8 @@ def run(args: argparse.Namespace) -> int:
         show("drawing cases")
         result = sweep(
             [op for names in args.op or () for op in names.split(",")],
+            graphs=args.graphs,
+            static=args.static,
             cases=args.cases,
             seed=args.seed,
             index=args.index,
@@ -160,6 +164,7 @@ def _print_replay(out: Printer, result: SweepResult, args: argparse.Namespace) -
         )
         out.line(
             f"To draw it again:    tmpatch sweep --seed {result.seed} --op {case.op} --index {case.index}{flag}"
+            + " --static" * args.static
         )
 
 

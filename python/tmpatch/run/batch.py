@@ -14,7 +14,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 from torch_mlir import ir
 
 from tmpatch import pipeline
@@ -23,14 +22,14 @@ from tmpatch.report import Report
 from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.goal import Backend, choose_goal
 from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
-from tmpatch.run.jit import Program, is_large, run_linalg
+from tmpatch.run.jit import Call, Program, compile_linalg, is_large
 from tmpatch.run.trial import (
     DEFAULT_TIMEOUT,
     Case,
     Outcome,
     attempt,
     blocked,
-    judged,
+    judged_runs,
     outcome_of,
     with_fallback,
 )
@@ -174,7 +173,7 @@ class _Batch:
                 if goal.route.to_linalg:
                     pipeline.run_passes(module, self._passes(goal.route.to_linalg))
                 if is_large(module, case.arguments) or len(module.body.operations) > 1:
-                    self._note(self._judged(index, run_linalg(module, case.arguments)))
+                    self._note(self._judged(index, compile_linalg(module, case.arguments)))
                 else:
                     small[index] = module
         return small
@@ -189,13 +188,13 @@ class _Batch:
         except TmpatchError:
             for index, module in modules.items():
                 with self._working_on(index):
-                    self._note(self._judged(index, run_linalg(module, self._cases[index].arguments)))
+                    self._note(self._judged(index, compile_linalg(module, self._cases[index].arguments)))
             return
         waiting = deque(modules)
 
         def call_all(note: Note) -> None:
             for index in waiting:
-                note(self._judged(index, program.call(_symbol(index), self._cases[index].arguments)))
+                note(self._judged(index, functools.partial(program.call, _symbol(index))))
 
         # One more fork, so that a case which crashes does not take the compiled program with it.
         while waiting:
@@ -204,8 +203,8 @@ class _Batch:
             if waiting:
                 self._note(_Ended(waiting.popleft(), None))
 
-    def _judged(self, index: int, outputs: list[np.ndarray]) -> _Ended:
-        outcome = judged(self._cases[index], outputs, self._reports[index])
+    def _judged(self, index: int, call: Call) -> _Ended:
+        outcome = judged_runs(self._cases[index], call, self._reports[index])
         return _Ended(index, outcome if outcome.ok else None)
 
     @contextlib.contextmanager

@@ -6,7 +6,8 @@ import ctypes
 import os
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,29 +23,55 @@ class OracleError(TmpatchError):
     """An oracle cannot run the model."""
 
 
-def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """Run the graph as it is written, with no fusion, on one thread."""
+Runner = Callable[[Mapping[str, np.ndarray]], list[np.ndarray]]
+"""A loaded model. It raises `OracleError`."""
+
+
+def onnxruntime_runner(model: onnx.ModelProto) -> Runner:
+    """Runs the graph as it is written, with no fusion, on one thread."""
     import onnxruntime
 
-    try:
-        values = {name: _to_ort(np.asarray(array)) for name, array in feeds.items()}
-        quiet = onnxruntime.RunOptions()
-        quiet.log_severity_level = 4
-        return [_from_ort(value) for value in _session(model).run_with_ort_values(None, values, quiet)]
-    except Exception as error:  # Its exceptions share no narrower base.
-        raise OracleError(f"onnxruntime cannot run the model: {_brief(error)}") from None
+    with _blaming("onnxruntime"):
+        session = _session(model)
+    quiet = onnxruntime.RunOptions()
+    quiet.log_severity_level = 4
+
+    def run(feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        with _blaming("onnxruntime"):
+            values = {name: _to_ort(np.asarray(array)) for name, array in feeds.items()}
+            return [_from_ort(value) for value in session.run_with_ort_values(None, values, quiet)]
+
+    return run
+
+
+def reference_runner(model: onnx.ModelProto) -> Runner:
+    from onnx.reference import ReferenceEvaluator
+
+    with _blaming("onnx.reference"), warnings.catch_warnings(action="ignore"):
+        evaluator = ReferenceEvaluator(model)
+
+    def run(feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        with _blaming("onnx.reference"), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            copies = {name: np.array(array) for name, array in feeds.items()}
+            return [np.asarray(output) for output in evaluator.run(None, copies)]
+
+    return run
+
+
+def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    return onnxruntime_runner(model)(feeds)
 
 
 def reference_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    from onnx.reference import ReferenceEvaluator
+    return reference_runner(model)(feeds)
 
+
+@contextmanager
+def _blaming(oracle: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            copies = {name: np.array(array) for name, array in feeds.items()}
-            return [np.asarray(output) for output in ReferenceEvaluator(model).run(None, copies)]
-    except Exception as error:
-        raise OracleError(f"onnx.reference cannot run the model: {_brief(error)}") from None
+        yield
+    except Exception as error:  # Their exceptions share no narrower base.
+        raise OracleError(f"{oracle} cannot run the model: {_brief(error)}") from None
 
 
 ORACLES = {"onnxruntime": onnxruntime_outputs, "reference": reference_outputs}
@@ -87,7 +114,7 @@ def _to_ort(array: np.ndarray) -> Any:
     from onnxruntime import OrtValue
 
     array = np.array(array, order="C")
-    if array.dtype.isbuiltin == 1:
+    if _is_numpy_type(array.dtype):
         return OrtValue.ortvalue_from_numpy(array)
     code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
     _require_whole_bytes(array.dtype)
@@ -98,11 +125,16 @@ def _from_ort(value: Any) -> np.ndarray:
     if not value.is_tensor():
         raise TypeError(f"an output is a {value.data_type()}, not a tensor")
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
-    if dtype.isbuiltin == 1:
+    if _is_numpy_type(dtype):
         return np.array(value.numpy())
     _require_whole_bytes(dtype)
     raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()) if all(value.shape()) else b""
     return np.frombuffer(raw, dtype).reshape(value.shape())
+
+
+def _is_numpy_type(dtype: np.dtype) -> bool:
+    """`isbuiltin` would not do: it is 0 for any array that has been pickled."""
+    return dtype.type.__module__ == "numpy"
 
 
 def _require_whole_bytes(dtype: np.dtype) -> None:

@@ -15,7 +15,9 @@ from onnx import helper
 from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated, with_defaults
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
 from tmpatch.diagnose.sweep.draw import Draw, type_code
-from tmpatch.diagnose.sweep.recipes import Recipe, from_schema, installed, qualified, schema_versions
+from tmpatch.diagnose.sweep.graph_cases import graph_case, summarise_graph
+from tmpatch.diagnose.sweep.graph_draw import GraphDraw
+from tmpatch.diagnose.sweep.recipes import GRAPH, Recipe, from_schema, installed, qualified, schema_versions
 from tmpatch.errors import describe_exception
 from tmpatch.rewrite.registry import all_rules, plugin_modules
 from tmpatch.run.isolate import Note, isolated
@@ -33,6 +35,8 @@ class CaseId:
     seed: int
     op: str
     index: int
+    static: bool = False
+    """Whether every dim of the inputs is pinned."""
 
     def __str__(self) -> str:
         return f"{self.op}-{self.seed}-{self.index}"
@@ -92,17 +96,20 @@ def draw_case(
         versions, newest = list(recipe.versions), recipe.versions[-1]
     if not versions:
         return Drawn(case_id, "", None, "invalid: onnx has no schema for it, so its recipe needs `versions`")
-    d = Draw(
-        [case_id.seed, zlib.crc32(case_id.op.encode()), case_id.index], op, recipe.domain, versions, newest
-    )
+    seed = [case_id.seed, zlib.crc32(case_id.op.encode()), case_id.index]
+    d = (GraphDraw if case_id.op == GRAPH else Draw)(seed, op, recipe.domain, versions, newest)
+    if case_id.static:
+        d.dims = "static"
     try:
         with np.errstate(all="ignore"):
             recipe.build(d)
     except Exception as error:
         return Drawn(case_id, "", None, f"invalid: the recipe raised {describe_exception(error)}")
     model = d.model()
-    summary = summarise(d, model)
+    summary = summarise_graph(d, model) if isinstance(d, GraphDraw) else summarise(d, model)
     try:
+        if isinstance(d, GraphDraw):
+            return Drawn(case_id, summary, *graph_case(str(case_id), d, model, broken, announce))
         _infer_outputs(model)
         if d.expected is not None:
             answer = Answer(d.expected, "spec")

@@ -17,6 +17,9 @@ from tmpatch.errors import TmpatchError, describe_exception
 
 Build = Callable[[Draw], object]
 
+GRAPH = "Graph"
+"""The name of the recipe that draws whole graphs. It is given a `GraphDraw`."""
+
 
 @dataclass(frozen=True)
 class Recipe:

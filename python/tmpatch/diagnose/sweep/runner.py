@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from onnx import ModelProto, numpy_helper
 
 from tmpatch.diagnose.sweep.cases import CaseId, Drawn, draw_cases, recipes_for
-from tmpatch.diagnose.sweep.recipes import Recipe
+from tmpatch.diagnose.sweep.recipes import GRAPH, Recipe
 from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_write
 from tmpatch.run.batch import run_trials
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 STATUSES = ("right", "wrong", "failed", "refused", "crashed", "hung", "set-aside")
 CASES_PER_OP = 20
+GRAPHS = 100
 _CHUNK = 96
 
 
@@ -108,6 +109,8 @@ class SweepResult:
 def sweep(
     ops: Sequence[str] | None = None,
     *,
+    graphs: bool = False,
+    static: bool = False,
     cases: int | None = None,
     seed: int = 0,
     index: int | None = None,
@@ -124,6 +127,7 @@ def sweep(
 ) -> SweepResult:
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
+    `graphs` draws whole graphs, 100 by default, and runs each at several sizes. `static` pins every dim.
     `to` is the target that the rules serve, and whose route both tmpatch and stock take.
     By default every op with a recipe gets 20. `index` runs just that case of each op. `shard=(i, n)` runs the
     i-th of n parts, from 1. `progress` gets each finished case, how many are done, and how many there are.
@@ -137,9 +141,11 @@ def sweep(
     goal = choose_goal(to, rules, backend=backend)
     require_tools(goal)
     recipes = recipes_for(rules)
-    names = list(dict.fromkeys(_known(op, recipes) for op in ops)) if ops else list(recipes)
-    everything = (CaseId(seed, op, i) for i in itertools.count(index or 0) for op in names)
-    count = len(names) if index is not None else cases or CASES_PER_OP * len(names)
+    asked = [*(ops or ()), *[GRAPH] * graphs]
+    names = list(dict.fromkeys(_known(op, recipes) for op in asked)) or [op for op in recipes if op != GRAPH]
+    usual = GRAPHS if names == [GRAPH] else CASES_PER_OP * len(names)
+    everything = (CaseId(seed, op, i, static) for i in itertools.count(index or 0) for op in names)
+    count = len(names) if index is not None else cases or usual
     ids = sorted(itertools.islice(everything, count), key=lambda i: (i.op, i.index))[shard[0] - 1 :: shard[1]]
     if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
         raise TmpatchError(f"cannot save failures in {save_to}: it is not a folder")
@@ -201,14 +207,17 @@ def _run_chunk(
             yield SweepCase(op, index, item.summary, "set-aside", detail=item.basis)
             continue
         outcome = ours[case]
-        saved = _save(case, Path(save_to, case.name)) if save_to is not None and not outcome.ok else None
+        run = case.runs[len(outcome.earlier)]
+        saved = _save(run, Path(save_to, case.name)) if save_to is not None and not outcome.ok else None
+        shapes = ", ".join(str(list(array.shape)) for array in (run.feeds or {}).values())
+        sizes = f" (inputs {shapes})" if case.reruns and outcome.stage == "run" and not outcome.ok else ""
         yield SweepCase(
             op,
             index,
             item.summary,
             outcome.status,
             outcome.stage,
-            outcome.detail,
+            outcome.detail + sizes,
             item.basis,
             tuple(outcome.report.counts),
             theirs[case].status if stock else None,
