@@ -21,6 +21,7 @@ from tmpatch.errors import TmpatchError
 from tmpatch.report import Report
 from tmpatch.run.front import TMPATCH, Front
 from tmpatch.run.goal import Backend, choose_goal
+from tmpatch.run.iree_batch import IREE_BATCH_SIZE, run_on_iree
 from tmpatch.run.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.run.jit import Call, Program, compile_linalg, is_large
 from tmpatch.run.trial import (
@@ -49,12 +50,15 @@ def run_trials(
     """Every case with its outcome, in order of finishing. `cases` is read lazily."""
     front.warm_up()
     on_iree = backend == "iree" or choose_goal(front.target, front.rules).uses_iree
-    queue = _Queue(iter(cases), 1 if on_iree else batch_size)
+    queue = _Queue(iter(cases), min(batch_size, IREE_BATCH_SIZE) if on_iree else batch_size)
 
     def work(batch: list[Case], note: Note) -> Outcome | None:
         if len(batch) == 1:
             return attempt(batch[0], front, backend, note)
-        _Batch(batch, front, timeout, note).run()
+        if on_iree:
+            run_on_iree(batch, front, timeout, lambda settled: note(_Ended(*settled)))
+        else:
+            _Batch(batch, front, timeout, note).run()
         return None
 
     for batch, ending in isolated_map(work, queue, timeout=timeout, jobs=jobs):
