@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tmpatch.run.compare import Comparison
     from tmpatch.ship.build import CompileResult, compile
     from tmpatch.ship.session import Session
+    from tmpatch.ship.timing import BenchResult, bench
 
 # Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
 _NAMES_BY_MODULE = {
@@ -68,12 +69,13 @@ _NAMES_BY_MODULE = {
     "run.compare": ["Comparison"],
     "ship.build": ["CompileResult", "compile"],
     "ship.session": ["Session"],
+    "ship.timing": ["BenchResult", "bench"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ops":
-        return importlib.import_module("tmpatch.ops")
+    if name in ("ops", "backend"):
+        return importlib.import_module(f"tmpatch.{name}")
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             value = globals()[name] = getattr(importlib.import_module(f"tmpatch.{module}"), name)
@@ -86,6 +88,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "BenchResult",
     "CheckResult",
     "Comparison",
     "CompileError",
@@ -120,6 +123,7 @@ __all__ = [
     "VerifyResult",
     "apply",
     "audit",
+    "bench",
     "check",
     "compile",
     "import_onnx",

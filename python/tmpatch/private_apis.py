@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import argparse
@@ -35,6 +35,19 @@ def torch_mlir_opt_path() -> Path:
     from torch_mlir import _mlir_libs
 
     return Path(_mlir_libs.get_lib_dirs()[0], "torch-mlir-opt")
+
+
+def new_iree_driver(name: str) -> Any:
+    """The public way gives one driver to the whole process, with the threads that it first had."""
+    from iree.runtime import _binding
+
+    return _binding.create_hal_driver(name)
+
+
+def iree_runtime_tool(name: str) -> Path:
+    from iree import _runtime_libs
+
+    return Path(_runtime_libs.__path__[0], name)
 
 
 def onnx_opset_ranges() -> dict[str, tuple[int, int]]:

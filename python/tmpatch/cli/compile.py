@@ -35,12 +35,7 @@ def run(args: argparse.Namespace) -> int:
         with progress_line() as progress:
             result = compile(args.model, args.output, progress=progress, **options)
     except CompileError as error:
-        if args.json:
-            print_json(error.result)
-        else:
-            out = Printer(sys.stderr)
-            print_findings(error.result.findings, out)
-            print_verdict(error.result, out)
+        print_failure(error, args.json)
         return EXIT_FINDINGS
     if args.json:
         print_json(result)
@@ -48,3 +43,12 @@ def run(args: argparse.Namespace) -> int:
         weights = f", with its weights in {result.params}" if result.params else ""
         Printer().line(f"{result.model}: compiled to {result.output}{weights}", "green")
     return EXIT_OK
+
+
+def print_failure(error: CompileError, as_json: bool) -> None:
+    if as_json:
+        print_json(error.result)
+    else:
+        out = Printer(sys.stderr)
+        print_findings(error.result.findings, out)
+        print_verdict(error.result, out)

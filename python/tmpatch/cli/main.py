@@ -15,6 +15,7 @@ SUBCOMMANDS = {
     "lower": "lower a model to the IR that a back end wants",
     "compile": "compile a model with IREE, to a .vmfb that tmpatch.Session or IREE's runtime loads",
     "verify": "compile and run a model, and compare its outputs with onnxruntime's",
+    "bench": "time a compiled model beside onnxruntime, and say which nodes the time goes to",
     "reduce": "shrink a model that goes wrong to a small case for a bug report",
     "sweep": "test generated models against onnxruntime and onnx.reference",
     "rules": "list the rules, or audit which faults stock still has",

@@ -91,6 +91,15 @@ def compiler_options(args: argparse.Namespace) -> dict[str, Any]:
     return _rewrite_options(args) | {"cpu": args.cpu, "flags": args.compiler_flags}
 
 
+def add_bench_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--threads", type=_count, default=1, metavar="N", help="for both runtimes (default: 1)")
+    add("--seconds", type=_positive, default=3.0, help="how long to time (default: 3)")
+    add("--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)")
+    add("--seed", type=_count, default=0, help="the seed of the inputs (default: 0)")
+    add("--keep-dynamic", action="store_true", help="let --dim and --input-shape size the inputs only")
+
+
 def add_params_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("external weights, as in iree-import-onnx").add_argument
     switch = argparse.BooleanOptionalAction

@@ -11,6 +11,7 @@ from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel
 from tmpatch.importer.formats import as_utf8, read_file, sniff
+from tmpatch.importer.iree_globals import has_external_weights, in_generic_form
 from tmpatch.importer.rehearsal import rehearse_parse
 from tmpatch.ir.context import load_dialects, new_context
 from tmpatch.private_apis import register_stablehlo_dialect
@@ -81,6 +82,8 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
     if kind not in ("mlir", "bytecode"):
         raise InvalidModel(f"{name} is not MLIR")
     content = as_utf8(source)
+    if kind == "mlir" and has_external_weights(content):
+        content = in_generic_form(content)
     context = _prepared(context or new_context(), content)
 
     def parse_and_print() -> None:
@@ -108,6 +111,8 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
 
 def _prepared(context: ir.Context, content: bytes) -> ir.Context:
     load_dialects(context)
+    if has_external_weights(content):
+        context.allow_unregistered_dialects = True
     if b"stablehlo" in content:
         register_stablehlo_dialect(context)
     return context

@@ -13,6 +13,7 @@ import numpy as np
 
 from tmpatch.errors import RunError, TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.private_apis import new_iree_driver
 from tmpatch.vmfb.tools import require_iree
 
 _KINDS = {"b": "BOOL", "i": "INT", "u": "INT", "f": "FLOAT", "c": "COMPLEX"}
@@ -118,15 +119,15 @@ class Program:
 
 def _new_device(threads: int | None) -> Any:
     """Never IREE's cached driver: after a fork its threads are gone, and a call waits for them for ever."""
-    from iree.runtime import _binding, flags
+    from iree.runtime import flags
 
     if threads == 1:
-        return _binding.create_hal_driver("local-sync").create_default_device()
+        return new_iree_driver("local-sync").create_default_device()
     with _driver_flags:
         if threads:
             flags.parse_flags(f"--task_topology_group_count={threads}")
         try:
-            return _binding.create_hal_driver("local-task").create_default_device()
+            return new_iree_driver("local-task").create_default_device()
         finally:
             if threads:
                 flags.parse_flags("--task_topology_group_count=0")

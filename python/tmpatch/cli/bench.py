@@ -1,0 +1,61 @@
+"""`tmpatch bench`"""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from tmpatch.cli.compile import print_failure
+from tmpatch.cli.options import add_bench_options, add_compiler_options, add_model_options, compiler_options
+from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, counted, print_json, progress_line
+from tmpatch.errors import CompileError
+
+if TYPE_CHECKING:
+    from tmpatch.ship.timing import BenchResult
+
+_LISTED = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an ONNX model")
+    add_bench_options(parser)
+    add_compiler_options(parser)
+    add_model_options(parser, pipeline=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tmpatch.ship.timing import bench
+
+    options = {name: getattr(args, name) for name in ("inputs", "threads", "seconds", "seed", "keep_dynamic")}
+    try:
+        with progress_line() as progress:
+            result = bench(args.model, progress=progress, **options, **compiler_options(args))
+    except CompileError as error:
+        print_failure(error, args.json)
+        return EXIT_FINDINGS
+    if args.json:
+        print_json(result)
+    else:
+        _print(result, Printer())
+    return EXIT_OK
+
+
+def _print(result: BenchResult, out: Printer) -> None:
+    by_op: Counter[str] = Counter()
+    for each in result.nodes:
+        by_op.update({each.op or each.node: each.share})  # type: ignore[dict-item]
+    slowest_nodes = [(f"{each.share:.1%}", each.op, each.node) for each in result.nodes[:_LISTED]]
+    slowest_ops = [(f"{share:.1%}", op) for op, share in by_op.most_common(_LISTED)]
+    for header, rows in ((("time", "op", "node"), slowest_nodes), (("time", "op"), slowest_ops)):
+        if rows:
+            out.table(header, rows, [None] * len(rows))
+            out.line()
+    if result.note:
+        out.line(f"no times by node: {result.note}", "yellow")
+    out.line("inputs: " + ", ".join(f"{name}{list(shape)}" for name, shape in result.input_shapes.items()))
+    out.line(
+        f"{result.model}: {result.seconds * 1e3:.3f} ms, onnxruntime {result.onnxruntime_seconds * 1e3:.3f} ms: "
+        f"{result.ratio:.2f} times its time ({counted(result.threads, 'thread')}, {result.pairs} pairs)",
+        "bold",
+    )
