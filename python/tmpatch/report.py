@@ -40,7 +40,10 @@ class Rewrite:
 
 @dataclass(frozen=True)
 class Blocker:
-    """A node that is still in the IR, as it was, and must not go on to stock."""
+    """A node that must not go on to stock.
+
+    It is still in the IR as it was, unless only the finished function showed that the target cannot take its ops.
+    """
 
     node: NodeInfo
     kind: Literal["unsupported", "invalid", "rule-error"]
@@ -79,6 +82,21 @@ class Remark:
         return f"{printable(self.node.location)}: remark: {self.summary}"
 
 
+@dataclass(frozen=True)
+class Assumption:
+    """Something that must hold for a node to be right, and that the back end cannot check when it runs."""
+
+    node: NodeInfo
+    message: str
+
+    @property
+    def summary(self) -> str:
+        return printable(f"{self.node.op} assumes, unchecked: {self.message}")
+
+    def __str__(self) -> str:
+        return f"{printable(self.node.location)}: note: {self.summary}"
+
+
 @dataclass
 class Report:
     """A node that is neither rewritten, kept nor blocked was left to stock."""
@@ -88,6 +106,7 @@ class Report:
     remarks: list[Remark] = field(default_factory=list)
     kept: list[NodeInfo] = field(default_factory=list)
     """The nodes that stay for the user's own back end."""
+    assumptions: list[Assumption] = field(default_factory=list)
 
     @property
     def counts(self) -> Counter[str]:
@@ -104,4 +123,4 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{count:6} x {rule}" for rule, count in self.counts.most_common()] or ["nothing rewritten"]
-        return "\n".join([*lines, *map(str, self.remarks), *map(str, self.blockers)])
+        return "\n".join([*lines, *map(str, [*self.remarks, *self.assumptions, *self.blockers])])

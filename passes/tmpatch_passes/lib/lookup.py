@@ -21,6 +21,7 @@ def find(x: Tensor, keys: np.ndarray) -> Tensor:
     return ops.where(ops.equal(table[place], x), ops.constant(first.astype(np.int64))[place], len(keys))
 
 
+@ops.spellable
 def wrapped(indices: Tensor, size: Size) -> Tensor:
     """Negative indices count from the end."""
     indices = indices.to(ops.I64)

@@ -65,6 +65,7 @@ def branch(condition: Tensor, then: Callable[[], list[Any]], otherwise: Callable
             return _rebuilt(tensors, latest[0])
 
 
+@ops.spellable
 def iterate(
     limit: Size | None, enter: Tensor | None, step: Step, state: list[Any]
 ) -> tuple[list[Any], list[Packed], Size]:

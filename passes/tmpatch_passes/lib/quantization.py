@@ -35,6 +35,7 @@ def dequantized(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
     return centered(codes, zero).to(ops.F32) * (scalar(scale) if scale.size == 1 else scale).to(ops.F32)
 
 
+@ops.spellable
 def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """The nearest integer code, ties to even before `zero` is added. NaN gives the lowest."""
     codes = ops.rint(steps)
@@ -42,6 +43,12 @@ def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
         codes = codes + (scalar(zero) if zero.size == 1 else zero).to(codes.dtype)
     codes = ops.where(codes > dtype.lowest, codes, dtype.lowest)
     return ops.where(codes < dtype.highest, codes, dtype.highest).to(ops.I32).to(dtype)
+
+
+@ops.spellable
+def multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
+    """With one rounding, as a fused instruction has."""
+    return (codes.to(ops.F64) * factor + term).to(ops.F32)
 
 
 def quantized_by_range(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,6 +80,7 @@ def per_row(x: Tensor) -> Tensor:
     return scalar(x) if x.size == 1 else x[:, None] if x.rank == 1 else x
 
 
+@ops.spellable
 def integer_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
     """(a - a_zero) @ (b - b_zero)."""
     a_zero = None if a_zero is None else per_row(a_zero)
@@ -81,7 +89,7 @@ def integer_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor 
         return centered(a, a_zero) @ centered(b, b_zero)
     # A product of int8 runs twice as fast as one of int32, so the zero points are taken off afterwards.
     (*rows, _), (depth, columns) = a.shape, b.shape
-    (a, a_zero), (b, b_zero) = _as_signed(ops.with_shape(a, [*rows, depth]), a_zero), _as_signed(b, b_zero)
+    (a, a_zero), (b, b_zero) = as_signed(ops.with_shape(a, [*rows, depth]), a_zero), as_signed(b, b_zero)
     count = ops.product(rows)
     sums = ops.aten("mm", a.reshape([count, depth]), b, shape=[count, columns], dtype=ops.I32)
     sums = sums.reshape([*rows, columns])
@@ -92,7 +100,7 @@ def integer_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor 
     return ops.with_shape(sums, [*rows, columns])
 
 
-def _as_signed(codes: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
+def as_signed(codes: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
     """The same values as int8 codes, with an int32 zero point."""
     zero = (
         ops.constant(0, ops.I32) if zero is None else (scalar(zero) if zero.size == 1 else zero).to(ops.I32)
@@ -119,6 +127,7 @@ def per_channel(values: Tensor, axis: int, x: Tensor) -> Tensor:
     return along(ops.with_shape(values, [x.shape[axis]]) if values.is_static else values, axis, x.rank)
 
 
+@ops.spellable
 def integer_convolution(
     x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None, **window: Any
 ) -> Tensor:

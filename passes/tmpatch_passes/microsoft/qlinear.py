@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from tmpatch import DType, InvalidModel, Tensor, ops
 from tmpatch_passes.lib.convolution import convolve
 from tmpatch_passes.lib.family import family
-from tmpatch_passes.lib.quantization import centered, dequantized, saturated, scalar
+from tmpatch_passes.lib.quantization import centered, dequantized, multiply_add, saturated, scalar
 from tmpatch_passes.lib.windows import Ints, Slide, counts, padded, slides, spatial_shape
 
 rules = family("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
@@ -46,11 +46,6 @@ def _second_operand(b: Tensor | None, scale: Tensor | None) -> tuple[Tensor, Ten
     return b, scale
 
 
-def _multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
-    """With one rounding, as a fused instruction has."""
-    return (codes.to(ops.F64) * factor + term).to(ops.F32)
-
-
 @rules.rule("QuantizeLinear", 1, same_as_standard=True)
 def quantize_linear_of_onnxruntime(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
@@ -80,8 +75,8 @@ def qlinear_add(
 ) -> Tensor:
     b, b_scale = _second_operand(b, b_scale)
     a_ratio, b_ratio = (scalar(scale) / _required(y_scale) for scale in (a_scale, b_scale))
-    fixed = _offset(y_zero) - _multiply_add(_offset(a_zero), a_ratio, b_ratio * _offset(b_zero))
-    return saturated(_multiply_add(a, a_ratio, _multiply_add(b, b_ratio, fixed)), None, a.dtype)
+    fixed = _offset(y_zero) - multiply_add(_offset(a_zero), a_ratio, b_ratio * _offset(b_zero))
+    return saturated(multiply_add(a, a_ratio, multiply_add(b, b_ratio, fixed)), None, a.dtype)
 
 
 @rules.rule("QLinearMul", 1)

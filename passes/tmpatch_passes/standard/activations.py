@@ -12,7 +12,7 @@ rules = family("repair-onnx-activations", "Activation functions, plain and gated
 
 @rules.rule("Relu", (1, 6, 13, 14))
 def relu(x: Tensor) -> Tensor:
-    return ops.where(x < 0, 0, x)
+    return ops.maximum(x, 0)
 
 
 @rules.rule("LeakyRelu", (1, 6, 16))

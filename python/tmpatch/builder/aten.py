@@ -48,6 +48,7 @@ def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DT
     return [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
 
 
+@spellable
 def literal(attribute: Any, type: str) -> Value:
     return trace.record("torch.vtensor.literal", (), [type], {"value": attribute})[0]
 

@@ -13,6 +13,7 @@ from tmpatch.errors import InvalidModel
 from tmpatch.ir import dim, stretching
 from tmpatch.ir.dim import Dim, Shape, Size
 from tmpatch.ir.dtype import I64
+from tmpatch.ir.spelling import spellable
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> Shape:
@@ -32,6 +33,7 @@ def broadcasts_at_run_time(shape: Sequence[Size], target: Sequence[Size]) -> boo
     return any(isinstance(a, Dim) and stretching.may_stretch(a, b) for a, b in zip(shape[::-1], target[::-1]))
 
 
+@spellable
 def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Broadcast the dynamic axes of `x`, so that each of its sizes is the one in `shape`, or a static 1."""
     if x.shape == shape or not x.rank:

@@ -99,6 +99,7 @@ def unfoldable(x: Tensor) -> Tensor:
     return (x + opaque(0).to(x.dtype.storage)).relabel(x.shape, x.dtype)
 
 
+@spellable
 def fold(
     function: Callable[..., Any], operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType
 ) -> Tensor | None:

@@ -17,6 +17,7 @@ from tmpatch.builder.tensor import Operand, Tensor
 from tmpatch.ir import dim
 from tmpatch.ir.dim import Dim, Size
 from tmpatch.ir.dtype import BF16, BOOL, F32, I32, I64, SIGNED_BY_BITS, U64, DType, promote
+from tmpatch.ir.spelling import spellable
 
 _COMPARISONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "lt": (np.less, operator.lt),
@@ -49,6 +50,7 @@ def promoted(*operands: Operand) -> list[Tensor]:
     return [creation.as_tensor(x, dtype) for x in operands]
 
 
+@spellable
 def pointwise(
     name: str,
     operands: list[Tensor],
@@ -233,7 +235,7 @@ def maximum(a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
 def maximum(a: Operand, b: Operand) -> Tensor: ...
 def maximum(a: Operand, b: Operand) -> Tensor | Size:
     """The larger of two tensors, or of two sizes. NaN wins."""
-    return dim.maximum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else _extreme("maximum", a, b)
+    return dim.maximum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else extreme("maximum", a, b)
 
 
 @overload
@@ -242,7 +244,7 @@ def minimum(a: Size, b: Size) -> Size: ...  # type: ignore[overload-overlap]
 def minimum(a: Operand, b: Operand) -> Tensor: ...
 def minimum(a: Operand, b: Operand) -> Tensor | Size:
     """The smaller of two tensors, or of two sizes. NaN wins."""
-    return dim.minimum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else _extreme("minimum", a, b)
+    return dim.minimum(a, b) if isinstance(a, _SIZES) and isinstance(b, _SIZES) else extreme("minimum", a, b)
 
 
 @overload
@@ -253,7 +255,8 @@ def clip(x: Operand, low: Operand, high: Operand) -> Tensor | Size:
     return minimum(maximum(x, low), high)
 
 
-def _extreme(name: str, a: Operand, b: Operand) -> Tensor:
+@spellable
+def extreme(name: str, a: Operand, b: Operand) -> Tensor:
     x, y = promoted(a, b)
     if not x.dtype.is_float:
         result = pointwise(name, [ordered(x), ordered(y)], getattr(np, name), getattr(dim, name))

@@ -133,6 +133,7 @@ def _slice(x: Tensor, axis: int, entry: slice) -> Tensor:
     return narrow(x, axis, start, length if trusted else dim.maximum(length, 0), step)
 
 
+@spellable
 def read_ints(x: Tensor) -> list[Size]:
     """A Dim for each element of a tensor whose values are known only at run time."""
     count = x.size

@@ -12,6 +12,7 @@ from tmpatch.builder.tensor import Tensor, type_text
 from tmpatch.errors import InvalidModel
 from tmpatch.ir import dim, trace
 from tmpatch.ir.dim import Dim, Shape, Size
+from tmpatch.ir.spelling import spellable
 from tmpatch.ir.trace import Value
 
 
@@ -58,10 +59,11 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return folded
     if x.is_static and Dim not in map(type, shape) and x.rank and shape:
         return aten.aten("view", x, list(shape), shape=shape, dtype=x.dtype)
-    return _regroup(x, shape)
+    return regroup(x, shape)
 
 
-def _regroup(x: Tensor, shape: Shape) -> Tensor:
+@spellable
+def regroup(x: Tensor, shape: Shape) -> Tensor:
     """Stock guesses which axes of a dynamic `aten.view` belong together, so say which do."""
     old, new = ([size for size in sizes if size != 1] for sizes in (x.shape, shape))
     if not old or not new:

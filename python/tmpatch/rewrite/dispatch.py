@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Dim
 from tmpatch.ir.dtype import STRING, DType
 from tmpatch.ir.node import CHECKED, KEPT, Node
+from tmpatch.ir.spelling import spellable
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.choices import Choice, Identity
@@ -56,6 +58,7 @@ class Dispatcher:
         self.opset = Opset(opsets.get("", newest_opsets()[""]), may_raise_opset)
         self.expanded: set[Identity] = set()
         self.remarks: list[tuple[Rule, str, bool]] = []
+        self.assumptions: list[str] = []
 
     def evaluate(self, node: Node, location: Any = None) -> Outcome:
         node.attributes.pop(LEGACY_HINT, None)
@@ -113,6 +116,12 @@ class Dispatcher:
             rules_behind(error).append(rule)
             raise
 
+    def _apply(self, rule: Rule, schema: Schema | None, node: Node) -> Any:
+        if rule.function is protos.expand_function_body and schema:
+            return rule.function(node, schema, lambda inner: self.call(inner)[0])
+        inputs, attributes = bind_rule(rule.function, rule.name, node, schema.defaults if schema else None)
+        return rule.function(*inputs, **attributes)
+
     def _run(
         self,
         rule: Rule,
@@ -125,13 +134,7 @@ class Dispatcher:
         with trace.rule_frame(location) as frame:
             block = trace.current()
             block.sizes = _dynamic_axes(node.inputs)
-            if rule.function is protos.expand_function_body and schema:
-                returned = rule.function(node, schema, lambda inner: self.call(inner)[0])
-            else:
-                inputs, attributes = bind_rule(
-                    rule.function, rule.name, node, schema.defaults if schema else None
-                )
-                returned = rule.function(*inputs, **attributes)
+            returned = apply_rule(node, functools.partial(self._apply, rule, schema))
             results = _checked_results(returned, node, schema, bound)
             decision = decide(Traced(node, rule, schema, results, frame), choice, self.table, self.opset)
         if decision.fate is Fate.REWRITTEN:
@@ -139,6 +142,17 @@ class Dispatcher:
             if frame.stock_is_right and decision.reason and not choice:
                 self.remarks.append((rule, f"it cannot be left to stock: {decision.reason}", True))
         return Outcome(decision.fate, rule, block, results, decision.reason)
+
+
+@spellable
+def apply_rule(node: Node, rule: Callable[[Node], Any]) -> Any:
+    """A target may give the rule other operands, or change what it built."""
+    return rule(node)
+
+
+def assume(statement: str) -> None:
+    """Report that the node's results are right only if this holds, which nothing will check."""
+    trace.frame().engine.assumptions.append(statement)
 
 
 def _kept_as_declared(node: Node, location: Any, obstacle: Unsupported) -> Outcome:

@@ -16,12 +16,13 @@ from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.ir import trace
 from tmpatch.ir.emit import Emitter
 from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
-from tmpatch.report import Blocker, NodeInfo, Remark, Report, Rewrite
+from tmpatch.report import Assumption, Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
 from tmpatch.rewrite.editor import Editor
 from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
+from tmpatch.rewrite.leftovers import refuse_leftovers
 from tmpatch.rewrite.precedents import Precedent, Precedents
 from tmpatch.rewrite.reading import (
     OPSET,
@@ -57,6 +58,7 @@ def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: boo
             with trace.entered(trace.Frame(dispatcher, vocabulary)):
                 _FunctionDriver(function, dispatcher, emitter, report, freshly_imported).run()
             nodes += dispatcher.expanded
+            refuse_leftovers(function, table.target, report)
     if not report.blockers:
         choices.require_matches(nodes)
     return report
@@ -162,6 +164,7 @@ class _FunctionDriver:
         graphs: list[Graph] = []
         outcome = Outcome()
         trace.frame().reads.clear()
+        dispatcher.assumptions.clear()
         try:
             if len(op.regions):
                 graphs = graphs_of(op, reader, reader.fact, findings, is_in_place=True)
@@ -171,6 +174,9 @@ class _FunctionDriver:
                 raise Unchecked
             is_ordinary = not graphs and not dispatcher.remarks and outcome.fate is Fate.STOCK
             self._note_remarks(op, node)
+            for statement in dict.fromkeys(dispatcher.assumptions):
+                self._report.assumptions.append(Assumption(node_info(op, node), statement))
+                is_ordinary = False
             if outcome.fate is Fate.REWRITTEN:
                 rewritten = rewrite_of(op, node, outcome, self._table.target)
                 self._editor.replace(op, node, outcome, rewriter)

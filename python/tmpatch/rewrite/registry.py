@@ -14,6 +14,7 @@ from typing import Any
 from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.rewrite.rule import Rule, RuleSet
 from tmpatch.rewrite.target import DEFAULT_TARGET, Target
+from tmpatch.rewrite.target_options import SEPARATOR, with_options
 
 _RULES_GROUP = "tmpatch.rules"
 _TARGETS_GROUP = "tmpatch.targets"
@@ -33,13 +34,18 @@ def pass_summaries(extra: Iterable[Plugin] = ()) -> dict[str, str]:
 
 
 def find_target(target: str | Target | None, extra: Iterable[Plugin] = ()) -> Target:
-    """The target of this name: the user's, else an installed one. Only that one's package is loaded."""
+    """The target of this name: the user's, else an installed one. Only that one's package is loaded.
+
+    Options may follow the name, as in `tosa:unroll-limit=2000`.
+    """
     if isinstance(target, Target):
         return target
     name, plugins = DEFAULT_TARGET if target is None else target, list(extra)
     for each in _collect(plugins):
         if isinstance(each, Target) and each.name == name:
             return each
+    if isinstance(name, str) and SEPARATOR in name:
+        return with_options(find_target(name.partition(SEPARATOR)[0], plugins), name)
     if not isinstance(name, str) or name not in _installed_targets():
         raise TmpatchError(f"unknown target {name!r}; choose from {', '.join(target_names(plugins))}")
     found = _load(_installed_targets()[name])

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from tmpatch.ir.declared import Declared
 from tmpatch.ir.trace import Spelling, Vocabulary
 from tmpatch.rewrite.rule import Rule, witness_model
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Predicate = Callable[..., object]
+Refusal = Callable[[str, Sequence[Declared], Sequence[Declared]], str | None]
 Versions = int | Iterable[int] | None
 
 DEFAULT_TARGET = "default"
@@ -30,6 +32,8 @@ class Route:
     from_torch: str
     to_linalg: str = ""
     """From the dialect back to linalg, which can be run."""
+    validation: str = ""
+    """What `check` runs on the dialect, to see that it keeps to its specification."""
     short_to_torch: str = ""
     """`to_torch` without its inference of shapes, which takes most of the time and which our exact types spare."""
 
@@ -74,6 +78,8 @@ class Target:
     illegal: frozenset[str] = field(default=frozenset(), repr=False)
     native: frozenset[str] = field(default=frozenset(), repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    routing: Callable[[Mapping[str, Any]], Route] | None = field(default=None, repr=False)
+    """Gives the route, where that depends on the options."""
 
     def __post_init__(self) -> None:
         self._depth: int = self.parent._depth + 1 if self.parent else 0
@@ -81,6 +87,7 @@ class Target:
         self._faults: dict[tuple[str, str], list[Fault]] = {}
         self._spellings: dict[Hashable, list[Callable[..., Any]]] = {}
         self._substitutes: dict[str, list[Callable[..., Any]]] = {}
+        self._refusals: list[Refusal] = []
 
     def derive(
         self,
@@ -90,24 +97,28 @@ class Target:
         illegal: str | Iterable[str] = (),
         legal: str | Iterable[str] = (),
         native: str | Iterable[str] = (),
-        route: Route | None = None,
+        route: Route | Callable[[Mapping[str, Any]], Route] | None = None,
         opset_floors: Mapping[str, int] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> Target:
         """A target like this one.
 
         It cannot lower the `illegal` torch ops, such as `aten.erf`, but can lower the `legal` ones, which this
-        one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`.
+        one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `route`
+        may be a function of those.
         """
+        options = {**self.options, **(options or {})}
+        routing = self.routing if route is None else None if isinstance(route, Route) else route
         return Target(
             name,
-            route or self.route,
+            routing(options) if routing else route if isinstance(route, Route) else self.route,
             summary or f"Derived from {self.name}",
             self,
             {**self.opset_floors, **(opset_floors or {})},
             (self.illegal - _torch_names(legal)) | _torch_names(illegal),
             self.native | as_names(native),
-            {**self.options, **(options or {})},
+            options,
+            routing,
         )
 
     def converts(self, *ops: str, versions: Versions = None) -> Callable[[_Function], _Function]:
@@ -128,6 +139,33 @@ class Target:
     def converts_always(self, *ops: str, versions: Versions = None) -> None:
         """Trust stock with every form of these ops."""
         self.converts(*ops, versions=versions)(_always)
+
+    def trusts_only(self, *ops: str, otherwise: str) -> None:
+        """Of the parent's trust, keep that in these ops, whatever this target spells in another way.
+
+        `otherwise` is the reason to rewrite all others.
+        """
+        assert self.parent is not None
+        for op in {op for target in self.parent._lineage() for op in target._trusts}:
+            if op in ops:
+                inherited = [
+                    trust for target in self.parent._lineage() for trust in target._trusts.get(op, ())
+                ]
+                self._trusts[op] = [replace(trust, depth=self._depth) for trust in inherited]
+            else:
+                self._faults.setdefault(("", op), []).append(Fault(self.name, otherwise, applies=_always))
+
+    def refuses(self, refusal: Refusal) -> Refusal:
+        """Block the nodes behind the ops that remain when all is rewritten, where the function gives a reason.
+
+        It takes an op's name, and the types of its operands and of its results.
+        """
+        self._refusals.append(refusal)
+        return refusal
+
+    def refusals(self) -> list[Refusal]:
+        """None with the option `partial`, by which what cannot be lowered stays in the torch dialect."""
+        return [] if self.options.get("partial") else [r for t in self._lineage() for r in t._refusals]
 
     def fault(
         self,

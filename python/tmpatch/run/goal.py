@@ -86,7 +86,7 @@ def choose_goal(
         raise TmpatchError(f"unknown back end {backend!r}; choose from {', '.join(get_args(Backend))}")
     if stop := next((stop for stop in stops if stop == to), None):
         return Goal(find_target(target, plugins), stop)
-    if isinstance(to, str) and to not in (names := target_names(plugins)):
+    if isinstance(to, str) and to.partition(":")[0] not in (names := target_names(plugins)):
         raise TmpatchError(f"unknown target {to!r}; choose from {', '.join([*stops, *names])}")
     chosen = find_target(to or target, plugins)
     if target and find_target(target, plugins) is not chosen:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch.rewrite.target import Route
-from tmpatch_passes.targets.linalg import linalg
+from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH
 
 _TO_LINALG = (
@@ -11,7 +11,7 @@ _TO_LINALG = (
     "stablehlo-convert-to-signless,canonicalize"
 )
 
-stablehlo = linalg.derive(
+stablehlo = dataflow.derive(
     "stablehlo",
     summary="StableHLO, by torch-mlir",
     # It cannot lower the ops that the others keep whole.

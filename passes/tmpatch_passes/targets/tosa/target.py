@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from tmpatch.rewrite.target import Route
-from tmpatch_passes.targets.linalg import linalg
+from tmpatch_passes.targets.dataflow import dataflow
 
 _TO_LINALG = (
     "func.func(tosa-to-arith,tosa-to-scf,tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,"
     "tosa-to-tensor,tosa-to-arith{include-apply-rescale=true}),canonicalize"
 )
 
-tosa = linalg.derive(
+tosa = dataflow.derive(
     "tosa",
     summary="TOSA, by torch-mlir",
-    route=Route("tosa", linalg.route.to_torch, "torch-backend-to-tosa-backend-pipeline", _TO_LINALG),
+    route=Route("tosa", dataflow.route.to_torch, "torch-backend-to-tosa-backend-pipeline", _TO_LINALG),
 )

@@ -1,0 +1,11 @@
+"""The target itself. It is no back end of its own."""
+
+from __future__ import annotations
+
+from tmpatch_passes.targets.linalg import linalg
+
+dataflow = linalg.derive(
+    "dataflow",
+    summary="One straight line of tensor ops, with no loops, branches or assertions",
+    options={"unroll_limit": 1024},
+)
