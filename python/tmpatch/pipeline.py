@@ -116,7 +116,9 @@ def write_module(
 
 def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module:
     """A copy in a context that tmpatch never touched, as another tool would read it."""
-    return ir.Module.parse(to_bytecode(module), context or stock_context())
+    context = context or stock_context()
+    context.allow_unregistered_dialects |= module.context.allow_unregistered_dialects
+    return ir.Module.parse(to_bytecode(module), context)
 
 
 def lower_module(

@@ -134,3 +134,20 @@ def test_refused_external_data(tmp_path, location, entries, message):
     (path.parent / "link.bin").symlink_to(tmp_path / "outside.bin")
     with pytest.raises(InvalidModel, match=message):
         import_graph(path)
+
+
+@pytest.mark.parametrize("store", ["hub/blobs", "hub/models--a--b/blobs"])
+def test_a_cache_that_keeps_blobs_under_their_first_digits(tmp_path, store):
+    blobs, snapshot = tmp_path / store, tmp_path / "hub/models--a--b/snapshots/main/onnx"
+    for folder in (blobs / "2b", snapshot):
+        folder.mkdir(parents=True)
+    external(blobs / "1a").rename(blobs / "1a/1a00")
+    (snapshot / "m.onnx").symlink_to(blobs / "1a/1a00")
+    for data in (blobs / "2b/2b00", tmp_path / "hub/token"):
+        data.write_bytes(WEIGHT.tobytes())
+    (snapshot / "w.bin").symlink_to(blobs / "2b/2b00")
+    assert resource_bytes(import_graph(snapshot / "m.onnx")) == WEIGHT.tobytes()
+    (snapshot / "w.bin").unlink()
+    (snapshot / "w.bin").symlink_to(tmp_path / "hub/token")
+    with pytest.raises(InvalidModel, match="link that leads outside"):
+        import_graph(snapshot / "m.onnx")

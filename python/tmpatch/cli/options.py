@@ -123,7 +123,11 @@ def params_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def protect_rule_files(args: argparse.Namespace) -> None:
-    refuse_to_overwrite([args.output, args.save_params_to], args.load_rules, "a file of rules")
+    from tmpatch.vmfb.model import default_archive
+
+    has_archive = args.externalize_params and args.save_params
+    archive = (args.save_params_to or default_archive(args.output)) if has_archive else None
+    refuse_to_overwrite([args.output, archive], args.load_rules, "a file of rules")
 
 
 def add_stock_option(parser: argparse.ArgumentParser) -> None:

@@ -62,7 +62,9 @@ class Front:
     ) -> tuple[ir.Module, Report]:
         """Blockers are in the report, not raised. Bytecode has been through a front already."""
         if isinstance(model, bytes):
-            return ir.Module.parse(model, context or stock_context(casts=True)), Report()
+            context = context or stock_context(casts=True)
+            context.allow_unregistered_dialects |= b"global.load" in model  # IREE's external weights.
+            return ir.Module.parse(model, context), Report()
         if self.stock:
             if self.reading:
                 from tmpatch.importer import load_model

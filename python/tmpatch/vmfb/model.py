@@ -32,7 +32,7 @@ def is_vmfb(source: object) -> bool:
 
 def default_archive(output: StrPath) -> Path:
     """Where `iree-import-onnx` puts it."""
-    return Path(output).with_name(f"{Path(output).stem}_params.irpa")
+    return Path(output).parent / f"{Path(output).stem}_params.irpa"
 
 
 class CompiledModel:
