@@ -43,6 +43,15 @@ def test_python_examples(page, folder):
     assert examples and done.returncode == 0, done.stderr
 
 
+def test_shipping(folder):
+    pytest.importorskip("iree.compiler")
+    for language, code in blocks("docs/shipping.md"):
+        if language != "text":
+            (folder / "example.py").write_text(code)
+            done = shell(code if language == "sh" else "python example.py", folder)
+            assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("page", ["writing-a-rule.md", "targets.md"])
 def test_tutorials(page, tmp_path):
     for language, code in blocks(f"docs/{page}"):
