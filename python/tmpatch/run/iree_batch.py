@@ -22,6 +22,7 @@ from tmpatch.vmfb.flags import ATTEMPTS
 from tmpatch.vmfb.runtime import Program
 
 IREE_BATCH_SIZE = 16
+_THRIFTY = ("--iree-llvmcpu-debug-symbols=false", "--mlir-disable-threading")
 _PLACE = re.compile(r"case(\d+):")
 
 Settled = tuple[int, Outcome | None]
@@ -65,7 +66,7 @@ def _compiled(
         for index in group:
             _function(modules[index]).operation.clone(ip=ir.InsertionPoint(shared.body))
         ending = isolated(
-            lambda _, module=shared: compile_iree(module, attempts=ATTEMPTS[:1]),  # type: ignore[misc]
+            lambda _, module=shared: compile_iree(module, _THRIFTY, attempts=ATTEMPTS[:1]),  # type: ignore[misc]
             timeout=timeout * (1 + len(group) / 4),
         )
         if ending.value:

@@ -103,7 +103,10 @@ def pad(d: GraphDraw, x: Value) -> Value:
 def reduce(d: GraphDraw, x: Value) -> Value:
     rank, keep = len(d.sizes(x)), d.pick(None, 0, 1)
     axes = d.maybe(d.axes(rank, min(rank, d.pick(1, 1, 2))), 0.9)
-    y = d.apply("Reduce" + d.pick(*_REDUCTIONS.split()), x, axes=axes, keepdims=keep)
+    kind = d.pick(*_REDUCTIONS.split())
+    # The mean of nothing is undefined.
+    require(kind != "Mean" or all(all(d.sizes(x)[axis]) for axis in axes or range(rank)))
+    y = d.apply("Reduce" + kind, x, axes=axes, keepdims=keep)
     return d.apply(d.pick("Sub", "Mul"), x, y) if keep != 0 and d.chance() else y
 
 

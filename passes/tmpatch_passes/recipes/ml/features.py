@@ -52,6 +52,13 @@ def label_encoder(d: Draw) -> None:
         named |= {"values_floats": distinct_floats(d, len(keys)), "default_float": d.maybe(9.5)}
     else:
         named |= {"values_int64s": d.integers(len(keys), -9, 9), "default_int64": d.maybe(42)}
+    if d.version >= 4 and d.chance(0.4):
+        dtype = np.float32 if "values_floats" in named else np.int64
+        named = {
+            "keys_tensor": d.tensor(np.array(keys, np.float32 if real else np.int64)),
+            "values_tensor": d.tensor(d.values([len(keys)], dtype)),
+            "default_tensor": d.tensor(np.array([7], dtype)),
+        }
     d.node(d.values(shape, np.int64, 0, 5).astype(np.float32 if real else np.int64), **named)
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
 from tmpatch.diagnose.sweep import FLOATS, Draw, recipe
 from tmpatch_passes.recipes.lib.ml import ML, distinct_floats, post_transform, rows
@@ -53,13 +54,18 @@ def forest(d: Draw) -> None:
                     ids=target,
                     weights=distinct_floats(d, 1, 0.01, 0.4)[0],
                 )
+    if d.chance(0.3):
+        table["nodes_hitrates"] = [1.0] * len(table["nodes_values"])
+    if d.has("nodes_values_as_tensor") and x.dtype == np.float64 and d.chance():
+        for name in sorted({"nodes_values", "nodes_hitrates", f"{prefix}_weights"} & set(table)):
+            table[f"{name}_as_tensor"] = numpy_helper.from_array(np.array(table.pop(name)))
     d.results(
         x,
         outputs=1 + classifies,
         classlabels_int64s=list(range(count)),
         n_targets=count,
         base_values=d.maybe(distinct_floats(d, count), 0 if classifies and count == 2 else 0.5),
-        post_transform=post_transform(d) if scored > 1 else None,
+        post_transform=post_transform(d) if scored > 1 else None if classifies else d.maybe("PROBIT", 0.3),
         aggregate_function=d.pick(None, "SUM", "AVERAGE", "MIN", "MAX"),
         **table,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.diagnose.sweep import Draw, Value, recipe
+from tmpatch.diagnose.sweep import Draw, Value, recipe, type_code
 
 
 @recipe("Attention")
@@ -73,7 +73,12 @@ def flex_attention(d: Draw) -> None:
         name: d.body(modify, scores, scores) for name in ("score_mod", "prob_mod") if d.chance()
     }
     shapes = [kv_heads * group, queries, width], [kv_heads, keys, width], [kv_heads, keys, v_width]
-    d.node(*(d.values([batch, *shape], dtype, -1.5, 1.5) for shape in shapes), scale=d.maybe(0.4), **named)
+    d.node(
+        *(d.values([batch, *shape], dtype, -1.5, 1.5) for shape in shapes),
+        scale=d.maybe(0.4),
+        softmax_precision=d.maybe(type_code(inner), 0.3),
+        **named,
+    )
 
 
 @recipe("RotaryEmbedding")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx import helper
 
 from tmpatch.diagnose.sweep import FLOATS, Draw, recipe, type_code
 
@@ -17,6 +18,11 @@ def constant(d: Draw) -> None:
             ("value_floats", [0.5, -2.0]),
         )
         d.node(op=None, **{name: value})
+    elif d.has("sparse_value") and d.chance(0.2):
+        values, places = d.values([2], np.float32), np.array([[0, 1], [1, 2]])
+        indices = d.tensor(places if d.chance() else places @ [3, 1])
+        d.node(sparse_value=helper.make_sparse_tensor(d.tensor(values, "values"), indices, [2, 3]))
+        d.expect(np.array([[0, values[0], 0], [0, 0, values[1]]], np.float32))
     else:
         d.node(value=d.tensor(d.awkward(d.sometimes_large(d.shape()), d.dtype("T"))))
 

@@ -33,6 +33,7 @@ def quantize(d: Draw) -> None:
         None if implied else zero,
         saturate=d.flag() if target.name.startswith("float8") else None,
         output_dtype=type_code(target) if implied else None,
+        precision=d.maybe(type_code(np.float32), 0.3),
         **named,
     )
     if target not in PLAIN:

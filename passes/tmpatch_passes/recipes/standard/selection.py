@@ -43,16 +43,20 @@ def top_k(d: Draw) -> None:
     shape = d.shape(1, empty=False)
     axis = d.maybe(d.axis(len(shape)), 0.7)
     k = d.integer(1, shape[-1 if axis is None else axis])
-    # With sorted=0 the order is undefined.
-    d.results(
+    is_sorted = d.flag() if d.has("sorted") else None
+    results = d.results(
         d.awkward(shape, d.dtype(), nan=False),
         outputs=2,
         k=k,
         K=[k],
         axis=axis,
         largest=d.flag(),
-        sorted=d.maybe(1),
+        sorted=is_sorted,
     )
+    if is_sorted == 0:  # The order is undefined, so each result is put in one.
+        for result in results:
+            _, places = d.results(result, op="TopK", outputs=2, K=d.constant([k]), axis=axis)
+            d.node(places, op="Shape")
 
 
 @recipe("Unique")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx import helper
 
 from tmpatch.diagnose.sweep import Draw, recipe, type_code
 from tmpatch_passes.recipes.lib.bodies import number, step
@@ -76,6 +77,12 @@ def sequence(d: Draw) -> None:
 @recipe("Optional OptionalGetElement OptionalHasElement", widen=False)
 def optional(d: Draw) -> None:
     x = d.input(d.values(d.shape(0, 3), number(d)))
+    if d.op != "OptionalGetElement" and d.chance(0.3):
+        is_left_out = d.op != "Optional" and d.opset >= 18 and d.chance()
+        kind = helper.make_tensor_type_proto(type_code(np.float32), [2])
+        d.node(None if is_left_out else d.node(op="Optional", type=kind), op="OptionalHasElement")
+        d.expect(False)
+        return
     wrapped = d.node(x, op="Optional") if d.op == "Optional" or d.opset < 18 or d.chance() else x
     read = d.pick("OptionalGetElement", "OptionalHasElement") if d.op == "Optional" else d.op
     d.node(wrapped, op=read)

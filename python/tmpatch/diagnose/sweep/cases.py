@@ -18,6 +18,7 @@ from tmpatch.diagnose.sweep.draw import Draw, type_code
 from tmpatch.diagnose.sweep.graph_cases import graph_case, summarise_graph
 from tmpatch.diagnose.sweep.graph_draw import GraphDraw
 from tmpatch.diagnose.sweep.recipes import GRAPH, Recipe, from_schema, installed, qualified, schema_versions
+from tmpatch.diagnose.sweep.spellings import respell
 from tmpatch.errors import describe_exception
 from tmpatch.rewrite.registry import all_rules, plugin_modules
 from tmpatch.run.isolate import Note, isolated
@@ -106,31 +107,46 @@ def draw_case(
     except Exception as error:
         return Drawn(case_id, "", None, f"invalid: the recipe raised {describe_exception(error)}")
     model = d.model()
-    summary = summarise_graph(d, model) if isinstance(d, GraphDraw) else summarise(d, model)
+    describe = summarise_graph if isinstance(d, GraphDraw) else summarise
+    summary = describe(d, model)
     try:
         if isinstance(d, GraphDraw):
-            return Drawn(case_id, summary, *graph_case(str(case_id), d, model, broken, announce))
-        _infer_outputs(model)
-        if d.expected is not None:
-            answer = Answer(d.expected, "spec")
+            case, oracle = graph_case(str(case_id), d, model, broken, announce)
         else:
-            shown = with_defaults(restated(model, d.restated), d.spelled_out, d.defaults)
-            answer = consult(
-                shown,
-                d.feeds,
-                widened=[*d.widened, *HALVES * recipe.widen],
-                distrusted={**distrusted_on(shown, d.arrays), **broken},
-                announce=announce,
-            )
-        expected = _declare_outputs(d, model, answer.outputs, recipe)
-        # onnxruntime adds a few ops to the standard's domain, and the checker rejects those.
-        if all(node.domain or onnx.defs.has(node.op_type) for node in model.graph.node):
-            onnx.checker.check_model(model)
+            case, oracle = _op_case(str(case_id), d, model, recipe, broken, announce)
     except SetAside as reason:
         return Drawn(case_id, summary, None, str(reason))
     except _INVALID as error:
         return Drawn(case_id, summary, None, "invalid: " + " ".join(str(error).split()))
-    return Drawn(case_id, summary, Case(str(case_id), model, d.feeds, expected), answer.source)
+    respell(model, d)
+    return Drawn(case_id, describe(d, model), case, oracle)
+
+
+def _op_case(
+    name: str,
+    d: Draw,
+    model: onnx.ModelProto,
+    recipe: Recipe,
+    broken: Mapping[str, str],
+    announce: Callable[[str], None],
+) -> tuple[Case, str]:
+    _infer_outputs(model)
+    if d.expected is not None:
+        answer = Answer(d.expected, "spec")
+    else:
+        shown = with_defaults(restated(model, d.restated), d.spelled_out, d.defaults)
+        answer = consult(
+            shown,
+            d.feeds,
+            widened=[*d.widened, *HALVES * recipe.widen],
+            distrusted={**distrusted_on(shown, d.arrays), **broken},
+            announce=announce,
+        )
+    expected = _declare_outputs(d, model, answer.outputs, recipe)
+    # onnxruntime adds a few ops to the standard's domain, and the checker rejects those.
+    if all(node.domain or onnx.defs.has(node.op_type) for node in model.graph.node):
+        onnx.checker.check_model(model)
+    return Case(name, model, d.feeds, expected), answer.source
 
 
 def _infer_outputs(model: onnx.ModelProto) -> None:
@@ -221,6 +237,8 @@ def _brief(value: Any) -> str:
     if isinstance(value, onnx.TensorProto):
         array = onnx.numpy_helper.to_array(value)
         return _type_name(array.dtype) + _brief(array.ravel().tolist())
+    if isinstance(value, onnx.SparseTensorProto):
+        return f"{_brief(value.values)} at {_brief(value.indices)}"
     if isinstance(value, list):
         text = ",".join(map(_brief, value))
         return f"[{text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + '..'}]"

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.sweep.answers import Answer, Feeds, SetAside, consult, distrusted_on
-from tmpatch.diagnose.sweep.draw import type_code
+from tmpatch.diagnose.sweep.draw import Draw, type_code
 from tmpatch.diagnose.sweep.graph_draw import GraphDraw
 from tmpatch.importer.walk import all_nodes
 from tmpatch.run.trial import Case
@@ -39,9 +39,9 @@ def graph_case(
     return Case(name, model, feeds, first.outputs, reruns=reruns), first.source
 
 
-def summarise_graph(d: GraphDraw, model: onnx.ModelProto) -> str:
+def summarise_graph(d: Draw, model: onnx.ModelProto) -> str:
     ops = " ".join(node.op_type for node in all_nodes(model.graph.node) if node.op_type != "Constant")
-    return f"opset {d.opset}{'' if d.is_static else f', {d.dims} dims'}: {ops}"
+    return f"opset {d.opset}{'' if d.dims == 'static' else f', {d.dims} dims'}: {ops}"
 
 
 def _declare_outputs(d: GraphDraw, model: onnx.ModelProto, runs: Sequence[tuple[Feeds, Answer]]) -> None:
