@@ -4,6 +4,7 @@ from tmpatch.builder.aten import aten, aten_results, require
 from tmpatch.builder.broadcasting import broadcast_shapes, broadcast_to, broadcasts_at_run_time
 from tmpatch.builder.control import checkpoint, cond, for_loop, while_loop
 from tmpatch.builder.creation import arange, constant, full, iota
+from tmpatch.builder.either import either
 from tmpatch.builder.elementwise import (
     are_identical,
     clip,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch.ir import dim
 
 
 def axis_flags(axes: Tensor, rank: int) -> list[Size]:
@@ -29,6 +30,8 @@ def for_axis(axis: int, rank: int, axes: Sequence[Size], values: Sequence[Size],
 
 def pads_by_axis(x: Tensor, pads: Tensor, axes: Tensor | None) -> list[tuple[Size, Size]]:
     """What Pad's operands put before and after each axis of `x`."""
+    if axes is not None and isinstance(pads.size, int):
+        axes = ops.with_shape(axes.reshape([axes.size]), [pads.size // 2])
     listed = range(x.rank) if axes is None else axes.ints()
     amounts = ops.with_shape(pads, [2 * len(listed)]).ints()
     before, after = amounts[: len(listed)], amounts[len(listed) :]
@@ -53,6 +56,14 @@ def around_axis(x: Tensor, axis: Size) -> tuple[Tensor, int]:
     axis = ops.where(axis < 0, axis + x.rank, axis)
     sides = (lambda i: axis > i, lambda i: ops.equal(axis, i), lambda i: axis < i)
     return x.reshape([ops.product(ops.where(on(i), n, 1) for i, n in enumerate(x.shape)) for on in sides]), 1
+
+
+def pinning_advice(sizes: Iterable[Size]) -> str:
+    """How to decide at compile time what these sizes decide."""
+    names = sorted({name for size in sizes for name in dim.names_in(size)})
+    if not names:
+        return "if a size decides it, pin that with --dim or --input-shape"
+    return "pin it with " + " ".join(f"--dim {name}=SIZE" for name in names)
 
 
 def have_known_signs(sizes: Sequence[Size]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.checks import check_rank
+from tmpatch_passes.lib.lookup import require_within
 
 
 def share(total: Size, count: Size | None, what: str) -> Size:
@@ -114,9 +115,11 @@ def per_batch(x: Tensor, batch: Size) -> Tensor:
     return ops.with_shape(x.reshape([x.size]), [batch]).to(ops.I64).reshape([batch, 1, 1, 1])
 
 
-def rows_at(table: Tensor, indices: Tensor) -> Tensor:
-    """An index out of range is an error in the model's input; it reads the nearest row and no other memory."""
+def rows_at(table: Tensor, indices: Tensor, is_checked: bool = True) -> Tensor:
+    """Without guards, an index out of range reads the nearest row, and no other memory."""
     check_rank(table, "a table", 2)
+    if is_checked:
+        require_within(indices, 0, table.shape[0])
     return ops.take(table, ops.clip(indices.to(ops.I64), 0, table.shape[0] - 1))
 
 

@@ -28,6 +28,30 @@ def wrapped(indices: Tensor, size: Size) -> Tensor:
     return ops.where(indices < 0, indices + size, indices)
 
 
+def checked(indices: Tensor, size: Size) -> Tensor:
+    """As `wrapped`, for indices from the model, which must be in range."""
+    require_within(indices, -size, size)
+    return wrapped(indices, size)
+
+
+def require_within(indices: Tensor, low: Size, size: Size) -> None:
+    """Each must be at least `low`, and less than `size`."""
+    message = "an index is out of range" + (f" for a size of {size}" if isinstance(size, int) else "")
+    if 0 in indices.shape:
+        return
+    if indices.is_constant:
+        extremes = [int(indices.load().min()), int(indices.load().max())]
+    elif indices.known is not None:
+        extremes = indices.known.reshape(-1).tolist()
+    else:
+        wide = indices.to(ops.I64)
+        ops.require(((wide < low) | (wide >= size)).to(ops.I32).sum().item() < 1, message)
+        return
+    for index in extremes:
+        ops.require(index >= low, message)
+        ops.require(index < size, message)
+
+
 @ops.spellable
 def column_in_order(rows: Tensor, column: Size, order: Tensor) -> Tensor:
     return ops.take(rows[:, column], order)

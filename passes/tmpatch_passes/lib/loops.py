@@ -9,7 +9,9 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
+from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
+from tmpatch.builder.control import lessons
+from tmpatch_passes.lib.axes import pinning_advice
 from tmpatch_passes.lib.containers import Listed, Maybe, Packed, common_shape, empty, packed, parts_of
 from tmpatch_passes.lib.family import family
 
@@ -35,11 +37,12 @@ class RankConflict(Unsupported):
     """The branches differ in the rank of the result at `position`."""
 
     def __init__(self, position: int, then: Tensor, otherwise: Tensor) -> None:
-        super().__init__(
-            f"a result is {then} in one branch and {otherwise} in the other, and MLIR needs one rank; "
-            "if a size decides between them, pin it with --dim or --input-shape"
-        )
+        super().__init__(f"a result is {then} in one branch and {otherwise} in the other")
         self.position, self.ranks = position, (then.rank, otherwise.rank)
+
+    def cause(self, condition: Tensor) -> str:
+        advice = pinning_advice([] if condition.known is None else condition.known.flat)
+        return f"{self}, and MLIR needs one rank; {advice}"
 
 
 def branch(condition: Tensor, then: Callable[[], list[Any]], otherwise: Callable[[], list[Any]]) -> list[Any]:
@@ -99,13 +102,19 @@ class _Loop:
         # From the last trace. Only their forms and outer sizes mean anything after it.
         self._following: list[Any] = state
         self._rows: list[Tensor] = []
+        self._lessons = lessons(_Loop)
+        self._is_counted &= self._lessons.get("is_counted", True)
+        self._row_types: list[tuple[DType, list[Size | None]]] = []
         self._outputs: list[Packed] = []
 
     def run(self) -> tuple[list[Any], list[Packed], Size]:
         while True:
             self._state = [_widened(a, b, self._is_outer) for a, b in zip(self._state, self._following)]
             room = self._count if self._is_counted and self._count is not None else 1
-            self._outputs = [empty(x.dtype, _outer(x.shape, self._is_outer), room) for x in self._rows]
+            self._row_types = [
+                (x.dtype, _outer(x.shape, self._is_outer)) for x in self._rows
+            ] or self._lessons.get("rows", [])
+            self._outputs = [empty(dtype, shape, room) for dtype, shape in self._row_types]
             with contextlib.suppress(_TraceAgain):
                 start = _flattened([*self._state, *self._outputs])
                 count, tensors = self._for(room, start) if self._is_counted else self._while(start)
@@ -142,7 +151,16 @@ class _Loop:
         self._following = [_widened(a, b, self._is_outer) for a, b in zip(state, self._state)]
         stops_early = self._is_counted and not _is_true(going)
         self._is_counted &= not stops_early
-        if stops_early or _forms(self._following) != _forms(self._state) or len(outputs) != len(self._rows):
+        # The next trace has other Dims, so only static sizes are worth remembering.
+        rows = [(x.dtype, [n if isinstance(n, int) else None for n in x.shape]) for x in self._rows]
+        misremembered = self._row_types is self._lessons.get("rows") and rows != self._row_types
+        self._lessons.update(is_counted=not stops_early and self._lessons.get("is_counted", True), rows=rows)
+        if (
+            stops_early
+            or misremembered
+            or _forms(self._following) != _forms(self._state)
+            or len(outputs) != len(self._rows)
+        ):
             raise _TraceAgain
         if self._limit is None and _is_true(going) and _is_true(self._enter):
             raise InvalidModel("it never ends: it has no trip count, and its condition is always true")

@@ -74,7 +74,7 @@ def group_query_attention(
             raise InvalidModel("do_rotary needs cos_cache and sin_cache")
         is_prompt = query_seqlens is None and ops.equal(queries, total)
         turns = position[..., 0] if position_ids is None else _given_positions(position_ids, q, is_prompt)
-        cos, sin = heads.rows_at(cos, turns), heads.rows_at(sin, turns)
+        cos, sin = heads.rows_at(cos, turns, False), heads.rows_at(sin, turns, False)
         ops.require(k.shape[2] <= queries, "do_rotary needs a query for each new key")
         q, k = (
             heads.rotated(

@@ -8,7 +8,7 @@ import numpy as np
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.family import family
-from tmpatch_passes.lib.lookup import find
+from tmpatch_passes.lib.lookup import find, require_within
 from tmpatch_passes.lib.scores import DOMAIN
 
 rules = family(
@@ -29,6 +29,7 @@ def _per_feature(values: Sequence[float], x: Tensor, name: str) -> Tensor:
 
 @rules.rule("ArrayFeatureExtractor", 1)
 def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
+    require_within(indices, 0, x.shape[-1])
     return ops.take(x[None] if x.rank == 1 else x, indices.reshape([indices.size]), -1)
 
 

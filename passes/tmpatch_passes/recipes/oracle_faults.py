@@ -13,10 +13,6 @@ def _sets(node: Node, *names: str) -> bool:
     return any(node.attributes.get(name) for name in names)
 
 
-def _is_dilated(node: Node) -> bool:
-    return any(step > 1 for step in node.attributes.get("dilations", ()))
-
-
 def _holds(node: Node, test: np.ufunc) -> bool:
     data = node.inputs[0]
     return data is not None and bool(test(data.astype(np.float64)).any())
@@ -194,26 +190,14 @@ FAULTS = [
     OracleFault(
         "reference",
         "AveragePool",
-        "without dilations, what ceil_mode adds past the padding never counts, as in PyTorch",
-        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad") and not _is_dilated(node),
+        "what ceil_mode adds past the padding never counts, as in PyTorch and onnxruntime",
+        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad"),
         witness=_model(
             19,
             """g (float[1,1,3] x = {2, 4, 6}) => (y) {
               y = AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1>(x) }""",
         ),
         right=[3, 6],
-    ),
-    OracleFault(
-        "onnxruntime",
-        "AveragePool",
-        "with dilations, ONNX's conformance suite counts what ceil_mode adds past the padding",
-        lambda node: _sets(node, "ceil_mode") and _sets(node, "count_include_pad") and _is_dilated(node),
-        witness=_model(
-            19,
-            """g (float[1,1,4] x = {2, 4, 6, 8}) => (y) {
-              y = AveragePool<kernel_shape=[2], strides=[2], dilations=[2], ceil_mode=1, count_include_pad=1>(x) }""",
-        ),
-        right=[4, 3],
     ),
     OracleFault(
         "onnxruntime",

@@ -37,7 +37,7 @@ def if_(
         return branch(flag, lambda: trace(then_branch, else_branch), lambda: trace(else_branch, then_branch))
     except RankConflict as conflict:
         if not any(outputs[conflict.position].rank == rank > 0 for rank in conflict.ranks):
-            raise
+            return ops.either(flag, then_branch, else_branch, conflict.cause(flag))
         # The model says which rank it has, and so that the other branch is never taken.
         takes_then = outputs[conflict.position].rank == conflict.ranks[0]
         ops.require(ops.equal(flag.to(ops.I64).item(), int(takes_then)), "a branch gives an undeclared rank")

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.family import family
-from tmpatch_passes.lib.lookup import wrapped
+from tmpatch_passes.lib.lookup import checked
 
 rules = family("repair-onnx-gathering", "Gather, GatherElements and GatherND")
 
 
 @rules.rule("Gather", (1, 11, 13))
 def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    return ops.take(x, wrapped(indices, x.shape[x.axis(axis)]), axis)
+    return ops.take(x, checked(indices, x.shape[x.axis(axis)]), axis)
 
 
 @rules.rule("GatherElements", (11, 13))
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     if indices.rank != x.rank:
         raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
-    return ops.take_along_axis(x, wrapped(indices, x.shape[x.axis(axis)]), axis)
+    return ops.take_along_axis(x, checked(indices, x.shape[x.axis(axis)]), axis)
 
 
 @rules.rule("GatherND", (11, 12, 13, 29))
@@ -31,4 +31,4 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     if not 0 <= batch_dims < indices.rank or not 1 <= depth <= x.rank - batch_dims:
         raise InvalidModel(f"the indices {indices} do not suit {x} with batch_dims={batch_dims}")
     batches = [ops.iota(indices.shape[:-1], axis) for axis in range(batch_dims)]
-    return ops.gather(x, batches + [wrapped(indices[..., i], x.shape[batch_dims + i]) for i in range(depth)])
+    return ops.gather(x, batches + [checked(indices[..., i], x.shape[batch_dims + i]) for i in range(depth)])

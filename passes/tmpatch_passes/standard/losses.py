@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tmpatch import Declared, InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
+from tmpatch_passes.lib.lookup import require_within
 
 rules = family("repair-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
 
@@ -26,6 +27,7 @@ def negative_log_likelihood(
     counts = (
         ops.full(target.shape, True, ops.BOOL) if ignore_index is None else ~ops.equal(target, ignore_index)
     )
+    require_within(ops.where(counts, target, 0), -classes, classes)
     target = ops.clip(ops.where(target < 0, target + classes, target), 0, classes - 1)
     picked = ops.take_along_axis(log_probabilities, target[:, None], 1)[:, 0].widen()
     weights = (

@@ -70,12 +70,10 @@ def average_pool(
 def average(x: Tensor, window: Sequence[Slide], count_include_pad: int) -> Tensor:
     """ONNX's AveragePool.
 
-    The spec does not say whether `count_include_pad` counts what `ceil_mode` adds beyond the padding. In PyTorch,
-    which has no dilations, and in onnxruntime it does not. For a dilated window ONNX's conformance suite says it does.
+    The spec does not say whether `count_include_pad` counts what `ceil_mode` adds beyond the padding. In PyTorch
+    and in onnxruntime it does not.
     """
     y = window_mean(x, window)
-    if count_include_pad and any(slide.dilation > 1 for slide in window):
-        return y
     for axis, slide in enumerate(window, 2):
         if slide.ceil or not (count_include_pad or slide.before == slide.after == 0):
             taps, end = slide.taps(), slide.before + slide.size

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import Declared, InvalidModel, Size, Tensor, Unsupported, ops
-from tmpatch_passes.lib.axes import axis_flags, have_known_signs, is_a_size, without_flagged
+from tmpatch.ir.dim import is_zero_with
+from tmpatch_passes.lib.axes import axis_flags, have_known_signs, is_a_size, pinning_advice, without_flagged
 from tmpatch_passes.lib.family import family
 
 rules = family(
@@ -48,15 +50,23 @@ def _reshaped(x: Tensor, sizes: list[Size], allowzero: int) -> Tensor:
     if not allowzero:
         if 0 in sizes[x.rank :]:
             raise InvalidModel(f"a 0 in {sizes} copies an axis that {x} does not have")
-        # A size that comes from another shape is 0 only where the tensor is empty whatever is copied.
-        sizes[: x.rank] = [
-            new if is_a_size(new) else ops.where(ops.equal(new, 0), old, new)
-            for new, old in zip(sizes, x.shape)
-        ]
+        sizes[: x.rank] = [_copied_if_zero(new, old, x) for new, old in zip(sizes, x.shape)]
     if have_known_signs(sizes) or -1 in sizes:
         return x.reshape(sizes)
     rest = x.size // ops.product(ops.where(n < 0, 1, n) for n in sizes)
     return x.reshape([ops.where(n < 0, rest, n) for n in sizes])
+
+
+def _copied_if_zero(new: Size, old: Size, x: Tensor) -> Size:
+    if is_zero_with(old, new):
+        return new
+    if is_a_size(new) and is_zero_with(x.size, new):
+        # As in [batch * length, -1]. A choice here would hide which sizes are equal from all that follows.
+        ops.require(
+            (new > 0) | (old < 1), "a size of 0 would copy another axis of an empty tensor; set allowzero"
+        )
+        return new
+    return ops.where(ops.equal(new, 0), old, new)
 
 
 @rules.rule("Reshape", 1)
@@ -80,16 +90,21 @@ def squeeze(x: Tensor, axes: Tensor | None = None, *, outputs: Sequence[Declared
     return x.reshape(without_flagged(x.shape, axis_flags(axes, x.rank), rank))
 
 
-def _squeeze_all(x: Tensor, declared: Declared) -> Tensor:
-    """Which dynamic dims are 1 decides the rank. Where none is declared, none may be, which is checked."""
+def _squeeze_all(x: Tensor, declared: Declared) -> Any:
+    """Which dynamic dims are 1 decides the rank. Where none is declared, at most one may be."""
     sizes = [size for size in x.shape if size != 1]
     flags = [ops.equal(size, 1) for size in sizes]
+
+    def of_rank(rank: int) -> list[Tensor]:
+        ops.require(ops.equal(len(sizes) - sum(flags), rank), f"Squeeze without axes must give rank {rank}")
+        return [x.reshape(sizes if rank == len(sizes) else without_flagged(sizes, flags, rank))]
+
     fewest = sum(isinstance(size, int) for size in sizes)
-    rank = (
-        declared.rank if declared.rank is not None and fewest <= declared.rank <= len(sizes) else len(sizes)
-    )
-    ops.require(ops.equal(len(sizes) - sum(flags), rank), f"Squeeze without axes must give rank {rank}")
-    return x.reshape(sizes if rank == len(sizes) else without_flagged(sizes, flags, rank))
+    if declared.rank is not None and fewest <= declared.rank <= len(sizes):
+        return of_rank(declared.rank)[0]
+    cause = f"Squeeze without axes drops a dynamic dim of {x} that is 1; {pinning_advice(sizes)}"
+    whole, fewer = (functools.partial(of_rank, len(sizes) - dropped) for dropped in (0, 1))
+    return ops.either(ops.equal(sum(flags), 0), whole, fewer, cause, usual=True)[0]
 
 
 def _declared_rank(declared: Declared) -> int:
@@ -126,6 +141,13 @@ def transpose(x: Tensor, *, perm: list[int] | None) -> Tensor:
 
 @rules.rule("Expand", (8, 13))
 def expand(x: Tensor, shape: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
+    if not isinstance(shape.size, int) and outputs[0].rank in (None, x.rank):
+        # The result has the rank of `x` unless the shape is longer.
+        ops.require(
+            shape.size <= x.rank,
+            "its shape is longer than its input's, so the result's rank must be declared",
+        )
+        shape = ops.with_shape(ops.pad(shape, [(x.rank - shape.size, 0)], 1), [x.rank])
     sizes = _sizes(shape, outputs[0])
     return ops.broadcast_to(x, ops.broadcast_shapes(x.shape, sizes))
 

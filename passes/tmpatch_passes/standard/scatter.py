@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
-from tmpatch_passes.lib.lookup import wrapped
+from tmpatch_passes.lib.lookup import checked, wrapped
 
 rules = family(
     "repair-onnx-scattering", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
@@ -38,7 +38,7 @@ def scatter_elements(
 ) -> Tensor:
     if indices.rank != x.rank:
         raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
-    indices = wrapped(indices, x.shape[x.axis(axis)])
+    indices = checked(indices, x.shape[x.axis(axis)])
     return _scatter(x, indices, ops.with_shape(updates, indices.shape), axis, reduction).to(x.dtype)
 
 
@@ -51,7 +51,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
         raise InvalidModel(f"the indices {indices} do not suit the data {x}")
     row = ops.full(places, 0, ops.I64)
     for axis in range(depth):
-        row = row * x.shape[axis] + wrapped(indices[..., axis], x.shape[axis])
+        row = row * x.shape[axis] + checked(indices[..., axis], x.shape[axis])
     rows = [ops.product(places), ops.product(x.shape[depth:])]
     updates = ops.with_shape(updates, [*places, *x.shape[depth:]]).reshape(rows)
     table = x.reshape([ops.product(x.shape[:depth]), rows[1]])

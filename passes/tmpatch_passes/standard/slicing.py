@@ -23,6 +23,15 @@ def _near(n: Size) -> Size:
 def slice_(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
+    count = next(
+        (each.size for each in (starts, ends, axes, steps) if each is not None and each.is_static), None
+    )
+    if count is not None:
+        starts, ends = (ops.with_shape(each.reshape([each.size]), [count]) for each in (starts, ends))
+        axes, steps = (
+            each if each is None else ops.with_shape(each.reshape([each.size]), [count])
+            for each in (axes, steps)
+        )
     begins, stops = ([_near(n) for n in each.ints()] for each in (starts, ends))
     listed = range(len(begins)) if axes is None else axes.ints()
     strides = [1] * len(begins) if steps is None else [ops.clip(n, -_FAR, _FAR) for n in steps.ints()]
@@ -62,6 +71,7 @@ def _split(x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int) -> li
         sizes = [ops.clip(total - i * chunk, 0, chunk) for i in range(count)]
     elif len(sizes) != count or (isinstance(total - sum(sizes), int) and sum(sizes) != total):
         raise InvalidModel(f"the sizes {list(sizes)} do not split axis {axis} of {x} into {count} outputs")
+    ops.require(ops.equal(sum(sizes), total), "the sizes do not add up to that of the axis")
     return [ops.narrow(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 

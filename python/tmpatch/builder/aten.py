@@ -17,8 +17,10 @@ from tmpatch.errors import InvalidModel
 from tmpatch.ir import trace
 from tmpatch.ir.dim import Atom, Dim, Shape, Size, as_axis, bounds, equal, leaf, where
 from tmpatch.ir.dtype import DType
+from tmpatch.ir.node import name_and_position
 from tmpatch.ir.spelling import respelt, spellable
 from tmpatch.ir.trace import Value
+from tmpatch.report import printable
 
 INT, BOOL, NONE = "!torch.int", "!torch.bool", "!torch.none"
 
@@ -82,10 +84,23 @@ def scalar_op(name: str, *args: Any, type: str = INT) -> Value:
 def require(condition: Size, message: str) -> None:
     """Stop with `message` unless the condition on sizes holds: now if that is known, else at run time."""
     if isinstance(condition, Dim):
-        holds = scalar_op("Bool.int", condition, type=BOOL)
-        trace.record("torch.runtime.assert", [holds], [], {"message": string_attribute(message)})
+        if trace.frame().vocabulary.options.get("guards", True):
+            node = next(filter(None, name_and_position(trace.current().location)), "")
+            assertion(condition, f"node '{printable(node)}': {message}" if node else message)
     elif not condition:
         raise InvalidModel(message)
+
+
+def assertion(condition: Dim, message: str) -> None:
+    """As `require`, but always at run time, and also where the user has turned the guards off."""
+
+    def record() -> Value:
+        holds = scalar_op("Bool.int", condition, type=BOOL)
+        trace.record("torch.runtime.assert", [holds], [], {"message": string_attribute(message)})
+        trace.current().ops[-1].condition = condition
+        return holds
+
+    trace.once(("assertion", condition), record)
 
 
 def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:

@@ -7,7 +7,7 @@ import numpy as np
 from tmpatch.builder import aten, creation, elementwise
 from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import Unsupported
-from tmpatch.ir.dtype import BOOL, F32, I32, I64, U64, DType
+from tmpatch.ir.dtype import BF16, BOOL, F32, I32, I64, U64, DType
 from tmpatch.ir.trace import Value
 
 # PyTorch's ScalarType. Where that has no such type, or stock crashes on its code, stock goes by the result type.
@@ -53,12 +53,14 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     if source.is_float and dtype.is_integer and dtype not in (I32, I64):
         # Stock converts to the signed type of the same width, which is undefined for the upper half.
         return x.to(I64 if dtype.bits == 32 else I32).to(dtype)
-    if dtype.is_half and source.is_float and source is not F32:
+    if dtype.is_half and source is not F32 and (source.is_float or dtype is BF16):
         # Straight from float64, it is a call into a run-time library that may not be there.
+        # From an integer, the rounding to bfloat16 can be folded away.
         return x.to(F32).to(dtype)
     if dtype is BOOL:
         return elementwise.compare("ne", x, 0)
-    arguments = x, torch_code(dtype), False, False, None
+    # Stock computes on sizes as on integers without limits, and drops their casts, except one that copies.
+    arguments = x, torch_code(dtype), False, x.holds_sizes, None
     return aten.aten_results("to.dtype", *arguments, types=[(x.shape, dtype)])[0]
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 from tmpatch.builder import aten, creation, elementwise, indexing, layout
 from tmpatch.builder.tensor import Tensor, type_text
@@ -14,6 +14,7 @@ from tmpatch.ir.dtype import BOOL, I64, DType
 from tmpatch.ir.spelling import spellable
 from tmpatch.ir.trace import Value
 
+_DEPTH_TO_REMEMBER = 4
 _Sizes = list[Size | None]
 """A shape, with None for a size that differs between branches or iterations."""
 
@@ -124,6 +125,19 @@ def starting(state: Sequence[Tensor], turn: Turn) -> list[Tensor]:
     return list(map(_hide_sizes, state, turn.shapes))
 
 
+def lessons(topic: Hashable) -> dict[Any, Any]:
+    """What the last trace of this node's loop found out, to be added to.
+
+    A body is traced until its assumptions hold, and so is each loop in it, every time. Deep down, a loop therefore
+    starts where it left off, which keeps the time from growing exponentially with the depth.
+    """
+    frame = trace.frame()
+    if frame.depth < _DEPTH_TO_REMEMBER:
+        return {}
+    found: dict[Any, Any] = frame.memo.setdefault((str(trace.current().location), frame.depth, topic), {})
+    return found
+
+
 def checkpoint() -> Callable[[Size], bool]:
     """A test of whether a size is defined already, and so means the same outside a body that is traced later."""
     moment = dim.now()
@@ -140,7 +154,11 @@ def _hide_sizes(x: Tensor, sizes: _Sizes) -> Tensor:
 
 def trace_turn(body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -> Turn:
     """Trace the body again, with fewer sizes assumed, until it keeps all that are."""
-    shapes: list[_Sizes] = [list(x.shape) for x in state]
+    changing = lessons(tuple((x.rank, x.dtype) for x in state))
+    shapes: list[_Sizes] = [
+        [None if (position, axis) in changing else size for axis, size in enumerate(x.shape)]
+        for position, x in enumerate(state)
+    ]
     while True:
         types = [_type(sizes, x.dtype) for sizes, x in zip(shapes, state)]
         with trace.scope() as block:
@@ -153,6 +171,9 @@ def trace_turn(body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -
         if kept == shapes:
             return Turn(block, index, following, shapes, types)
         shapes = kept
+        changing.update(
+            {(i, axis): True for i, row in enumerate(kept) for axis, n in enumerate(row) if n is None}
+        )
 
 
 def _common(sizes: Sequence[Size | None], a: Tensor, b: Tensor) -> _Sizes:

@@ -17,6 +17,7 @@ from tmpatch.ir.spelling import spellable
 from tmpatch.ir.trace import Value
 
 _SHORT_RANGE = 8
+_SMALL_FACTOR = 1 << 12
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
@@ -114,7 +115,17 @@ def fold(
         return None
     with np.errstate(all="ignore"):
         result = function(*arrays)
+    if result is not None and dtype is not I64 and not all(_fits(x, dtype) for x in np.asarray(result).flat):
+        return None
     return None if result is None else constant(np.asarray(result).reshape(tuple(shape)), dtype)
+
+
+def _fits(x: Any, dtype: DType) -> bool:
+    """Formulas never wrap, so one stands for an element only if that cannot overflow. Sizes fit in 32 bits."""
+    if not isinstance(x, Dim) or dtype is BOOL or (dtype.lowest <= x.low and x.high <= dtype.highest):
+        return True
+    is_plain = x.is_of_sizes and all(abs(c) <= _SMALL_FACTOR for atoms, c in x.terms.items() if atoms)
+    return is_plain and dtype.kind == "signed" and dtype.bits == 32
 
 
 def _from_sizes(array: np.ndarray, dtype: DType) -> Value:

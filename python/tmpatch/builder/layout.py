@@ -17,12 +17,22 @@ from tmpatch.ir.trace import Value
 
 
 def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    """State that `x` has this shape in any valid model, which saves broadcasting at run time."""
+    """State that `x` has this shape in any valid run, which is checked, and saves broadcasting at run time."""
     shape = tuple(shape)
     if x.shape == shape:
         return x
     if x.rank != len(shape) or any(isinstance(a - b, int) and a != b for a, b in zip(x.shape, shape)):
         raise InvalidModel(f"an operand is {x}, but must have the shape {list(shape)}")
+    for axis, (old, new) in enumerate(zip(x.shape, shape)):
+        if old != new:
+            message = (
+                f"an operand's axis {axis} has the size {dim.spell(old)}, but must have {dim.spell(new)}"
+            )
+            _require_equal(
+                old,
+                new,
+                message if "?" not in message else f"the size of an operand's axis {axis} does not fit",
+            )
     if 0 in shape:
         return creation.full(shape, 0, x.dtype)
     sizes = [old if isinstance(old, int) else new for old, new in zip(x.shape, shape)]
@@ -33,6 +43,12 @@ def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
             sizes[axis] = size
             x = aten.aten("slice.Tensor", x, axis, 0, size, 1, shape=tuple(sizes), dtype=x.dtype)
     return x
+
+
+def _require_equal(a: Size, b: Size, message: str) -> None:
+    """Sizes that can never be equal are left alone: they may be in a branch that never runs."""
+    if isinstance(same := dim.equal(a, b), Dim):
+        aten.require(same, message)
 
 
 def cast_value(value: Value, type: str) -> Value:
@@ -52,6 +68,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     surplus = x.size - dim.product(shape)
     if (isinstance(surplus, int) and surplus) or any(dim.bounds(size)[1] < 0 for size in shape):
         raise InvalidModel(f"{x} cannot be reshaped to {list(shape)}")
+    _require_equal(x.size, dim.product(shape), "the new shape does not hold as many elements as the tensor")
     if 0 in shape or 0 in x.shape:
         return creation.full(shape, 0, x.dtype)
     folded = creation.fold(np.asarray, [x], shape, x.dtype)

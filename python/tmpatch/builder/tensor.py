@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -166,11 +166,17 @@ class Tensor:
         return self.load()
 
     @property
+    def holds_sizes(self) -> bool:
+        """Whether its elements are known only as Dims."""
+        return self._elements is not None and not self.is_constant
+
+    @property
     def form(self) -> Hashable:
         """All that a rule can learn of this tensor without reading a constant."""
         if self._elements is None:
-            return self.shape, self.dtype
-        return self.shape, self.dtype, self.is_literal, self.is_constant or tuple(self.load().flat)
+            return _with_bounds(self.shape), self.dtype
+        elements = self.is_constant or _with_bounds(self.load().flat)
+        return self.shape, self.dtype, self.is_literal, elements
 
     @property
     def was_inspected(self) -> bool:
@@ -211,6 +217,11 @@ class Tensor:
             self._elements = self._elements()
         assert self._elements is not None
         return self._elements
+
+
+def _with_bounds(sizes: Iterable[Size]) -> Hashable:
+    """One formula can be known not to be negative in one place, such as a branch, and not in another."""
+    return tuple([(size, size.low) if isinstance(size, Dim) else size for size in sizes])
 
 
 class Composite:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
@@ -16,10 +16,13 @@ from tmpatch.importer.implied_types import add_implied_types
 from tmpatch.importer.pinning import pin_constants, pin_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.walk import bodies
+from tmpatch.rewrite.registry import all_rules
 from tmpatch.rewrite.schema import find_schema
 
 MAX_CALL_DEPTH = 100
 MAX_INLINED_NODES = 1_000_000
+
+_CONTRIB = "com.microsoft"
 
 _FunctionKey = tuple[str, str, str]
 
@@ -58,10 +61,8 @@ def _key(domain: str, name: str, overload: str) -> _FunctionKey:
 
 
 def _read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    """Where a domain is listed twice, the higher version counts."""
-    return {
-        _domain(entry.domain): entry.version for entry in sorted(imports, key=lambda entry: entry.version)
-    }
+    """Where a domain is listed twice, the last one counts, as in onnxruntime."""
+    return {_domain(entry.domain): entry.version for entry in imports}
 
 
 @dataclass
@@ -76,6 +77,15 @@ class _Scope:
     def rename(self, name: str | bytes) -> str:
         name = as_text(name)
         return self.values.get(name, self.prefix + name) if name else ""
+
+    def inside(self, graph: GraphProto) -> _Scope:
+        """The names that a graph defines hide the function's inputs and outputs."""
+        own = [each.name for each in (*graph.input, *graph.initializer)]
+        own += [tensor.values.name for tensor in graph.sparse_initializer]
+        hidden = set(map(as_text, own + [name for node in graph.node for name in node.output]))
+        return replace(
+            self, values={name: value for name, value in self.values.items() if name not in hidden}
+        )
 
     def rename_all(self, names: list[str]) -> list[str]:
         if self.prefix or bytes in map(type, names):
@@ -93,7 +103,7 @@ class _Reader:
         self._functions = {
             _key(function.domain, function.name, function.overload): function
             for function in model.functions
-            if _domain(function.domain) or not onnx.defs.has(as_text(function.name))
+            if not _is_an_op(_domain(function.domain), as_text(function.name))
         }
         self._function_sizes: dict[_FunctionKey, int] = {}
         self._calls: dict[str, int] = {}
@@ -105,6 +115,8 @@ class _Reader:
     def read_graph(self, proto: GraphProto, scope: _Scope, depth: int) -> Graph:
         if depth > MAX_GRAPH_DEPTH:
             raise Unsupported(TOO_DEEP)
+        if scope.values:
+            scope = scope.inside(proto)
         rename = scope.rename
         graph = Graph(as_text(proto.name), [], [rename(output.name) for output in proto.output], {}, {}, [])
         graph.initializers.update((rename(tensor.name), tensor) for tensor in proto.initializer)
@@ -205,6 +217,13 @@ class _Reader:
                 self._function_sizes[key] = self._inlined_size(self._functions[key].node, (*callers, key))
             size += 1 + self._function_sizes.get(key, 0)
         return size
+
+
+def _is_an_op(domain: str, name: str) -> bool:
+    """As in onnxruntime, an op that it has comes before a local function of that name."""
+    if onnx.defs.has(name, domain):
+        return True
+    return domain == _CONTRIB and any(rule.domain == domain and rule.op == name for rule in all_rules())
 
 
 def _bind_attributes(proto: NodeProto, scope: _Scope) -> dict[str, tuple[AttributeProto, _Scope]]:

@@ -53,6 +53,8 @@ class Weights:
             raise InvalidModel(
                 f"tensor {name!r} has {len(data)} bytes, but its shape {list(tensor.dims)} needs {size}"
             )
+        if tensor.data_type == TensorProto.BOOL and np.frombuffer(data, np.uint8).max(initial=0) > 1:
+            return memoryview(np.frombuffer(data, np.uint8).astype(bool).tobytes())
         return data
 
     def strings_of(self, tensor: TensorProto, name: str) -> list[bytes]:
@@ -155,6 +157,8 @@ def _pack_typed_field(tensor: TensorProto, name: str) -> bytes:
     values = getattr(tensor, field)
     if not values:
         return b""
+    if tensor.data_type == TensorProto.BOOL:  # onnx would keep only the lowest byte.
+        return bytes(map(bool, values))
     if tensor.HasField("raw_data"):  # It is empty, but would hide the typed field from onnx.
         tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, **{field: values})
     try:

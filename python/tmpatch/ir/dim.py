@@ -13,6 +13,9 @@ LARGEST_SIZE = 1 << 48
 _MODEST = 1 << 24
 _MOST_TERMS = 16
 _MOST_FLAGS = 8
+_DEEPEST = 20
+_HEAVIEST = 4000
+_DEEPEST_SHOWN = 3
 _MOST_CASES = 4
 """How many atoms a proof may look into, one inside another. Each can double its work."""
 _serials = itertools.count()
@@ -26,12 +29,26 @@ def now() -> int:
 class Atom:
     """A factor that no formula explains: a leaf (`size`, `item`), or an operation on formulas."""
 
-    __slots__ = ("args", "born", "derived", "high", "is_of_sizes", "kind", "low", "name", "serial")
+    __slots__ = (
+        "args",
+        "born",
+        "depth",
+        "derived",
+        "high",
+        "is_of_sizes",
+        "kind",
+        "low",
+        "name",
+        "serial",
+        "weight",
+    )
 
     def __init__(self, kind: str, args: tuple[Any, ...], low: int, high: int, name: str = "") -> None:
         self.kind, self.args, self.low, self.high, self.name = kind, args, low, high, name
         self.born = self.serial = now()
         self.is_of_sizes = kind == "size"
+        # Of its formula, written out: how deep it nests, and how many atoms it has.
+        self.depth = self.weight = 1
         self.derived: dict[tuple[str, tuple[Size, ...]], Dim] = {}
 
 
@@ -70,6 +87,16 @@ class Dim:
     def is_of_sizes(self) -> bool:
         """Whether it is made of tensors' sizes and modest numbers alone."""
         return all(abs(c) < _MODEST and all(atom.is_of_sizes for atom in m) for m, c in self.terms.items())
+
+    @property
+    def is_overgrown(self) -> bool:
+        """Whether to forget this formula and read the size off its tensor, so that no network is too deep."""
+        atoms = [atom for monomial in self.terms for atom in monomial]
+        return (
+            len(atoms) > 4 * _MOST_TERMS
+            or sum(atom.weight for atom in atoms) > _HEAVIEST
+            or any(atom.depth > _DEEPEST for atom in atoms)
+        )
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Dim) and self.terms == other.terms)
@@ -178,6 +205,40 @@ def as_axis(size: Size) -> Size:
 def plain(size: Size) -> Size:
     """The formula alone, without what `as_axis` adds."""
     return _polynomial(_terms(size))
+
+
+def names_in(size: Size) -> set[str]:
+    """The named dims that a size depends on."""
+    atoms = [atom for monomial in _terms(size) for atom in monomial]
+    inner = [names_in(argument) for atom in atoms if atom.depth > 1 for argument in atom.args]
+    return {atom.name for atom in atoms if atom.name}.union(*inner)
+
+
+def is_zero_with(size: Size, other: Size) -> bool:
+    """Whether `size` is provably 0 wherever `other` is."""
+    if size == 0 or not isinstance(other, Dim):
+        return size == 0 or other != 0
+    if len(other.terms) > 1:
+        return _exact_quotient(size, other) is not None
+    return all(set(*other.terms) <= set(monomial) for monomial in _terms(size))
+
+
+def spell(size: Size) -> str:
+    """For a message: the formula where it is short and its dims have names, and else `?`."""
+    if not isinstance(size, Dim):
+        return str(size)
+    terms = []
+    for monomial, coefficient in sorted(size.terms.items(), key=lambda term: not term[0]):
+        factors = [str(coefficient)] * (coefficient != 1 or not monomial) + list(map(_spell_atom, monomial))
+        terms.append("*".join(factors))
+    text = " + ".join(terms).replace("+ -", "- ")
+    return "?" if "?" in text else text
+
+
+def _spell_atom(atom: Atom) -> str:
+    if atom.name or not 1 < atom.depth <= _DEEPEST_SHOWN:
+        return atom.name or "?"
+    return f"{atom.kind}({', '.join(map(spell, atom.args))})"
 
 
 def is_data(size: Size) -> bool:
@@ -291,7 +352,9 @@ def derive(kind: str, args: tuple[Size, ...], low: int, high: int) -> Dim:
     atoms = [atom for arg in args for monomial in _terms(arg) for atom in monomial]
     known = max(atoms, key=lambda atom: atom.serial).derived
     if (kind, args) not in known:
-        atom = Atom(kind, args, low, high)
+        atom = Atom(kind, tuple(map(plain, args)), low, high)
+        atom.depth = 1 + max(operand.depth for operand in atoms)
+        atom.weight = 1 + sum(operand.weight for operand in atoms)
         atom.born = max(operand.born for operand in atoms)
         atom.is_of_sizes = all(x.is_of_sizes if isinstance(x, Dim) else abs(x) < _MODEST for x in args)
         known[kind, args] = Dim({(atom,): 1})

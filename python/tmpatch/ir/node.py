@@ -16,6 +16,8 @@ NODE_NAME = "torch.onnx.onnx_node_name"
 # On an op that was left to stock on a proof about its dynamic dims, which the rewritten IR no longer shows.
 # Its value names the target that the op was checked for. Without a value, that is linalg and IREE.
 CHECKED = "torch.onnx_meta.checked"
+# On a function whose inputs' dims of one name are checked to be equal.
+GUARDED = "torch.onnx_meta.guarded"
 # On an op that stays for the user's own back end.
 KEPT = "torch.onnx_meta.kept"
 
@@ -42,11 +44,17 @@ def is_returned(result: ir.Value) -> bool:
 
 def describe_location(op: ir.Operation) -> tuple[str, str]:
     """The node's name, and where to point the user."""
-    name, location = "", op.location
-    if isinstance(location, ir.NameLoc):
-        name, location = location.name_str, location.child_loc
+    name, position = name_and_position(op.location)
     if isinstance(stated := op.attributes.get(NODE_NAME), ir.StringAttr):
         name = stated.value_bytes.decode(errors="surrogateescape")
+    return name, position or name or "<unknown>"
+
+
+def name_and_position(location: ir.Location | None) -> tuple[str, str]:
+    """Each is empty if the location has none."""
+    name = ""
+    if isinstance(location, ir.NameLoc):
+        name, location = location.name_str, location.child_loc
     if isinstance(location, ir.FileLineColLoc):
         return name, f"{location.filename}:{location.start_line}:{location.start_col}"
-    return name, name or "<unknown>"
+    return name, ""

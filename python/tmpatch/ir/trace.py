@@ -28,7 +28,7 @@ class Value:
 class Op:
     """An attribute is MLIR text, a NumPy array or an MLIR attribute."""
 
-    __slots__ = ("attributes", "live", "location", "name", "operands", "regions", "results")
+    __slots__ = ("attributes", "condition", "live", "location", "name", "operands", "regions", "results")
 
     def __init__(
         self,
@@ -43,6 +43,8 @@ class Op:
         self.regions, self.location = regions, location
         self.results = [Value(type, self) for type in types]
         self.live = False
+        self.condition: dim.Dim | None = None
+        """What an assertion asserts."""
 
 
 class Block:
@@ -59,8 +61,11 @@ class Block:
         self.started = dim.now()
 
     def owns(self, size: dim.Size) -> bool:
-        """Whether a size depends on something computed here, so that it means nothing outside."""
-        return isinstance(size, dim.Dim) and size.born > self.started
+        """Whether a size depends on something computed here, so that it means nothing outside.
+
+        A formula that has grown too large is treated alike.
+        """
+        return isinstance(size, dim.Dim) and (size.born > self.started or size.is_overgrown)
 
 
 class Spelling(NamedTuple):
@@ -87,6 +92,7 @@ class Frame:
         "block",
         "depth",
         "engine",
+        "memo",
         "reads",
         "respelt_at",
         "respelt_op",
@@ -100,6 +106,8 @@ class Frame:
         self.engine, self.vocabulary, self.block, self.depth = engine, vocabulary, block, depth
         # The constants whose elements were read: true if by the rule itself, and false if only by the builder.
         self.reads: dict[object, bool] = {}
+        # Shared by all the frames under one of the function's own nodes.
+        self.memo: dict[Hashable, Any] = {}
         # What a rule has said by `leave_to_stock`, if anything.
         self.stock_is_right: bool | None = None
         # The op that the most derived target forbids or spells otherwise, and that target's depth.
@@ -148,6 +156,7 @@ def rule_frame(location: Any) -> Iterator[Frame]:
     """For one run of a rule, in a block of its own."""
     outer = frame()
     inner = Frame(outer.engine, outer.vocabulary, _new_block(outer, location), outer.depth + 1)
+    inner.memo = outer.memo
     token = _frame.set(inner)
     try:
         yield inner

@@ -71,7 +71,9 @@ def decide(traced: Traced, choice: Choice | None, table: RuleTable, opset: Opset
 
 def require_keepable(node: Node, results: list[Any]) -> None:
     if any(isinstance(x, Composite) for x in (*node.inputs, *results)):
-        raise Unsupported("it cannot be kept: it takes or gives a sequence or an optional, and those go")
+        raise Unsupported(
+            "it cannot be kept: it takes or gives a sequence, an optional or a tensor of unknown rank"
+        )
     if not node.is_in_place and node.source is not None and len(node.source.regions):
         raise Unsupported("it cannot be kept: it has graphs, and is itself in a graph that is rewritten")
 
@@ -99,7 +101,7 @@ def _objection(traced: Traced, target: Target) -> str | None:
     trust = target.trust(node.op, traced.schema.version) if by_target else None
     if trust is None and frame.stock_is_right is None:
         return ""
-    if not _was_checked(node, target):
+    if not was_checked(node, target):
         objection = (
             _target_objection(traced, target, trust) if trust else None if frame.stock_is_right else ""
         )
@@ -135,6 +137,8 @@ def _general_weakness(traced: Traced) -> str | None:
             return "stock is not trusted with sequences, optionals and narrow types"
     if node.inputs and any(x is not None and 0 in x.shape for x in (node.inputs[0], *results)):
         return "stock is not trusted with empty tensors"
+    if node.inputs and node.inputs[-1] is None:
+        return "stock takes a last input that is left out by an empty name for one that is there"
     if any(getattr(value, "is_changed", False) for value in node.attributes.values()):
         return "one of its graphs is rewritten"
     if any(x is not None and x.is_constant and not x.is_literal and x.was_inspected for x in node.inputs):
@@ -142,7 +146,7 @@ def _general_weakness(traced: Traced) -> str | None:
     return None
 
 
-def _was_checked(node: Node, target: Target) -> bool:
+def was_checked(node: Node, target: Target) -> bool:
     mark = (node.mlir_attributes or {}).get(CHECKED)
     if isinstance(mark, ir.StringAttr):
         return bool(mark.value_bytes == target.name.encode())

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tmpatch.builder import aten
+from tmpatch.builder.either import Either, in_both_cases, in_case
 from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import NotApplicable, Unsupported
 from tmpatch.ir import trace
@@ -20,6 +21,7 @@ from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.choices import Choice, Identity
 from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
+from tmpatch.rewrite.guards import require_sizes
 from tmpatch.rewrite.operators import spelt_attributes, tensor_of, true_type, true_value
 from tmpatch.rewrite.opset import Opset
 from tmpatch.rewrite.rule import Rule
@@ -65,6 +67,9 @@ class Dispatcher:
         choice = self.table.choices.for_node(node)
         if choice == "expand":
             self.expanded.add(("", node.domain, node.op))
+        undecided = next((x for x in node.inputs if isinstance(x, Either)), None)
+        if undecided is not None and choice != "keep":
+            return self._in_both_cases(node, undecided, location)
         try:
             return self._offer(node, choice, location)
         except Unsupported as error:
@@ -77,18 +82,43 @@ class Dispatcher:
         outcome = self.evaluate(node, location)
         if outcome.block is None or outcome.results is None:
             raise Unsupported(f"no rule gives the result types of its {node.op}")
+        is_guarded = False
         if outcome.fate is Fate.REWRITTEN:
             trace.current().ops += outcome.block.ops
-            return outcome.results, outcome
+            return [_within_bounds(x, outcome.block) for x in outcome.results], outcome
+        if outcome.fate is Fate.STOCK and any(op.condition is not None for op in outcome.block.ops):
+            trace.current().ops += outcome.block.ops  # of which only the checks are used
+            is_guarded = True
         marks = {}
         if outcome.fate is Fate.KEPT:
             marks[KEPT] = "unit"
-        elif is_dynamic((*node.inputs, *outcome.results)):
+        elif is_guarded or is_dynamic((*node.inputs, *outcome.results)):
             marks[CHECKED] = checked_mark(self.table.target)
         with trace.scope(location) as block:
             results = _record_node(node, marks, outcome.results, outcome.block)
         trace.current().ops += block.ops
         return results, outcome
+
+    def _in_both_cases(self, node: Node, x: Either, location: Any) -> Outcome:
+        """The rank of an operand depends on the run, so the node is built once for each case."""
+        rules = self.table.for_node(node)[0]
+        for value in node.attributes.values():
+            if hasattr(value, "is_changed"):
+                value.is_changed = True
+
+        def build(case: bool) -> list[Any]:
+            inputs = [in_case(each, x.split, case) for each in node.inputs]
+            return self.call(replace(node, inputs=inputs, is_in_place=False), location)[0]
+
+        with trace.rule_frame(location):
+            results = in_both_cases(x.split, x.flag, lambda: build(True), lambda: build(False))
+            return Outcome(
+                Fate.REWRITTEN,
+                rules[-1],
+                trace.current(),
+                results,
+                "the rank of an operand depends on the run",
+            )
 
     def _offer(self, node: Node, choice: Choice | None, location: Any) -> Outcome:
         rules, schema = self.table.for_node(node)
@@ -136,6 +166,7 @@ class Dispatcher:
             block.sizes = _dynamic_axes(node.inputs)
             returned = apply_rule(node, functools.partial(self._apply, rule, schema))
             results = _checked_results(returned, node, schema, bound)
+            require_sizes(node.inputs, results)
             decision = decide(Traced(node, rule, schema, results, frame), choice, self.table, self.opset)
         if decision.fate is Fate.REWRITTEN:
             trace.frame().note_respelt(frame.respelt_op, frame.respelt_at)
@@ -195,6 +226,15 @@ def _checked_results(returned: Any, node: Node, schema: Schema | None, bound: di
             result = result.to(dtype)
         results.append(result)
     return results
+
+
+def _within_bounds(x: Any, inside: trace.Block) -> Any:
+    """`x`, without the formulas that have grown too large."""
+    if not isinstance(x, Tensor) or x.is_constant:
+        return x
+    sizes = x.shape if x.known is None else x.known.flat
+    is_overgrown = any(isinstance(size, Dim) and size.is_overgrown for size in sizes)
+    return held_by(x.value, x, inside, False) if is_overgrown else x
 
 
 def held_by(value: trace.Value, x: Tensor, inside: trace.Block, is_literal: bool) -> Tensor:

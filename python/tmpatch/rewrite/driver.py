@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from torch_mlir import ir, rewrite
 
+from tmpatch.builder.either import Either, assume
 from tmpatch.builder.tensor import Composite, Tensor, type_text
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.ir import trace
@@ -18,10 +19,11 @@ from tmpatch.ir.emit import Emitter
 from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
 from tmpatch.report import Assumption, Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.choices import Identity
-from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic
+from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic, was_checked
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
 from tmpatch.rewrite.editor import Editor
 from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
+from tmpatch.rewrite.guards import Guards
 from tmpatch.rewrite.leftovers import refuse_leftovers
 from tmpatch.rewrite.precedents import Precedent, Precedents
 from tmpatch.rewrite.reading import (
@@ -105,6 +107,7 @@ class _FunctionDriver:
         self._reader = FunctionReader(function, self._dispatcher, freshly_imported)
         self._editor = Editor(function, self._reader, emitter, freshly_imported, table.flags is None)
         self._precedents = Precedents(self._reader.facts, len(table.for_op("", "Constant")) == 1)
+        self._guards = Guards(function, self._reader, emitter)
         self._freshly_imported = freshly_imported
         self._inside = function
         self._proved: list[ir.Operation] = []
@@ -119,6 +122,8 @@ class _FunctionDriver:
         finally:
             del self._patterns  # it holds this object through C++, where the collector cannot see
         opset = self._dispatcher.opset.final()
+        relies_on_names = self._table.flags is None or bool(self._table.flags and self._editor.changed)
+        self._editor.changed |= self._guards.emit_at_start(relies_on_names)
         if self._editor.changed:
             for op in self._proved:
                 op.attributes[CHECKED] = self._emitter.attribute(checked_mark(self._table.target))
@@ -165,11 +170,15 @@ class _FunctionDriver:
         outcome = Outcome()
         trace.frame().reads.clear()
         dispatcher.assumptions.clear()
+        trace.frame().memo.clear()
         try:
             if len(op.regions):
                 graphs = graphs_of(op, reader, reader.fact, findings, is_in_place=True)
             reader.complete(node, graphs)
             outcome = dispatcher.evaluate(node, op.location)
+            if self._rules_out_a_case(op, node, outcome):
+                findings.clear()
+                outcome = dispatcher.evaluate(node, op.location)
             if is_blocked(findings):
                 raise Unchecked
             is_ordinary = not graphs and not dispatcher.remarks and outcome.fate is Fate.STOCK
@@ -179,6 +188,8 @@ class _FunctionDriver:
                 is_ordinary = False
             if outcome.fate is Fate.REWRITTEN:
                 rewritten = rewrite_of(op, node, outcome, self._table.target)
+                assert outcome.block is not None
+                self._guards.sift(op, outcome.block)
                 self._editor.replace(op, node, outcome, rewriter)
                 self._report.rewrites += [
                     rewritten,
@@ -187,7 +198,8 @@ class _FunctionDriver:
                 self._report.kept += [f for f in findings.values() if isinstance(f, NodeInfo)]
                 return True
             self._editor.keep(op, node, outcome)
-            if is_ordinary and len(node.outputs) == 1:
+            is_guarded = self._guard(op, node, outcome)
+            if is_ordinary and not is_guarded and len(node.outputs) == 1:
                 self._set_precedent(op, node, outcome)
         except Exception as error:
             dispatcher.remarks.clear()
@@ -204,6 +216,36 @@ class _FunctionDriver:
         if graphs:
             self._visit_graphs(op, graphs)
         return False
+
+    def _rules_out_a_case(self, op: ir.Operation, node: Node, outcome: Outcome) -> bool:
+        """Where a rank depends on the run, the later nodes may allow only one. Then the other is not built."""
+        results = outcome.results or []
+        split = next((x.split for x in results if isinstance(x, Either)), None)
+        if (
+            split is None
+            or outcome.fate is not Fate.REWRITTEN
+            or any(isinstance(x, Either) for x in node.inputs)
+        ):
+            return False
+        following = Graph(op.block, self._reader, self._reader.fact, {}, is_in_place=False)
+        case = following.only_case(op, results, split)
+        if case is not None:
+            assume(split, case)
+        return case is not None
+
+    def _guard(self, op: ir.Operation, node: Node, outcome: Outcome) -> bool:
+        """Stock checks little, so a node that stays gets its rule's checks. Returns whether any precede it."""
+        if (
+            outcome.fate is not Fate.STOCK
+            or outcome.block is None
+            or not self._table.is_selected(outcome.rule)
+        ):
+            return False
+        if was_checked(node, self._table.target) or not self._guards.sift(op, outcome.block):
+            return False
+        self._editor.check_before(op, outcome.block)
+        self._proved.append(op)
+        return True
 
     def _set_precedent(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
         """Only where nothing but the node's form decides what becomes of it: its users must not."""
@@ -241,7 +283,9 @@ class _FunctionDriver:
 
     def _note_stay(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
         if any(isinstance(x, Composite) for x in node.inputs):
-            error = Unsupported("its sequence or optional was rewritten, so it must be too; use --tmpatch")
+            error = Unsupported(
+                "a sequence, optional or tensor of unknown rank that it takes was rewritten; use --tmpatch"
+            )
             self._report.blockers.append(self._reader.blocker(op, node, error))
         elif outcome.rule is None or outcome.fate is Fate.KEPT:
             if outcome.fate is Fate.KEPT:

@@ -7,6 +7,7 @@ from typing import Any
 from torch_mlir import ir, rewrite
 
 from tmpatch.builder import aten, creation, layout
+from tmpatch.builder.either import Either, settled
 from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import trace
@@ -47,7 +48,12 @@ class Editor:
         assert block is not None and outcome.results is not None
         old = list(op.results)
         with trace.resume(block):
-            results = [self._agreed(x, declared) for x, declared in zip(outcome.results, node.outputs)]
+            results = [
+                self._agreed(
+                    settled(x, declared) if isinstance(x, Either) and _needs_one_rank(result) else x, declared
+                )
+                for result, x, declared in zip(old, outcome.results, node.outputs)
+            ]
             values = [self._standing_for(result, x) for result, x in zip(old, results)]
             parts = [[part.value for part in _parts(x)] for x in results]
         used = [any(True for _ in result.uses) for result in old]
@@ -100,6 +106,11 @@ class Editor:
                 facts[result] = x.rebind(value, shape, outcome.block, not node.inputs)
             if value.type != declared.text:
                 self._retype(op, result, declared, value)
+
+    def check_before(self, op: ir.Operation, block: trace.Block) -> None:
+        """Emit the run-time checks in the trace of an op that stays."""
+        self._emitter.emit(block, [], ir.InsertionPoint(op))
+        self.changed = True
 
     def finish(self) -> None:
         if self.changed:
@@ -203,6 +214,10 @@ class Editor:
                 inputs = self._function.attributes["function_type"].value.inputs
                 signature = ir.FunctionType.get(inputs, [value.type for value in ending.operands])
                 self._function.attributes["function_type"] = ir.TypeAttr.get(signature)
+
+
+def _needs_one_rank(result: ir.Value) -> bool:
+    return any(onnx_name(use.owner.operation) is None for use in result.uses)
 
 
 def _parts(x: Any) -> list[Tensor]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from torch_mlir import ir
 
 from tmpatch.builder import aten, layout
+from tmpatch.builder.either import Either, Split, settled
 from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import trace
@@ -64,8 +66,35 @@ class Graph:
         for result in results:
             if isinstance(result, Untyped):
                 raise Unsupported(result.why) if result.why else Unchecked
-        self.last_results = results
+        self.last_results = results = list(map(settled, results, self.outputs))
         return results
+
+    def only_case(self, start: ir.Operation, results: Sequence[Any], split: Split) -> bool | None:
+        """Trace the nodes after `start` to see if only one case of a split can be valid. None if both can."""
+        values = dict(zip(start.results, results))
+
+        def fact(value: ir.Value) -> Any:
+            return values[value] if value in values else self._outer(value)
+
+        def uses_of(made: Iterable[ir.Value]) -> int:
+            return sum(len(list(value.uses)) for value in made if isinstance(fact(value), Either))
+
+        pending = uses_of(start.results)
+        with trace.scope(start.location), contextlib.suppress(Unsupported):
+            for op in self._ops[self._ops.index(start) + 1 : -1]:
+                name = onnx_name(op)
+                pending -= sum(isinstance(fact(value), Either) for value in op.operands)
+                values.update(
+                    zip(op.results, self._copy(op, fact) if name is None else self._build(op, name, fact))
+                )
+                pending += uses_of(op.results)
+                if is_blocked(self._findings):
+                    return split.usual
+                if split.settled is not None or not pending:
+                    return split.settled
+            for value, declared in zip(self._ops[-1].operands, self.outputs):
+                settled(fact(value), declared)
+        return split.settled
 
     def producers(self, position: int) -> Iterator[tuple[str, list[Any], bool]]:
         """After a call: the node that gives a result, the one that gives its first operand, and so on.
@@ -156,6 +185,7 @@ def is_blocked(findings: Findings) -> bool:
 
 
 def _as_declared(x: Any, declared: Declared) -> Value:
+    x = settled(x, declared)
     return layout.cast_value(true_value(x), declared.text) if isinstance(x, Tensor) else aten.operand(x)
 
 

@@ -13,9 +13,9 @@ from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
 from tmpatch.ir.declared import Declared
 from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.node import OP_PREFIX, Node, describe_location
+from tmpatch.ir.node import OP_PREFIX, Node, describe_location, name_and_position
 from tmpatch.ir.trace import Value
-from tmpatch.report import Blocker, NodeInfo, Rewrite
+from tmpatch.report import Blocker, NodeInfo, Rewrite, printable
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
@@ -71,20 +71,31 @@ class FunctionReader(Reader):
         self.facts: dict[ir.Value, Any] = {}
         self._dispatcher = dispatcher
         self._lost_domains = [] if domains_are_kept else sorted(filter(None, dispatcher.opsets))
+        self.namesakes: list[tuple[Dim, Dim, str]] = []
+        """The inputs' dims that are taken to equal an earlier one of their name, and what to say if they do not."""
         if _INPUT_DIMS in function.attributes and len(function.regions[0].blocks):
             self._name_dims(function.regions[0].blocks[0].arguments, function.attributes[_INPUT_DIMS])
 
     def _name_dims(self, arguments: Sequence[ir.Value], names: ir.Attribute) -> None:
-        named: dict[str, Dim] = {}
+        named: dict[str, tuple[Dim, str]] = {}
         for argument, row in zip(arguments, self.attributes({"torch.onnx.names": names})["names"]):
             declared = self.declared(argument)
             if declared.is_complete and isinstance(row, list) and len(row) == declared.rank:
                 value = Value(declared.text, mlir=argument)
+                label = name_and_position(argument.location)[0] or argument.arg_number
                 sizes: list[Size] = list(aten.fresh_shape(value, declared.shape or ()))
                 for axis, (size, name) in enumerate(zip(sizes, map(str, row))):
                     if isinstance(size, Dim) and size.atom and name:
                         size.atom.name = name
-                        sizes[axis] = named.setdefault(name, size)
+                        place = f"axis {axis} of input '{label}'"
+                        first, first_place = named.setdefault(name, (size, place))
+                        sizes[axis] = first
+                        if first is not size:
+                            message = (
+                                f"{first_place} and {place} are both called '{name}', but differ; "
+                                "if they may, use --independent-dims (independent_dims=True in Python)"
+                            )
+                            self.namesakes.append((size, first, printable(message)))
                 self.facts[argument] = tensor_of(value, declared, sizes)
 
     def fact(self, value: ir.Value) -> Any:

@@ -98,7 +98,9 @@ def _while(
     going, _, *last = trace.record(
         "torch.prim.Loop", operands, [aten.BOOL, aten.INT, *turn.types], regions=[body]
     )
-    aten.require(dim.leaf("item", (aten.scalar_op("Int.bool", going),)) < 1, "a loop ended too soon")
+    has_ended = dim.leaf("item", (aten.scalar_op("Int.bool", going),)) < 1
+    assert isinstance(has_ended, dim.Dim)
+    aten.assertion(has_ended, "a loop ended too soon")
     return as_tensors(last, turn.shapes, state)
 
 

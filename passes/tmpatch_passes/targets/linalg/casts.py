@@ -14,6 +14,8 @@ _REASON = "stock cannot cast to wide unsigned types, and misconverts large float
 @linalg.converts("CastLike")
 def cast(x: Tensor, *, results: Sequence[Tensor]) -> bool:
     source, target = x.dtype, results[0].dtype
+    if x.holds_sizes and not (target.is_integer and results[0].holds_sizes):
+        return False
     if target.is_unsigned:
         return target is ops.U8 and not source.is_float
     return target is not ops.I16 and not (target is ops.BF16 and source is ops.F64)
@@ -23,6 +25,14 @@ linalg.fault(
     "Cast",
     _REASON,
     witness="(float[2] x = {40000, 3}) => (uint16[2] y) { y = Cast<to=4>(x) }",
+    rule="cast",
+    opset=21,
+)
+linalg.fault(
+    "Cast",
+    "stock drops a cast of a size that loses digits",
+    witness="""(float[n3] x) => (float[?] y)
+        { n = Shape(x) flag = Cast<to=9>(n) one = Cast<to=7>(flag) y = ConstantOfShape(one) }""",
     rule="cast",
     opset=21,
 )

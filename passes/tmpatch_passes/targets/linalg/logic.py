@@ -17,13 +17,20 @@ linalg.converts_always("Not", "BitwiseNot", "IsNaN", "IsInf")
 def equal(a: Tensor, b: Tensor) -> bool:
     # Two computed floats may turn out to be one value once stock has merged common subexpressions.
     may_be_same = a.dtype.is_float and a.shape == b.shape and a.is_constant == b.is_constant
-    return broadcasts_statically(a, b) and not may_be_same
+    return broadcasts_statically(a, b) and not may_be_same and not (a.holds_sizes or b.holds_sizes)
 
 
 linalg.fault(
     "Equal",
     "stock folds x == x to true, though x may be NaN",
     witness="(float[2] x = {nan, 1}) => (bool[2] y) { y = Equal(x, x) }",
+    rule="equal",
+)
+linalg.fault(
+    "Equal",
+    "stock turns a comparison of a size with 0 into an assertion",
+    witness="""(float[n0] x) => (float[?] y) <int64[1] zero = {0}, int64[1] two = {2}>
+        { n = Shape(x) none = Equal(n, zero) size = Where(none, two, n) y = ConstantOfShape(size) }""",
     rule="equal",
 )
 

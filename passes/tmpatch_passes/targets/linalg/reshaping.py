@@ -32,6 +32,8 @@ def reshape(x: Tensor, shape: Tensor, *, results: Sequence[Tensor]) -> bool:
     (y,) = results
     if not shape.is_static or x.rank == 0 or y.rank == 0:
         return False
+    if shape.holds_sizes:  # it asserts that none is 0
+        return False
     if x.rank == 1 and not shape.is_constant:  # to split a vector, stock takes a run-time -1 for a size
         return False
     return x.is_static or (x.shape[0] == y.shape[0] and are_static(x.shape[1:] + y.shape[1:]))
@@ -39,7 +41,7 @@ def reshape(x: Tensor, shape: Tensor, *, results: Sequence[Tensor]) -> bool:
 
 linalg.fault(
     "Reshape",
-    "stock guesses which dynamic dims merge, and can guess wrongly",
+    "stock guesses which dynamic dims merge, and aborts on a size that turns out to be 0",
     witness="(float[B,S,4,8] x) => (float[?,32] y) <int64[2] s = {-1, 32}> { y = Reshape(x, s) }",
     rule="reshape",
 )

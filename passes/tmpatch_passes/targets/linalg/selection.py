@@ -8,13 +8,13 @@ from tmpatch_passes.targets.linalg.target import linalg
 
 
 @linalg.converts("TopK", versions=(10, 11, 24))
-def top_k(x: Tensor, k: Tensor) -> bool:
-    return x.dtype in WIDE_TYPES and k.is_static
+def top_k(x: Tensor, k: Tensor, *, sorted: int = 1) -> bool:
+    return x.dtype in WIDE_TYPES and k.is_static and bool(sorted)
 
 
 linalg.fault(
     "TopK",
-    "stock sorts unsigned integers as signed",
+    "stock sorts unsigned integers as signed, and does not lower sorted=0",
     witness="(uint8[3] x = {1, 200, 3}) => (uint8[1] y, int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
     rule="top_k",
 )

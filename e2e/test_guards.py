@@ -1,0 +1,89 @@
+"""What the IR assumes is checked at run time, with a message that names the input or the node."""
+
+import numpy as np
+import pytest
+
+import tmpatch
+from e2e.harness import as_model, make_case
+from tmpatch.pipeline import find_ops
+from tmpatch.run.batch import run_trials
+from tmpatch.run.front import Front
+from tmpatch.run.trial import Case
+from tmpatch_passes.targets.linalg import linalg
+
+
+def floats(*shape):
+    return np.ones(shape, np.float32)
+
+
+POSITIONS = """g (float[N,2] x, float[4,2] table) => (float[N,2] y) <int64[1] zero = {0}>
+    { n = Shape<end=1>(x) rows = Slice(table, zero, n) [sum] y = Add(x, rows) }"""
+LOOKUP = "g (float[4,2] x, int64[N] i) => (y) { [pick] y = Gather(x, i) }"
+BROKEN = {
+    "both called 'N'": (
+        "g (float[N] a, float[N] b) => (y) { y = Add(a, b) }",
+        {"a": floats(2), "b": floats(3)},
+    ),
+    "'sum': the shapes do not broadcast": (
+        "g (float[N] a, float[M] b) => (y) { [sum] y = Add(a, b) }",
+        {"a": floats(2), "b": floats(3)},
+    ),
+    "'sum': an operand's axis 0 has the size min(4, N)": (
+        POSITIONS,
+        {"x": floats(5, 2), "table": floats(4, 2)},
+    ),
+    "'pick': an index is out of range for a size of 4": (LOOKUP, {"x": floats(4, 2), "i": np.int64([0, 4])}),
+    "'pick': an index is out of range": (LOOKUP, {"x": floats(4, 2), "i": np.int64([-5])}),
+    "'put': an index is out of range": (
+        "g (float[3] x, int64[1,1] i, float[1] u) => (y) { [put] y = ScatterND(x, i, u) }",
+        {"x": floats(3), "i": np.int64([[3]]), "u": floats(1)},
+    ),
+    "'product': an operand's axis 1 has the size K, but must have L": (
+        "g (float[2,K] a, float[L,2] b) => (y) { [product] y = MatMul(a, b) }",
+        {"a": floats(2, 3), "b": floats(2, 2)},
+    ),
+    "'fold': the new shape does not hold": (
+        "g (float[N] x) => (y) <int64[2] s = {-1, 4}> { [fold] y = Reshape(x, s) }",
+        {"x": floats(6)},
+    ),
+    "'conv': axis 2 of its result would have a negative size": (
+        "g (float[1,1,N] x, float[1,1,4] w) => (y) { [conv] y = Conv(x, w) }",
+        {"x": floats(1, 1, 1), "w": floats(1, 1, 4)},
+    ),
+}
+
+
+def messages(module):
+    return [op.attributes["message"].value for op in find_ops(module, "torch.runtime.assert")]
+
+
+def test_a_broken_assumption_stops_the_run_and_says_where():
+    cases = [Case(message, as_model(text), feeds) for message, (text, feeds) in BROKEN.items()]
+    for case, outcome in run_trials(cases, Front(target="iree")):
+        assert (outcome.status, outcome.stage) == ("failed", "run") and case.name in outcome.detail, outcome
+
+
+def test_the_last_valid_inputs_pass():
+    cases = [
+        make_case(POSITIONS, {"x": floats(4, 2), "table": floats(4, 2)}),
+        *(make_case(LOOKUP, {"x": floats(4, 2), "i": np.int64(i)}) for i in ([3, -4], [])),
+    ]
+    assert [outcome.status for _, outcome in run_trials(cases)] == ["right"] * 3
+
+
+def test_checks_of_input_sizes_come_first_and_only_once():
+    text = "g (float[N] a, float[M] b) => (y) { t = Exp(a) u = Add(t, b) v = Mul(a, b) y = Sub(u, v) }"
+    module = tmpatch.import_onnx(as_model(text))
+    assert len(messages(module)) == 2
+    assert str(module).rindex("torch.runtime.assert") < str(module).index("onnx.Exp")
+
+
+@pytest.mark.parametrize("text", [text for text, _ in BROKEN.values()])
+def test_a_second_run_adds_no_guard_and_an_option_removes_them(text):
+    module = tmpatch.import_onnx(as_model(text))
+    once = str(module)
+    tmpatch.apply(module)
+    assert messages(module) and str(module) == once
+    assert not messages(
+        tmpatch.import_onnx(as_model(text), target=linalg.derive("bare", options={"guards": False}))
+    )
