@@ -98,6 +98,26 @@ def test_a_bad_call_is_one_error_and_leaves_the_session_usable(session, names, g
     assert_right(session, feeds())
 
 
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (feeds(ids=np.full((2, 3), 3)), "embed"),
+        (feeds(ids=np.full((2, 3), -(10**9))), "embed"),
+        (feeds(scale=np.ones((2, 4, 2), "f")), "tokens.*--independent-dims"),
+    ],
+)
+def test_a_failed_guard_is_one_error_and_leaves_the_session_usable(session, given, message):
+    with pytest.raises(tmpatch.RunError, match=message) as caught:
+        session.run(None, given)
+    assert "\n" not in str(caught.value) and "bytecode" not in str(caught.value)
+    assert_right(session, feeds())
+
+
+def test_guards_can_be_left_out():
+    assert "assert" in str(tmpatch.import_onnx(as_model(LOOKUP)))
+    assert "assert" not in str(tmpatch.import_onnx(as_model(LOOKUP), guards=False))
+
+
 def test_calls_from_several_threads(session):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda size: assert_right(session, feeds(1 + size % 7, 1 + size % 5)), range(200)))
@@ -168,7 +188,7 @@ def test_every_type_crosses():
         ml_dtypes.int4,
         ml_dtypes.uint4,
     ]
-    given = {f"x{i}": np.array([-2, 0, 3]).astype(dtype) for i, dtype in enumerate(types)}
+    given = {f"x{i}": np.array([-2, 0, 3, 1]).astype(dtype) for i, dtype in enumerate(types)}
     names = [
         onnx.TensorProto.DataType.Name(tmpatch.DType.from_numpy(x.dtype).code).lower() for x in given.values()
     ]

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 def _print(result: BenchResult, out: Printer) -> None:
     by_op: Counter[str] = Counter()
     for each in result.nodes:
-        by_op.update({each.op or each.node: each.share})  # type: ignore[dict-item]
+        by_op.update({each.op or each.node: each.share})
     slowest_nodes = [(f"{each.share:.1%}", each.op, each.node) for each in result.nodes[:_LISTED]]
     slowest_ops = [(f"{share:.1%}", op) for op, share in by_op.most_common(_LISTED)]
     for header, rows in ((("time", "op", "node"), slowest_nodes), (("time", "op"), slowest_ops)):

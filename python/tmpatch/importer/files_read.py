@@ -9,6 +9,7 @@ from pathlib import Path
 from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto
 
+from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import Source
 from tmpatch.importer.protos import open_model
@@ -19,7 +20,10 @@ _MAY_HOLD_TENSORS = {"GraphProto", "FunctionProto", "NodeProto", "AttributeProto
 
 def data_files(source: Source, data_dir: StrPath | None) -> set[Path]:
     """Every place where external data is looked for, also that of tensors which no output needs."""
-    proto, weights = open_model(source, data_dir)
+    try:
+        proto, weights = open_model(source, data_dir)
+    except TmpatchError:  # The import will say why, and write nothing.
+        return set()
     entries = (entry for tensor in _tensors(proto) for entry in tensor.external_data)
     locations = {entry.value for entry in entries if entry.key == "location"}
     return {folder / os.fsdecode(location) for location in locations for folder in weights.folders}

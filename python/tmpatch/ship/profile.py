@@ -29,7 +29,7 @@ FLOW_FLAGS = (
 
 _CALL = re.compile(r'flow\.dispatch @\S+?::@"?([^"\s(\[]+).*? (loc\(.*)$', re.MULTILINE)
 _NO_NODE = "(IREE's own copying and packing)"
-_SECONDS = 0.5
+_SECONDS = 0.1
 
 
 @dataclass(frozen=True)

@@ -52,13 +52,13 @@ class Session:
         if is_vmfb(source):
             if options:
                 raise TmpatchError(f"the model is compiled already, so `{min(options)}` cannot apply")
-            self._model = CompiledModel(source, self._threads, params)  # type: ignore[arg-type]
+            self._model = CompiledModel(source, self._threads, params)
         else:
             if params:
                 raise TmpatchError("`params` goes with a compiled model")
             self._model = self._compile(source)
         self._defaults = set() if is_vmfb(source) else {value.name for value in self._model.metadata.defaults}
-        self._source = source if self._defaults else None
+        self._source = source if self._defaults else b""
         self._variants: dict[frozenset[str], CompiledModel] = {}
         self._compiling = threading.Lock()
 

@@ -28,7 +28,7 @@ _ELEMENT_TYPES = {
 _NIBBLES = ("int4", "uint4")
 """IREE packs two of these in a byte, the first in the low bits. NumPy gives each its own."""
 # IREE's status is "doing: source position: CODE; message; while doing more; stack".
-_STATUS = re.compile(r"\b[A-Z_]{5,}; (.*?)(?:; while |;\s*\n|;?\s*$)", re.DOTALL)
+_STATUS = re.compile(r"\b[A-Z_]{5,}; (.*?)(?:; while (?:invoking|calling) |;\s*\n|;?\s*$)", re.DOTALL)
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 
 # A driver's threads are set by flags of the whole process.
@@ -99,7 +99,8 @@ class Program:
             try:
                 context.invoke(entry, given, returned)
             except _IREE_ERRORS as error:
-                raise RunError(f"IREE failed at run time: {_cause(error)}") from None
+                is_guard = "FAILED_PRECONDITION" in str(error)
+                raise RunError("IREE failed at run time: " * (not is_guard) + _cause(error)) from None
             views = [returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))]
             return [_to_host(view, dtype) for view, dtype in zip(views, results)]
 
