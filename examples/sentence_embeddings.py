@@ -2,7 +2,7 @@
 
     python examples/sentence_embeddings.py FOLDER
 
-Needs tmpatch's `iree` extra, huggingface_hub and tokenizers. The compiled files stay in the folder.
+Needs tmpatch's `iree` extra and huggingface_hub. The compiled files stay in the folder.
 """
 
 import subprocess
@@ -12,22 +12,17 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 import tmpatch
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-BATCHES = [
-    ["Hello."],
-    ["A cat sat on the mat.", "The kitten lay on a rug.", "Prices rose sharply in the spring."],
-    ["The compiled model takes any batch and any length. " * 20] * 2,
-]
+VOCABULARY, LONGEST_TEXT = 30522, 512
 
 
-def encode(tokenizer: Tokenizer, texts: list[str]) -> dict[str, np.ndarray]:
-    encoded = tokenizer.encode_batch(texts)
-    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    return {name: np.array([getattr(each, field) for each in encoded]) for name, field in fields.items()}
+def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
+    """Random tokens, where a real program has its tokenizer's."""
+    ids = np.random.default_rng(0).integers(VOCABULARY, size=(batch, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
 def main(folder: Path) -> None:
@@ -37,12 +32,9 @@ def main(folder: Path) -> None:
         subprocess.run(["tmpatch", "compile", model, "-o", compiled, "--externalize-params"], check=True)
 
     session, peer = tmpatch.Session(compiled), onnxruntime.InferenceSession(model)
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_truncation()
-    tokenizer.enable_padding()
 
-    too_long, unknown_token = encode(tokenizer, ["word " * 600]), encode(tokenizer, ["Hello."])
-    unknown_token["input_ids"][0, 1] = tokenizer.get_vocab_size()
+    too_long, unknown_token = tokens(1, LONGEST_TEXT + 1), tokens(1, 8)
+    unknown_token["input_ids"][0, 1] = VOCABULARY
     for feeds in (too_long, unknown_token):
         try:
             session.run(None, feeds)
@@ -51,8 +43,7 @@ def main(folder: Path) -> None:
         else:
             sys.exit("a bad input was not refused")
 
-    for texts in BATCHES:
-        feeds = encode(tokenizer, texts)
+    for feeds in (tokens(1, 1), tokens(3, 17), tokens(1, LONGEST_TEXT)):
         (ours,), (theirs,) = session.run(None, feeds), peer.run(None, feeds)
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
         print(f"{list(ours.shape)}: matches onnxruntime, within {np.abs(ours - theirs).max():.1e}")

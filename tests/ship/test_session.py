@@ -199,7 +199,8 @@ def test_every_type_crosses():
         assert result.dtype == array.dtype and result.tolist() == array.tolist()
 
 
-def test_float64_functions_link_by_themselves_and_an_initializer_can_be_fed():
+def test_float64_functions_link_by_themselves_and_an_initializer_can_be_fed(monkeypatch):
+    monkeypatch.setenv("PATH", "")
     model = as_model(
         "g (double[2] x, double[2] b) => (double[2] y) <double[2] b = {1, 2}> { s = Add(x, b) y = Tanh(s) }"
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -61,6 +62,7 @@ def compile_to_file(
                 return chosen
             if _MISSING_FUNCTION in log and not linker:
                 linker = SYSTEM_LINKER
+                _offer_linker(folder)
             else:
                 del pending[0]
     raise LoweringError(_complaints(log, code))
@@ -75,6 +77,15 @@ def compile_to_bytes(
         return output.read_bytes()
 
 
+def _offer_linker(folder: str) -> None:
+    """IREE's own linker under the name of the system's, which a slim container lacks."""
+    from iree.compiler.tools.binaries import find_tool
+
+    script = Path(folder, "ld")
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(find_tool("iree-lld"))} -flavor gnu "$@"\n')
+    script.chmod(0o700)
+
+
 def _run(
     arguments: list[str], folder: str, timeout: float | None, step: str, progress: Callable[[str], None]
 ) -> tuple[int | None, str]:
@@ -87,7 +98,8 @@ def _run(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={**os.environ, "TMPDIR": folder},  # A failed link leaves its objects behind.
+        # A failed link leaves its objects in TMPDIR.
+        env={**os.environ, "TMPDIR": folder, "PATH": os.pathsep.join([*os.get_exec_path(), folder])},
         preexec_fn=die_with_parent,
     ) as process:
         try:
