@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -74,6 +75,7 @@ def _wait_for(child: int) -> int:
 def _prepare_child() -> None:
     import resource
 
+    gc.freeze()  # Freeing the parent's garbage, such as a device of IREE's, can wait for threads that are not here.
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends us.

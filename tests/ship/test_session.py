@@ -145,6 +145,12 @@ def test_a_forked_process_can_use_iree_after_its_parent(session):
     ).ok
 
 
+def test_a_forked_process_can_drop_its_parents_session(compiled):
+    held = [tmpatch.Session(compiled, threads=2)]
+    assert_right(held[0], feeds())
+    assert isolated(lambda _: held.clear(), timeout=10).how == "returned"
+
+
 def test_loading_needs_no_compiler(compiled):
     script = f"""
 import sys

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import re
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 
 from tmpatch.errors import RunError, TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.forking import CAN_FORK
 from tmpatch.private_apis import new_iree_driver
 from tmpatch.vmfb.tools import require_iree
 
@@ -33,6 +36,7 @@ _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 
 # A driver's threads are set by flags of the whole process.
 _driver_flags = threading.Lock()
+_programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
 
 class Program:
@@ -46,8 +50,9 @@ class Program:
         self._name = "the compiled model" if isinstance(source, bytes) else os.fspath(source)
         self._instance = runtime.VmInstance()
         self._archives: dict[str, Any] = {}
-        self._processes: dict[int, tuple[Any, Any]] = {}
+        self._started: tuple[Any, Any] | None = None
         self._turn = threading.Lock()
+        _programs.add(self)
         try:
             if isinstance(source, bytes):
                 self._module = runtime.VmModule.copy_buffer(self._instance, source)
@@ -70,18 +75,23 @@ class Program:
             raise TmpatchError(f"IREE cannot read {os.fspath(path)}: {_cause(error)}") from None
 
     def start(self) -> tuple[Any, Any]:
-        """The device and the context. A forked process gets its own, since it inherits no threads."""
-        if os.getpid() not in self._processes:
+        """The device and the context, made on first use."""
+        if self._started is None:
             runtime, instance = self._runtime, self._instance
             device = _new_device(self._threads)
             modules = [runtime.create_hal_module(instance, device), self._module]
             if providers := [index.create_provider(scope=scope) for scope, index in self._archives.items()]:
                 modules.insert(0, runtime.create_io_parameters_module(instance, *providers))
             try:
-                self._processes[os.getpid()] = device, runtime.VmContext(instance, modules)
+                self._started = device, runtime.VmContext(instance, modules)
             except _IREE_ERRORS as error:
                 raise TmpatchError(f"IREE cannot load {self._name}: {_cause(error)}") from None
-        return self._processes[os.getpid()]
+        return self._started
+
+    def abandon_device(self) -> None:
+        """After a fork its threads are gone, and to use it or to free it would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._started))
+        self._started, self._turn = None, threading.Lock()
 
     def call(
         self, function: str, arguments: Sequence[np.ndarray], results: Sequence[np.dtype]
@@ -121,6 +131,17 @@ class Program:
             buffer=array if array.dtype.kind == "c" else array.view(f"u{array.itemsize}"),
             element_type=getattr(runtime.HalElementType, name),
         )
+
+
+def _after_fork() -> None:
+    global _driver_flags
+    _driver_flags = threading.Lock()
+    for program in list(_programs):
+        program.abandon_device()
+
+
+if CAN_FORK:
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _new_device(threads: int | None) -> Any:
