@@ -68,7 +68,7 @@ def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[
     if 0 in x.shape:
         return ops.broadcast_to(ops.constant(0, x.dtype) if bias is None else along(bias, 1, x.rank), shape)
     if group > 1 and not w.is_static:
-        y = _as_product(x, w, window, group)
+        y = as_product(x, w, window, group)
         return y if bias is None else y + along(bias, 1, y.rank)
     if not is_one_convolution(x, w, group):
         return _without_first_axis(x, w, bias, window, group)
@@ -80,7 +80,7 @@ def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[
     return ops.aten("convolution", x, w, bias, *arguments, shape=shape, dtype=x.dtype)
 
 
-def _as_product(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
+def as_product(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
     """Each group's weights times its windows. Stock cannot split weights of dynamic shape into groups."""
     batch, depth, x = x.shape[0], ops.product(w.shape[1:]), padded(x, window)
     for axis, slide in reversed(list(enumerate(window, 2))):

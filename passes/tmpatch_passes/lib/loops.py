@@ -25,6 +25,12 @@ def control_flow_family() -> RuleSet:
     return family("decompose-onnx-control-flow", "If, Loop and Scan, and sequences and optionals in a graph")
 
 
+@ops.spellable
+def enough(turns: Size) -> Size:
+    """The trip count of a loop in which further iterations would change nothing."""
+    return turns
+
+
 class _TraceAgain(Exception):
     pass
 

@@ -99,6 +99,8 @@ def multinomial(logits: Tensor, *, dtype: int, sample_size: int, seed: float | N
 def _drop(x: Tensor, ratio: Tensor, seed: int | None) -> list[Tensor]:
     if ratio.is_constant and not 0 <= ratio.numpy() < 1:
         raise InvalidModel("the ratio must be at least 0 and below 1")
+    if ratio.is_constant and ratio.numpy() == 0:
+        return [x, ops.full(x.shape, True, ops.BOOL)]
     kept = _uniform(x.shape, ops.F32, seed) >= ratio.to(ops.F32)
     wide = x.dtype.accumulator
     return [x.to(wide) * kept.to(wide) * (1 / (1 - ratio.to(wide))), kept]

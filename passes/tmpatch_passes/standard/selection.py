@@ -9,6 +9,7 @@ import numpy as np
 from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import column_in_order
+from tmpatch_passes.lib.loops import enough
 
 rules = family("repair-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
 
@@ -106,7 +107,7 @@ def non_max_suppression(
         if score_threshold is None
         else scores > score_threshold.reshape([])
     )
-    steps = ops.clip(ops.minimum(most.item(), live.to(ops.I64).sum(2).max().item()), 0, count)
+    steps = enough(ops.clip(ops.minimum(most.item(), live.to(ops.I64).sum(2).max().item()), 0, count))
     keys = ops.maximum(scores, float(np.finfo(np.float32).min))
 
     def pick(step: Size, live: Tensor, picks: Tensor) -> list[Tensor]:

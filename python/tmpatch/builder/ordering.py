@@ -8,6 +8,7 @@ from tmpatch.builder import aten, creation, elementwise, indexing, layout, reduc
 from tmpatch.builder.tensor import Tensor
 from tmpatch.ir import dim
 from tmpatch.ir.dtype import BOOL, I32, I64
+from tmpatch.ir.spelling import spellable
 
 Combine = Literal["none", "add", "mul", "max", "min"]
 _TORCH_NAMES = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
@@ -43,6 +44,7 @@ def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
     return aten.aten_results("sort", keys, x.axis(axis), descending, types=types)[1]
 
 
+@spellable
 def flatnonzero(mask: Tensor) -> Tensor:
     """The flat indices at which a bool tensor is true. How many there are is known only at run time."""
     size = mask.size

@@ -19,9 +19,9 @@ _ERF_TAYLOR_TERMS = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2
 @linalg.substitutes("aten.erf")
 def erf(x: Tensor, **_: object) -> Tensor:
     t = 1 / (1 + _ERFC_SCALE * abs(x))
-    tail = t * _polynomial(t, _ERFC_TERMS) * ops.exp(-x * x)
+    tail = t * polynomial(t, _ERFC_TERMS) * ops.exp(-x * x)
     return ops.where(
-        abs(x) < 0.5, x * _polynomial(x * x, _ERF_TAYLOR_TERMS), ops.where(x < 0, tail - 1, 1 - tail)
+        abs(x) < 0.5, x * polynomial(x * x, _ERF_TAYLOR_TERMS), ops.where(x < 0, tail - 1, 1 - tail)
     )
 
 
@@ -72,7 +72,7 @@ def softmax(x: Tensor, axis: int, _dtype: None, **_: object) -> Tensor:
     return weights / weights.sum(axis, keepdims=True)
 
 
-def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     first, second, *others = coefficients
     y = x * first + second
     for coefficient in others:

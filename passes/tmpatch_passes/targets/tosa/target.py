@@ -2,16 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tmpatch import TmpatchError
 from tmpatch.rewrite.target import Route
 from tmpatch_passes.targets.dataflow import dataflow
 
+_FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"
+# The whole pipeline ends by checking that no torch op is left.
+_PARTLY_FROM_TORCH = (
+    "func.func(torch-fuse-quantized-ops,"
+    "convert-torch-to-tosa{require-full-tosa-conversion=false},canonicalize,cse)"
+)
 _TO_LINALG = (
     "func.func(tosa-to-arith,tosa-to-scf,tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,"
     "tosa-to-tensor,tosa-to-arith{include-apply-rescale=true}),canonicalize"
 )
+_OPTIONS = {
+    "validate": True,
+    "specification": "1.1.draft",
+    "level": "none",
+    "profiles": ("pro_int", "pro_fp"),
+    "extensions": (
+        "int16",
+        "int4",
+        "int64",
+        "bf16",
+        "fp8e4m3",
+        "fp8e5m2",
+        "dynamic",
+        "doubleround",
+        "controlflow",
+    ),
+    "partial": False,
+}
 
-tosa = dataflow.derive(
-    "tosa",
-    summary="TOSA, by torch-mlir",
-    route=Route("tosa", dataflow.route.to_torch, "torch-backend-to-tosa-backend-pipeline", _TO_LINALG),
-)
+
+def _route(options: Mapping[str, Any]) -> Route:
+    route = replace(dataflow.route, dialect="tosa", from_torch=_FROM_TORCH, to_linalg=_TO_LINALG)
+    if options["partial"]:
+        return replace(route, from_torch=_PARTLY_FROM_TORCH)
+    return replace(route, validation=_validation(options) if options["validate"] else "")
+
+
+def _validation(options: Mapping[str, Any]) -> str:
+    settings = {
+        "specification_version": [options["specification"]],
+        "level": [options["level"]],
+        "profiles": options["profiles"],
+        "extensions": options["extensions"],
+    }
+    for word in (word for words in settings.values() for word in words):
+        if not word.replace("_", "").replace(".", "").isalnum():
+            raise TmpatchError(f"{word!r} is no version, level, profile or extension of TOSA")
+    spelt = " ".join(f"{name}={','.join(words)}" for name, words in settings.items() if words)
+    return f"tosa-attach-target{{{spelt}}},tosa-validate{{strict-op-spec-alignment=true}}"
+
+
+tosa = dataflow.derive("tosa", summary="TOSA, by torch-mlir", route=_route, options=_OPTIONS)

@@ -1,0 +1,43 @@
+"""Indices, masks and weights of interpolation depend only on shapes, so they are computed now and not by the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
+from tmpatch.builder import creation
+from tmpatch.builder.tensor import FOLD_LIMIT
+from tmpatch_passes.targets.dataflow.target import dataflow
+
+_MOST_FOLDED = 1 << 14
+
+
+def is_foldable(shape: Sequence[Size], *operands: Tensor) -> bool:
+    sizes = [ops.product(shape), *(x.size for x in operands)]
+    return all(x.is_constant for x in operands) and all(
+        isinstance(n, int) and n <= _MOST_FOLDED for n in sizes
+    )
+
+
+@dataflow.spells(creation.fold)
+def fold(
+    function: Callable[..., Any], operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType
+) -> Tensor | None:
+    if (
+        not is_foldable(shape, *operands)
+        or max(ops.product(shape), *(x.size for x in operands)) <= FOLD_LIMIT
+    ):
+        raise NotApplicable
+    with np.errstate(all="ignore"):
+        result = function(*(x.load() for x in operands))
+    return None if result is None else ops.constant(np.asarray(result).reshape(tuple(shape)), dtype)
+
+
+@dataflow.spells("aten.arange.start_step")
+def arange(start: int, end: Size, step: int, *_: object, shape: Sequence[Size], dtype: DType) -> Tensor:
+    if not is_foldable(shape):
+        raise NotApplicable
+    return ops.constant(np.arange(start, end, step), dtype)

@@ -1,0 +1,173 @@
+"""Loops are unrolled. Both branches of a choice are computed, and their results selected."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from tmpatch import Dim, InvalidModel, NotApplicable, Size, Tensor, Unsupported, ops
+from tmpatch.builder.creation import as_tensor
+from tmpatch.ir import dim, trace
+from tmpatch.rewrite.dispatch import assume
+from tmpatch_passes.lib import loops, rnn
+from tmpatch_passes.lib.containers import Listed, Packed, packed, parts_of
+from tmpatch_passes.targets.dataflow.declared import declared_count
+from tmpatch_passes.targets.dataflow.target import dataflow
+
+_Branch = Callable[[], Sequence[Tensor]]
+_Body = Callable[..., Sequence[Tensor]]
+
+# How many copies of the code in hand the loops round it make.
+_copies: ContextVar[int] = ContextVar("tmpatch_unrolled_copies", default=1)
+
+
+def _refusal(reason: str) -> Exception:
+    """In a partial conversion, the loop or branch stays what it is."""
+    if trace.frame().vocabulary.options.get("partial"):
+        return NotApplicable()
+    return Unsupported(reason)
+
+
+def _target() -> str:
+    return trace.frame().vocabulary.target.partition(":")[0]
+
+
+def _most_turns() -> int:
+    return int(ops.target_option("unroll_limit")) // _copies.get()
+
+
+def _too_long(count: Size | None) -> Exception:
+    limit, lacks = ops.target_option("unroll_limit"), f"{_target()} has no loops"
+    if isinstance(count, Dim) and count.is_of_sizes:
+        return _refusal(f"{lacks}, and a dynamic dim decides how often this one runs; pin it with --dim")
+    if not isinstance(count, int) or count > 1 << 30:
+        return _refusal(
+            f"{lacks}, and only a run shows how often this one runs; give it a constant trip count, "
+            f"or promise that it ends within N iterations by naming the target {_target()}:while-limit=N"
+        )
+    needed = count * _copies.get()
+    return _refusal(
+        f"{lacks}, and unrolling this one takes {needed} iterations, more than the limit of {limit}; "
+        f"raise that by naming the target {_target()}:unroll-limit={needed}"
+    )
+
+
+@contextmanager
+def _unrolled(count: Size) -> Iterator[range]:
+    """The iterations that may run."""
+    most = max(dim.bounds(count)[1], 0)
+    if most > _most_turns():
+        raise _too_long(count)
+    token = _copies.set(_copies.get() * max(most, 1))
+    try:
+        yield range(most)
+    finally:
+        _copies.reset(token)
+
+
+def _selected(flag: Tensor, a: Any, b: Any) -> Any:
+    """`a` if the flag holds, else `b`: tensors, or sequences or optionals of one form."""
+    if a is b or flag.is_constant:
+        return a if a is b or flag.numpy() else b
+    left, right = parts_of(a), parts_of(b)
+    if (type(a) is not type(b) and not isinstance(a, Tensor)) or [x.shape for x in left] != [
+        x.shape for x in right
+    ]:
+        raise _refusal(
+            f"a value is {a} on one path and {b} on another, so its shape depends on data; "
+            f"{_target()} has no branches, and can only select between results of one shape"
+        )
+    if [x.dtype for x in left] != [x.dtype for x in right]:
+        raise InvalidModel(f"a value is {a} on one path and {b} on another")
+    parts = [ops.where(flag, x, y).to(x.dtype) for x, y in zip(left, right)]
+    return parts[0] if isinstance(a, Tensor) else a.with_parts(parts)
+
+
+@dataflow.spells(ops.cond)
+def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Tensor]:
+    flag = as_tensor(condition, ops.BOOL).reshape([])
+    if flag.is_constant:
+        raise NotApplicable
+    left, right = list(then()), list(otherwise())
+    if len(left) != len(right):
+        raise InvalidModel(f"one branch has {len(left)} results, and the other {len(right)}")
+    return [_selected(flag, a, b) for a, b in zip(left, right)]
+
+
+@dataflow.spells(ops.for_loop)
+def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    with _unrolled(count) as turns:
+        for i in turns:
+            runs = as_tensor(count > i, ops.BOOL)
+            state = [_selected(runs, new, old) for new, old in zip(body(i, *state), state)]
+    return list(state)
+
+
+@dataflow.spells(loops.enough)
+def enough(turns: Size) -> Size:
+    most = dim.bounds(turns)[1]
+    return most if most <= _most_turns() and declared_count.get() is not None else turns
+
+
+@dataflow.spells(ops.while_loop)
+def while_loop(condition: Callable[..., Tensor], body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    def step(_: Size, now: list[Any]) -> tuple[Tensor, list[Any], list[Tensor]]:
+        following = list(body(*now))
+        return condition(*following), following, []
+
+    return iterate(None, condition(*state), step, list(state))[0]
+
+
+@dataflow.spells(rnn.collect)
+def collect(steps: Size, step: rnn.TimeStep, state: list[Tensor], outputs: int) -> rnn.Collected:
+    if not isinstance(steps, int) or steps == 0:
+        raise NotApplicable if steps == 0 else _too_long(steps)
+    collected = []
+    with _unrolled(steps) as turns:
+        for i in turns:
+            state, rows = step(i, state)
+            collected.append(rows)
+    return state, [ops.stack(column) for column in zip(*collected)][:outputs]
+
+
+@dataflow.spells(loops.iterate)
+def iterate(
+    limit: Size | None, enter: Tensor | None, step: loops.Step, state: list[Any]
+) -> tuple[list[Any], list[Packed], Size]:
+    """After an early exit that only a run shows, the iterations go on, but their state is not taken."""
+    most = _promised_turns(limit)
+    going, count = ops.constant(True) if enter is None else enter.reshape([]), ops.constant(0)
+    collected: list[list[Tensor]] = []
+    with _unrolled(most or 1):
+        # Without a bound, the loop may yet end by a condition that is worked out here.
+        for i in itertools.count():
+            going = going if limit is None else going & as_tensor(limit > i, ops.BOOL)
+            if going.is_constant and not going.numpy():
+                break
+            if most is None and (i >= _most_turns() or not going.is_constant):
+                if i >= _most_turns() or not ops.target_option("while_limit"):
+                    raise _too_long(limit)
+                most = min(max(ops.target_option("while_limit"), i), _most_turns())
+                assume(f"it ends within {most} iterations")
+            if i == most:
+                break
+            again, following, rows = step(i, state)
+            if most is None and again is None:
+                raise _too_long(limit)
+            state = [_selected(going, new, old) for new, old in zip(following, state)]
+            count = count + going.to(ops.I64)
+            going = going if again is None else going & again.reshape([])
+            collected.append(rows)
+    if not collected:  # the body is traced all the same, for its types
+        return state, [Packed(row[None][:0], count, {}) for row in step(0, state)[2]], 0
+    outputs = [packed(Listed(column, column[0].dtype)) for column in zip(*collected)]
+    return state, outputs, ops.clip(count.item(), 0, len(collected))
+
+
+def _promised_turns(limit: Size | None) -> int | None:
+    """How often a loop runs at most, if that is known and within the limit."""
+    most = None if limit is None else max(dim.bounds(limit)[1], 0)
+    return most if most is not None and most <= _most_turns() else None
