@@ -26,9 +26,12 @@ class Builder:
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
         return name
 
-    def weight(self, *shape: int) -> str:
+    def weights(self, *shape: int) -> np.ndarray:
         fan_in = int(np.prod(shape[1:]))
-        return self.constant(self._rng.standard_normal(shape, np.float32) / np.float32(fan_in**0.5))
+        return self._rng.standard_normal(shape, np.float32) / np.float32(fan_in**0.5)
+
+    def weight(self, *shape: int) -> str:
+        return self.constant(self.weights(*shape))
 
     def positive(self, *shape: int) -> str:
         return self.constant(self._rng.uniform(0.5, 1, shape).astype(np.float32))
@@ -57,12 +60,14 @@ class Builder:
         )
 
 
-def resnet(depth: int, batch: int, training: bool = False) -> onnx.ModelProto:
-    """ResNet-18 or ResNet-50. In training mode the running statistics are outputs too."""
+def resnet(depth: int, batch: int, training: bool = False, folded: bool = False) -> onnx.ModelProto:
+    """ResNet-18 or ResNet-50. In training mode the running statistics are outputs too. `folded` has biases for them."""
     b, statistics = Builder(17), list[str]()
 
     def convolve(x: str, inputs: int, outputs: int, size: int, stride: int = 1) -> str:
         window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [size // 2] * 4}
+        if folded:
+            return b.node("Conv", x, b.weight(outputs, inputs, size, size), b.positive(outputs), **window)
         x = b.node("Conv", x, b.weight(outputs, inputs, size, size), **window)
         parameters = [b.positive(outputs) for _ in range(4)]
         if not training:
