@@ -86,15 +86,16 @@ class Remark:
 class Assumption:
     """Something that must hold for a node to be right, and that the back end cannot check when it runs."""
 
-    node: NodeInfo
+    node: NodeInfo | None
+    """None where it is about the model's inputs."""
     message: str
 
     @property
     def summary(self) -> str:
-        return printable(f"{self.node.op} assumes, unchecked: {self.message}")
+        return printable(f"{self.node.op if self.node else 'the model'} assumes, unchecked: {self.message}")
 
     def __str__(self) -> str:
-        return f"{printable(self.node.location)}: note: {self.summary}"
+        return f"{printable(self.node.location) + ': ' if self.node else ''}note: {self.summary}"
 
 
 @dataclass

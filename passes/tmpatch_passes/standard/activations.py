@@ -44,7 +44,7 @@ def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
 
 @rules.rule("Celu", (12, 28))
 def celu(x: Tensor, *, alpha: float) -> Tensor:
-    return ops.where(x < 0, alpha * ops.expm1(x.widen() / alpha), x)
+    return ops.maximum(x, 0) + ops.minimum(alpha * ops.expm1(x.widen() / alpha), 0)
 
 
 @rules.rule("ThresholdedRelu", (10, 22))

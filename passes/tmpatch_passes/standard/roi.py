@@ -42,12 +42,17 @@ def _bins(shape: Sequence[int], like: Tensor) -> list[Tensor]:
 
 
 def _over_samples(
-    extents: Sequence[Tensor], step: Callable[[Tensor, Size, Size], Tensor], y: Tensor
+    extents: Sequence[Tensor],
+    step: Callable[[Tensor, Size, Size], Tensor],
+    y: Tensor,
+    most: Sequence[Size] = (),
 ) -> Tensor:
-    """`y = step(y, row, column)` for as many samples as the largest bin has."""
+    """`y = step(y, row, column)` for as many samples as the largest bin has, which is at `most` so many."""
     if 0 in y.shape:
         return y
     rows, columns = (ops.maximum(extent.max().item(), 0) for extent in extents)
+    if most:
+        rows, columns = map(ops.minimum, (rows, columns), most)
     return ops.for_loop(rows * columns, lambda i, y: [step(y, i // columns, i % columns)], [y])[0]
 
 
@@ -125,7 +130,7 @@ def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatia
         return ops.maximum(y, read(row, column))
 
     y = ops.full((rois.shape[0], *pooled_shape, x.shape[1]), -math.inf, top.dtype)
-    y = _over_samples(extents, accumulate, y)
+    y = _over_samples(extents, accumulate, y, x.shape[2:])
     return ops.where(((extents[0] > 0) & (extents[1] > 0))[..., None], y, 0.0).transpose([0, 3, 1, 2])
 
 

@@ -123,7 +123,11 @@ class _FunctionDriver:
             del self._patterns  # it holds this object through C++, where the collector cannot see
         opset = self._dispatcher.opset.final()
         relies_on_names = self._table.flags is None or bool(self._table.flags and self._editor.changed)
+        self._dispatcher.assumptions.clear()
         self._editor.changed |= self._guards.emit_at_start(relies_on_names)
+        self._report.assumptions += [
+            Assumption(None, statement) for statement in self._dispatcher.assumptions
+        ]
         if self._editor.changed:
             for op in self._proved:
                 op.attributes[CHECKED] = self._emitter.attribute(checked_mark(self._table.target))

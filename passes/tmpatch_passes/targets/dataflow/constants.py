@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.builder import creation
+from tmpatch.builder import aten, creation
 from tmpatch.builder.tensor import FOLD_LIMIT
+from tmpatch.ir import constants
+from tmpatch.ir.declared import parse_type
+from tmpatch.ir.dtype import SIGNED_BY_BITS
+from tmpatch.ir.trace import Value
+from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 _MOST_FOLDED = 1 << 14
@@ -41,3 +46,22 @@ def arange(start: int, end: Size, step: int, *_: object, shape: Sequence[Size], 
     if not is_foldable(shape):
         raise NotApplicable
     return ops.constant(np.arange(start, end, step), dtype)
+
+
+@dataflow.spells(aten.literal)
+def literal(attribute: Any, type: str) -> Value:
+    """Stock cannot lower every unsigned constant, unless it is a resource."""
+    declared = parse_type(type)
+    dtype, shape = declared.dtype, tuple(size or 0 for size in declared.shape or ())
+    is_array = isinstance(attribute, np.ndarray)
+    if (
+        dtype is None
+        or not dtype.is_unsigned
+        or 0 in shape
+        or (not is_array and constants.is_resource(attribute))
+    ):
+        raise NotApplicable
+    array = attribute if is_array else constants.read(attribute, dtype, shape)
+    signed = ops.constant(array.astype(SIGNED_BY_BITS[dtype.bits].numpy))
+    # Stock would fold a cast into that very constant.
+    return plain("bitwise_or.Tensor", signed, signed, shape=shape, dtype=dtype).value

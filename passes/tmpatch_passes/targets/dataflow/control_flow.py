@@ -14,7 +14,6 @@ from tmpatch.ir import dim, trace
 from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.lib import loops, rnn
 from tmpatch_passes.lib.containers import Listed, Packed, packed, parts_of
-from tmpatch_passes.targets.dataflow.declared import declared_count
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 _Branch = Callable[[], Sequence[Tensor]]
@@ -58,7 +57,10 @@ def _too_long(count: Size | None) -> Exception:
 @contextmanager
 def _unrolled(count: Size) -> Iterator[range]:
     """The iterations that may run."""
-    most = max(dim.bounds(count)[1], 0)
+    most, promised = max(dim.bounds(count)[1], 0), ops.target_option("while_limit")
+    if isinstance(count, Dim) and 0 < promised < most:
+        assume(f"it ends within {promised} iterations")
+        most = promised
     if most > _most_turns():
         raise _too_long(count)
     token = _copies.set(_copies.get() * max(most, 1))
@@ -104,12 +106,6 @@ def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
             runs = as_tensor(count > i, ops.BOOL)
             state = [_selected(runs, new, old) for new, old in zip(body(i, *state), state)]
     return list(state)
-
-
-@dataflow.spells(loops.enough)
-def enough(turns: Size) -> Size:
-    most = dim.bounds(turns)[1]
-    return most if most <= _most_turns() and declared_count.get() is not None else turns
 
 
 @dataflow.spells(ops.while_loop)

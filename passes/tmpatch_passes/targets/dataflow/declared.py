@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tmpatch import Dim, NotApplicable, Tensor, ops
-from tmpatch.ir import trace
+from tmpatch import Dim, NotApplicable, Size, Tensor, ops
+from tmpatch.ir import dim, trace
 from tmpatch.ir.node import Node
 from tmpatch.rewrite.dispatch import apply_rule, assume
+from tmpatch_passes.lib import loops
 from tmpatch_passes.lib.axes import axis_flags
 from tmpatch_passes.targets.dataflow.target import dataflow
 
@@ -22,26 +23,25 @@ _SHAPES = {"ConstantOfShape": 0, "Expand": 1, "MaxUnpool": 2, "Resize": 3}
 # The ops whose first input is one size of their result, and which.
 _LENGTHS = {"BlackmanWindow": 0, "HammingWindow": 0, "HannWindow": 0, "MelWeightMatrix": 1}
 _MOST_CANDIDATES = 20
-# The ops that find some elements, and the axis of their result that says how many, unless they have an `axis`.
-_FINDERS = {"Compress": 0, "NonMaxSuppression": 0, "NonZero": 1, "Unique": 0}
 _MOST_PAIRS = 1 << 24
 
-declared_count: ContextVar[int | None] = ContextVar("tmpatch_declared_count", default=None)
+
+@dataclass
+class _Count:
+    """How many boxes the NonMaxSuppression in hand is declared to select, and whether it does."""
+
+    declared: int
+    is_true: Tensor | None = None
+
+
+_count: ContextVar[_Count | None] = ContextVar("tmpatch_declared_count", default=None)
 
 
 @dataflow.spells(apply_rule)
 def with_declared_shape(node: Node, rule: _Rule) -> Any:
     shape = node.outputs[0].shape if node.outputs and node.outputs[0].is_tensor and not node.domain else None
-    if (
-        shape
-        and node.op in _FINDERS
-        and -len(shape) <= (axis := node.attributes.get("axis", _FINDERS[node.op])) < len(shape)
-    ):
-        token = declared_count.set(shape[axis])
-        try:
-            return rule(node)
-        finally:
-            declared_count.reset(token)
+    if node.op == "NonMaxSuppression" and shape and shape[0]:
+        return _with_declared_count(node, rule, shape[0])
     place = 0 if node.op in _LENGTHS else _SHAPES.get(node.op, 1)
     operand = node.inputs[place] if place < len(node.inputs) else None
     if shape is None or None in shape or not _is_data(operand):
@@ -53,15 +53,34 @@ def with_declared_shape(node: Node, rule: _Rule) -> Any:
     return result
 
 
+def _with_declared_count(node: Node, rule: _Rule, declared: int) -> Tensor:
+    """NonZero and Unique get no such treatment: their declared counts are often false, and no value could say so."""
+    count = _Count(declared)
+    token = _count.set(count)
+    try:
+        selected: Tensor = rule(node)
+    finally:
+        _count.reset(token)
+    if count.is_true is None:
+        return selected
+    assume(f"it selects {declared} boxes, as its result is declared to; if not, every index is -1")
+    return ops.where(count.is_true, selected, -1)
+
+
+@dataflow.spells(loops.enough)
+def enough(turns: Size) -> Size:
+    return turns if (count := _count.get()) is None else min(dim.bounds(turns)[1], count.declared + 1)
+
+
 @dataflow.spells(ops.flatnonzero)
 def flatnonzero(mask: Tensor) -> Tensor:
     """The index of the nth true element is how many elements have fewer than n up to them."""
-    count, size = declared_count.get(), mask.size
-    if count is None or not isinstance(size, int) or mask.is_constant or count * size > _MOST_PAIRS:
+    count, size = _count.get(), mask.size
+    if count is None or not isinstance(size, int) or not 0 < count.declared * size <= _MOST_PAIRS:
         raise NotApplicable
-    assume(f"it finds exactly as many as its result is declared to have, {count}")
     so_far = ops.cumsum(mask.reshape([size]).to(ops.I32), 0)
-    indices = (so_far <= ops.arange(count, ops.I32)[:, None]).to(ops.I32).sum(1)
+    count.is_true = ops.equal(so_far[-1], count.declared)
+    indices = (so_far <= ops.arange(count.declared, ops.I32)[:, None]).to(ops.I32).sum(1)
     return ops.minimum(indices, size - 1).to(ops.I64)
 
 

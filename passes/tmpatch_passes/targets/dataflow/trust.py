@@ -14,7 +14,7 @@ _ON_BOOLS = ("And", "Or", "Xor", "Not")
 _REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 _POOLS = ("MaxPool", "AveragePool")
 _ON_FLOATS = (
-    *("Add", "Sub", "Mul", "Sum", "Max", "Min", "Abs", "Neg", "Sqrt", "Exp", "Log", "Sin", "Cos", "Erf"),
+    *("Add", "Sub", "Mul", "Sum", "Max", "Min", "Abs", "Neg", "Exp", "Log", "Sin", "Cos", "Erf"),
     *("Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Where"),
     *("Tanh", "Sigmoid", "Gelu", "LeakyRelu", "Softmax", "LogSoftmax"),
     *("MatMul", "Gemm", "Conv", "GlobalAveragePool", "BatchNormalization", "LayerNormalization"),
@@ -44,6 +44,7 @@ def trust_stock(
         (_BY_SHAPE, "stock reads its dynamic sizes in a way that does not lower", is_dynamic),
         (_POOLS, "stock is right only on plain windows of two dims", _has_unusual_window),
         (["Conv", *_POOLS], "stock pads it to a dynamic shape", _pads_automatically),
+        (["Constant"], "stock cannot lower every unsigned constant", _is_unsigned),
         (["Slice"], "stock slices one axis after another, through dynamic shapes", _has_several_axes),
     ):
         for op in listed:
@@ -72,3 +73,7 @@ def _pads_automatically(*, auto_pad: str) -> bool:
 
 def _has_several_axes(_: Tensor, starts: Tensor | None = None) -> bool:
     return starts is None or starts.size != 1
+
+
+def _is_unsigned(*, results: Sequence[Tensor]) -> bool:
+    return results[0].dtype.is_unsigned

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tmpatch import DType, Size, Tensor, ops
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.stablehlo.target import stablehlo
 
@@ -28,3 +28,11 @@ def _shift(name: str) -> Callable[..., Tensor]:
 
 for _name in ("bitwise_left_shift.Tensor", "bitwise_right_shift.Tensor"):
     stablehlo.spells(f"aten.{_name}")(_shift(_name))
+
+
+@stablehlo.spells("aten.pow.Tensor_Tensor")
+def power(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """Stock takes an exponent of one element for a scalar, and forgets its axes."""
+    if y.size != 1 or y.rank <= x.rank:
+        raise NotApplicable
+    return plain("pow.Tensor_Tensor", x.reshape(shape), y, shape=shape, dtype=dtype)

@@ -9,6 +9,6 @@ from tmpatch_passes.targets.stablehlo.target import stablehlo
 trust_stock(
     stablehlo,
     (ops.F16, ops.BF16, ops.F32, ops.F64),
-    also=("Div", "Pow", "Floor", "Ceil", "Round", "Relu", "PRelu", "Tan", "Asin", "Acos", "Atan"),
+    also=("Div", "Sqrt", "Floor", "Ceil", "Round", "Relu", "PRelu", "Tan", "Asin", "Acos", "Atan"),
     otherwise="stock builds it from ops that it cannot lower to StableHLO, or lowers wrongly",
 )

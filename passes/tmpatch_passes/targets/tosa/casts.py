@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
-from tmpatch import DType, NotApplicable, Tensor, ops
-from tmpatch.builder import aten, casting
-from tmpatch.ir import constants
-from tmpatch.ir.declared import parse_type
+from tmpatch import DType, Tensor, ops
+from tmpatch.builder import casting
 from tmpatch.ir.dtype import SIGNED_BY_BITS
-from tmpatch.ir.trace import Value
 from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.tosa.division import exact
 from tmpatch_passes.targets.tosa.target import tosa
@@ -30,7 +23,12 @@ def to(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
         return (high * 2.0**32 + low.to(ops.F32)).to(dtype)
     if source.is_float and dtype.is_integer:
         x = exact(x)
-        return _to_int64(x.widen()) if dtype is ops.I64 and source is not ops.F64 else _cast(x, dtype)
+        if dtype is not ops.I64:
+            return _cast(x, dtype)
+        x = ops.where(
+            abs(x.widen()) < 2.0**63, x.widen(), -(2.0**63)
+        )  # as onnxruntime has it; TOSA saturates
+        return _cast(x, dtype) if source is ops.F64 else _to_int64(x)
     if ops.I64 in (source, dtype) and {source, dtype} & {ops.I8, ops.I16}:
         return x.to(ops.I32).to(dtype)
     return _cast(x, dtype)
@@ -68,22 +66,3 @@ def _to_int64(x: Tensor) -> Tensor:
 def joined(high: Tensor, low: Tensor) -> Tensor:
     """The int64 with these two int32 as its halves."""
     return high.to(ops.I64) << 32 | low.to(ops.I64) & 0xFFFFFFFF
-
-
-@tosa.spells(aten.literal)
-def literal(attribute: Any, type: str) -> Value:
-    """Stock makes an unsigned constant that does not verify, unless it is a resource."""
-    declared = parse_type(type)
-    dtype, shape = declared.dtype, tuple(size or 0 for size in declared.shape or ())
-    is_array = isinstance(attribute, np.ndarray)
-    if (
-        dtype is None
-        or not dtype.is_unsigned
-        or 0 in shape
-        or (not is_array and constants.is_resource(attribute))
-    ):
-        raise NotApplicable
-    array = attribute if is_array else constants.read(attribute, dtype, shape)
-    signed = ops.constant(array.astype(SIGNED_BY_BITS[dtype.bits].numpy))
-    # Stock would fold a cast into that very constant.
-    return plain("bitwise_or.Tensor", signed, signed, shape=shape, dtype=dtype).value

@@ -77,8 +77,9 @@ def remainder(x: Tensor, y: Tensor, *, dtype: DType, **_: object) -> Tensor:
         raise NotApplicable
     x, y = x.widen(), y.widen()
     assume(f"the quotient is below 2^{_REMAINDER_STEPS * (_half_bits(x.dtype) - 2)}")
-    rest = x
+    rest = ops.where(ops.equal(y, 0), np.nan, x)
     for _step in range(_REMAINDER_STEPS):
         quotient = _leading_bits(ops.floor(rest / y + 0.5))
+        # An infinite divisor leaves all of the dividend.
         rest = ops.where(ops.equal(quotient, 0), rest, _rest(rest, quotient, y))
     return ops.where(ops.where(y < 0, rest > 0, rest < 0), rest + y, rest).to(dtype)

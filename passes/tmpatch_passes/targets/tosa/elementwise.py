@@ -78,6 +78,12 @@ def power(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tenso
     return ops.where(~is_whole & (x < 0) & (x > -math.inf), math.nan, signed)
 
 
+@tosa.spells("aten.sqrt")
+def sqrt(x: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """It is a power too."""
+    return ops.where(x < 0, math.nan, plain("sqrt", x, shape=shape, dtype=dtype))
+
+
 def _multiplied(x: Tensor, exponent: int) -> Tensor:
     if exponent == 1:
         return x
