@@ -28,7 +28,15 @@ def mobilenet() -> onnx.ModelProto:
         return b.node("Clip", _conv(b, x, *shape), *limits)
 
     x, channels = layer(b.input(1, 3, 224, 224), 3, 32, 3, 2), 32
-    stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
+    stages = [
+        (1, 16, 1, 1),
+        (6, 24, 2, 2),
+        (6, 32, 3, 2),
+        (6, 64, 4, 2),
+        (6, 96, 3, 1),
+        (6, 160, 3, 2),
+        (6, 320, 1, 1),
+    ]
     for factor, width, blocks, stride in stages:
         for block in range(blocks):
             wide = factor * channels
@@ -64,7 +72,14 @@ def detector(pixels: int = 640) -> onnx.ModelProto:
     heads = [(layer(b.node("Concat", *pools, axis=1), 512, 256, 1), 256)]
     for skip, width in ((levels[2], 128), (levels[1], 64)):
         scales = b.constant(np.float32([1, 1, 2, 2]))
-        larger = b.node("Resize", heads[-1][0], "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+        larger = b.node(
+            "Resize",
+            heads[-1][0],
+            "",
+            scales,
+            coordinate_transformation_mode="asymmetric",
+            nearest_mode="floor",
+        )
         heads.append((block(b.node("Concat", larger, skip, axis=1), 3 * width, width, 1), width))
     flat = b.constant([1, 84, -1])
     scores = [b.node("Reshape", _conv(b, layer(x, width, 64, 3), 64, 84, 1), flat) for x, width in heads]
@@ -123,7 +138,14 @@ def decoder_step(bits: int | None = None, layers: int = 4) -> onnx.ModelProto:
             return _linear(b, x, inputs, outputs)
         scales = b.constant(np.full(outputs * inputs // 32, 0.2 / inputs**0.5, np.float32))
         sizes = {"K": inputs, "N": outputs, "bits": bits, "block_size": 32}
-        return b.node("MatMulNBits", x, b.bytes(outputs, inputs // 32, 4 * bits), scales, domain="com.microsoft", **sizes)
+        return b.node(
+            "MatMulNBits",
+            x,
+            b.bytes(outputs, inputs // 32, 4 * bits),
+            scales,
+            domain="com.microsoft",
+            **sizes,
+        )
 
     def heads(x: str) -> str:
         split = b.node("Reshape", linear(x, width, width), b.constant([1, 1, 16, 64]))
@@ -190,7 +212,9 @@ def forest(trees: int = 100, depth: int = 8, rows: int = 1000) -> onnx.ModelProt
         "target_weights": rng.standard_normal(is_leaf.sum()),
     }
     listed = {name: values.tolist() for name, values in attributes.items()}
-    return b.model(b.node("TreeEnsembleRegressor", b.input(rows, 32), domain="ai.onnx.ml", n_targets=1, **listed))
+    return b.model(
+        b.node("TreeEnsembleRegressor", b.input(rows, 32), domain="ai.onnx.ml", n_targets=1, **listed)
+    )
 
 
 MAIN: dict[str, Callable[[], onnx.ModelProto]] = {

@@ -23,12 +23,9 @@ PLAIN_TYPES = {
 }
 
 
-_AS_WRITTEN = "on the JIT, MLIR computes expm1(x) as exp(x) - 1 and log1p(x) as log(1 + x)"
 LOOSER = {
     "test_dft_inverse": "where the answer is 0, it expects the rounding error of its input, 2e-7",
     "test_dft_inverse_opset19": "the same",
-    "test_expm1_small_inputs_float[36]*": _AS_WRITTEN,
-    "test_log1p_small_inputs_float[36]*": _AS_WRITTEN,
     "test_logsoftmax_small_log_probability_float[36]*": "the log of a sum that rounds to 1 is 0",
     "test_sce_small_loss_float[36]*": "the same",
     "test_mish": "stock's softplus is log(1 + exp(x)), which loses digits far below 0",

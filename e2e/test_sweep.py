@@ -14,3 +14,9 @@ def test_every_op_is_right(shard):
     lines = [f"{c.status} {c.op} #{c.index} {c.summary}: {c.detail}" for c in result.failures]
     assert not lines, "\n".join(lines)
     assert result.total.tmpatch["right"] > 0.95 * len(result.cases)
+
+
+def test_whole_graphs_are_right_at_every_size():
+    result = sweep(graphs=True, cases=16, seed=0, stock=False, full_pipeline=True, timeout=60)
+    assert [f"{c.status} #{c.index} {c.summary}: {c.detail}" for c in result.failures] == []
+    assert result.total.tmpatch["right"] >= 15

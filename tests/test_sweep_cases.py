@@ -13,6 +13,7 @@ import pytest
 from tmpatch.diagnose.sweep import answers, recipe
 from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
 from tmpatch.diagnose.sweep.recipes import qualified, schema_versions
+from tmpatch.importer.walk import all_nodes
 from tmpatch.rewrite.registry import all_rules
 
 
@@ -138,3 +139,33 @@ def test_only_the_oracles_see_an_operand_that_has_its_default():
     (item,) = draw("QLinearAdd", 1, recipes={"QLinearAdd": without_zero_points})
     assert [bool(name) for name in item.case.model.graph.node[-1].input] == [1, 1, 0, 1, 1, 0, 1]
     assert item.case.expected[0].tolist() == [5]
+
+
+def test_graphs_have_control_flow_and_run_at_sizes_of_0_and_1():
+    cases = [item.case for item in draw("Graph", 24) if item.case]
+    nodes = [[n.op_type for n in all_nodes(c.model.graph.node) if n.op_type != "Constant"] for c in cases]
+    assert len(cases) > 20 and all(5 <= len(ops) <= 30 for ops in nodes)
+    assert {"If", "Loop", "Shape", "Cast"} <= {op for ops in nodes for op in ops}
+    shapes = [[x.shape for run in case.runs for x in run.feeds.values()] for case in cases]
+    assert sum(any(0 in shape for shape in each) for each in shapes) > 3
+    assert sum(len(set(each)) >= 3 for each in shapes) > 12
+
+
+def test_static_cases_pin_every_dim():
+    ids = [CaseId(0, op, index, static=True) for op in ("Graph", "Add") for index in range(5)]
+    inputs = [x for item in draw_cases(ids, recipes_for(), 60) for x in item.case.model.graph.input]
+    assert {dim.WhichOneof("value") for x in inputs for dim in x.type.tensor_type.shape.dim} == {"dim_value"}
+
+
+def test_inputs_are_left_out_in_every_way_and_defaults_are_stated():
+    clips = [
+        n
+        for item in draw("Clip", 150)
+        if item.case
+        for n in item.case.model.graph.node
+        if n.op_type == "Clip"
+    ]
+    ways = {"".join("x" if name else "_" for name in node.input) for node in clips}
+    assert ways == {"x", "x_", "x__", "xx", "xx_", "x_x", "xxx"}
+    nodes = [n for item in draw("TopK", 30) if item.case for n in item.case.model.graph.node]
+    assert {a.i for node in nodes for a in node.attribute if a.name == "sorted"} == {0, 1}

@@ -15,9 +15,9 @@ from torch_mlir import ir
 import tmpatch
 from e2e.published.catalog import Model
 from e2e.published.cutting import cut_at, with_outputs
-from tmpatch.diagnose.experiment import Precision
+from tmpatch.diagnose.precision import scales
 from tmpatch.pipeline import entry_function, hand_over, lower_module, stock_import
-from tmpatch.run.compare import compare
+from tmpatch.run.compare import DEFAULT_TOLERANCE, Comparison, compare
 from tmpatch.run.iree import IreeProgram
 from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.jit import Program
@@ -60,8 +60,6 @@ def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) 
         proto = with_outputs(proto, cuts)
     note("compile")
     call = _compiled(module, backend)
-    # Between cuts a quantised model has no claim to the slack that `verify` gives it.
-    precision = Precision(onnx.ModelProto() if cuts else proto)
     faults, errors = [], [(0.0, 0.0)]
     for sizes in model.sizes:
         stage = f"run {'x'.join(map(str, sizes.values()))}"
@@ -71,12 +69,17 @@ def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) 
         at_cuts = expected[len(expected) - len(cuts) :]
         outputs = call([*feeds.values(), *map(np.ravel, at_cuts)])
         for value, got, wanted in zip(proto.graph.output, outputs, expected, strict=True):
-            comparison = compare(got, wanted, precision.tolerance(wanted))
+            comparison = _compared(got, wanted)
             if comparison.mismatch:
                 faults.append(f"wrong at {stage}: {value.name}: {comparison.mismatch}")
             if comparison.max_abs_error is not None and value.name not in cuts:
                 errors.append((comparison.max_abs_error, float(np.abs(wanted).max(initial=0))))
     return Verdict("".join(faults[:1]), *max(errors))
+
+
+def _compared(got: np.ndarray, wanted: np.ndarray) -> Comparison:
+    slack = DEFAULT_TOLERANCE.rtol * scales(wanted) if wanted.dtype.kind == "f" else None
+    return compare(got, wanted, slack=slack)
 
 
 def _lowered(source: Path | onnx.ModelProto, backend: Route, note: Note, stock: bool) -> ir.Module:

@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from tmpatch.builder.tensor import Composite, Tensor
     from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
     from tmpatch.diagnose.check import check
+    from tmpatch.diagnose.divergence import Divergence
     from tmpatch.diagnose.findings import CheckResult, Finding, OpUse
     from tmpatch.diagnose.lower import lower
     from tmpatch.diagnose.reduce import ReduceResult, reduce
     from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
-    from tmpatch.diagnose.verify import Divergence, VerifyResult, verify
+    from tmpatch.diagnose.verify import VerifiedRun, VerifyResult, verify
     from tmpatch.errors import (
         CompileError,
         InvalidInput,
@@ -46,7 +47,8 @@ _NAMES_BY_MODULE = {
     "diagnose.lower": ["lower"],
     "diagnose.reduce": ["ReduceResult", "reduce"],
     "diagnose.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
-    "diagnose.verify": ["Divergence", "VerifyResult", "verify"],
+    "diagnose.divergence": ["Divergence"],
+    "diagnose.verify": ["VerifiedRun", "VerifyResult", "verify"],
     "errors": [
         "CompileError",
         "InvalidInput",
@@ -120,6 +122,7 @@ __all__ = [
     "Tensor",
     "TmpatchError",
     "Unsupported",
+    "VerifiedRun",
     "VerifyResult",
     "apply",
     "audit",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import faulthandler
 import gc
+import mmap
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ from contextlib import suppress
 
 CAN_FORK = hasattr(os, "fork")
 _PR_SET_PDEATHSIG = 1
+_UNKNOWN_END = 255
 
 
 def start_child(job: Callable[[], int]) -> int:
@@ -53,12 +55,19 @@ def run_forked(job: Callable[[], int]) -> int:
     """The job's exit code, or minus the signal that ended it. It shares our standard streams."""
     sys.stdout.flush()
     sys.stderr.flush()
-    child = start_child(job)
+    stated = mmap.mmap(-1, 2)  # Where SIGCHLD is ignored, the kernel keeps no exit code for us.
+
+    def stating_its_code() -> int:
+        code = job()
+        stated[:] = bytes([True, code & 0xFF])
+        return code
+
+    child = start_child(stating_its_code)
     try:
-        return _wait_for(child)
+        code = _wait_for(child)
+        return stated[1] if stated[0] else code
     except BaseException:
-        with suppress(ChildProcessError):
-            kill_child(child)
+        kill_child(child)
         raise
 
 
@@ -69,7 +78,10 @@ def die_with_parent() -> None:
 
 
 def _wait_for(child: int) -> int:
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except ChildProcessError:  # It has ended, and the caller ignores SIGCHLD or reaps children itself.
+        return _UNKNOWN_END
 
 
 def _prepare_child() -> None:
@@ -79,4 +91,5 @@ def _prepare_child() -> None:
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends us.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     die_with_parent()

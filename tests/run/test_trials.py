@@ -101,3 +101,19 @@ def test_seeded_inputs_suit_the_model():
     assert feeds["attention_mask"].all()
     assert np.array_equal(seeded_inputs(model, dims={"batch": 3})["ids"], feeds["ids"])
     assert not np.array_equal(seeded_inputs(model, dims={"batch": 3}, seed=1)["ids"], feeds["ids"])
+
+
+def test_an_iree_batch_judges_each_case_and_each_of_its_runs():
+    pytest.importorskip("iree.compiler")
+    x, y = np.ones(2, np.float32), np.ones(3, np.float32)
+    neg = as_model("g (float[N] x) => (float[N] y) { y = Neg(x) }")
+    unknown = as_model("g (float[N] x) => (float[N] y) { y = acme.Frob(x) }", {"": 20, "acme": 1})
+    cases = [
+        Case("right", neg, {"x": x}, [-x], reruns=[({"x": y}, [-y])]),
+        Case("wrong", neg, {"x": x}, [-x], reruns=[({"x": y}, [y])]),
+        Case("refused", unknown, {"x": x}, [x]),
+        Case("lowered", neg),
+    ]
+    outcomes = {case.name: outcome for case, outcome in run_trials(cases, Front(target="iree"))}
+    assert [name for name, outcome in outcomes.items() if outcome.status != name] == []
+    assert len(outcomes) == 4 and len(outcomes["wrong"].earlier) == 1

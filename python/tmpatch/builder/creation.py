@@ -85,6 +85,7 @@ def iota(shape: Sequence[Size], axis: int, dtype: DType = I64) -> Tensor:
     return arange(shape[axis], dtype).reshape([size if i == axis else 1 for i, size in enumerate(shape)])
 
 
+@spellable
 def opaque(number: int) -> Tensor:
     """A number that stock's folders cannot see through, since they never fold a sum."""
     return aten.aten("sum.dim_IntList", constant([-1, number + 1]), [0], False, None, shape=[], dtype=I64)

@@ -67,6 +67,7 @@ def _scaled_erfc_series() -> list[float]:
     return np.polynomial.Chebyshev.interpolate(scaled_erfc, 32, (0, _ERF_IS_ONE)).coef.real.tolist()
 
 
+@spellable
 def power(base: Operand, exponent: Operand) -> Tensor:
     """For floats; integers are converted to float32."""
     x, y = elementwise.promoted(base, exponent)

@@ -16,6 +16,7 @@ from tmpatch.ir.dtype import I64
 from tmpatch.ir.spelling import spellable
 
 
+@spellable
 def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> Tensor:
     """`length` elements along `axis`, from `start` on, `step` (at least 1) apart."""
     axis = x.axis(axis)

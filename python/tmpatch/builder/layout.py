@@ -16,6 +16,7 @@ from tmpatch.ir.spelling import spellable
 from tmpatch.ir.trace import Value
 
 
+@spellable
 def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """State that `x` has this shape in any valid run, which is checked, and saves broadcasting at run time."""
     shape = tuple(shape)

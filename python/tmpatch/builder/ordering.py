@@ -40,8 +40,18 @@ def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
     keys = elementwise.ordered(x.widen())
     if keys.dtype.is_float:
         keys = elementwise.where(elementwise.isnan(keys), keys.dtype.highest, keys)
-    types = [(x.shape, keys.dtype), (x.shape, I64)]
-    return aten.aten_results("sort", keys, x.axis(axis), descending, types=types)[1]
+    return sorting_order(keys, x.axis(axis), descending)
+
+
+@spellable
+def sorting_order(keys: Tensor, axis: int, descending: bool) -> Tensor:
+    return sort(keys, axis, descending)[1]
+
+
+def sort(keys: Tensor, axis: int, descending: bool) -> list[Tensor]:
+    """The sorted keys and their indices, by torch's own comparison."""
+    types = [(keys.shape, keys.dtype), (keys.shape, I64)]
+    return aten.aten_results("sort", keys, axis, descending, types=types)
 
 
 @spellable

@@ -13,6 +13,7 @@ from tmpatch.errors import InvalidModel
 from tmpatch.ir import dim
 from tmpatch.ir.dim import Shape
 from tmpatch.ir.dtype import I32, I64, DType
+from tmpatch.ir.spelling import spellable
 
 
 def _accumulator(dtype: DType) -> DType:
@@ -78,7 +79,7 @@ def mean(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     return (total(x.widen(), axes, keepdims) / count).to(x.dtype)
 
 
-def _best(x: Tensor, axis: int, name: str) -> list[Tensor]:
+def best(x: Tensor, axis: int, name: str) -> list[Tensor]:
     shape = _without(x.shape, [axis])
     return aten.aten_results(f"{name}.dim", x, axis, False, types=[(shape, x.dtype), (shape, I64)])
 
@@ -91,7 +92,7 @@ def extreme(x: Tensor, axes: Axes, keepdims: bool, name: Literal["max", "min"]) 
 
     def reduce_run(x: Tensor, run: list[int]) -> Tensor:
         merged = dim.product(x.shape[axis] for axis in run)
-        return _best(x.reshape([*x.shape[: run[0]], merged, *x.shape[run[-1] + 1 :]]), run[0], name)[0]
+        return best(x.reshape([*x.shape[: run[0]], merged, *x.shape[run[-1] + 1 :]]), run[0], name)[0]
 
     keys = elementwise.ordered(x.widen())
     identity = keys.dtype.lowest if name == "max" else keys.dtype.highest
@@ -101,12 +102,17 @@ def extreme(x: Tensor, axes: Axes, keepdims: bool, name: Literal["max", "min"]) 
     return elementwise.unordered(result, x.dtype)
 
 
+@spellable
+def index_of_best(keys: Tensor, axis: int, name: str) -> Tensor:
+    return best(keys, axis, name)[1]
+
+
 def _arg_extreme(x: Tensor, axis: int, keepdims: bool, name: str) -> Tensor:
     axis = x.axis(axis)
     if 0 in x.shape or x.shape[axis] == 1:
         index = creation.full(_without(x.shape, [axis]), 0, I64)
     else:
-        index = _best(elementwise.ordered(x.widen()), axis, name)[1]
+        index = index_of_best(elementwise.ordered(x.widen()), axis, name)
     return layout.expand_dims(index, axis) if keepdims else index
 
 

@@ -143,7 +143,10 @@ def add_backend_option(parser: argparse.ArgumentParser) -> None:
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_stock_option(parser)
     parser.add_argument(
-        "--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)"
+        "--inputs",
+        action="append",
+        metavar="PATH",
+        help="an .npz file or a test_data_set folder (repeatable; default: seeded inputs at several sizes)",
     )
     parser.add_argument("--seed", type=_count, default=0, help="the seed of the inputs (default: 0)")
     add_backend_option(parser)

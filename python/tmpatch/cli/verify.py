@@ -18,6 +18,9 @@ _ORACLES = {"onnxruntime": "onnxruntime", "reference": "onnx.reference", "stored
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX model")
+    parser.add_argument(
+        "--vmfb", metavar="FILE", help="check this file from `tmpatch compile` against the model"
+    )
     add_to_option(parser)
     add_run_options(parser)
     add_model_options(parser)
@@ -27,7 +30,9 @@ def run(args: argparse.Namespace) -> int:
     from tmpatch.diagnose.verify import verify
 
     with progress_line() as progress:
-        result = verify(args.model, progress=progress, **run_options(args), **model_options(args))
+        result = verify(
+            args.model, vmfb=args.vmfb, progress=progress, **run_options(args), **model_options(args)
+        )
     if args.json:
         print_json(result)
     else:
@@ -42,6 +47,12 @@ def _print(result: VerifyResult, out: Printer) -> None:
             header, [_row(o) for o in result.outputs], ["red" if o.mismatch else None for o in result.outputs]
         )
         out.line()
+    if labelled := [run for run in result.runs if run.inputs]:
+        for run in labelled:
+            out.line(f"{run.status} on {run.inputs}", None if run.status == "right" else "red")
+        out.line()
+    for note in result.notes:
+        out.line(f"note: {note}", "yellow")
     print_findings(result.findings, out)
     if found := result.divergence:
         op = ".".join(filter(None, (found.domain, found.op)))
@@ -56,6 +67,7 @@ def _print(result: VerifyResult, out: Printer) -> None:
     verdicts = {
         "right": f"matches {_ORACLES.get(result.oracle)}",
         "wrong": f"differs from {_ORACLES.get(result.oracle)}: {result.detail}",
+        "oracle-fault": f"cannot be judged: it differs where {_ORACLES.get(result.oracle)} has a known fault",
         "blocked": "does not lower" + ("" if result.findings else f": {result.detail}"),
     }
     verdict = verdicts.get(result.status, f"{result.status} when run: {result.detail}")

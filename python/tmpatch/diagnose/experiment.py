@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,13 +10,13 @@ import numpy as np
 import onnx
 
 from tmpatch.diagnose.datasets import Feeds, read_data
+from tmpatch.diagnose.judge import Judge, Verdict
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.supervise import is_mlir, label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import load_model
-from tmpatch.importer.walk import all_nodes
-from tmpatch.run.compare import Comparison, Tolerance, compare, tolerance_for
+from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
 from tmpatch.run.inputs import seeded_inputs
 from tmpatch.run.isolate import isolated
@@ -28,11 +28,6 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 600.0
 """Seconds for each stage. The JIT runs plain loops, which take minutes on a large network."""
-
-_NARROW_FLOATS = (onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT16)
-_REQUANTISING = ("QuantizeLinear", "DynamicQuantize", "QLinear", "QGemm")
-_QUANTISATION_STEPS = 0.02
-"""A few steps of an 8-bit range."""
 
 
 def load_onnx(
@@ -81,52 +76,38 @@ class Experiment:
         return feeds | dict(zip(names, self.ask_oracle(*exposed, oracle)[0])) if exposed else feeds
 
     def run(
-        self, model: onnx.ModelProto, feeds: Feeds, expected: Sequence[np.ndarray]
+        self, model: onnx.ModelProto, feeds: Feeds, expected: Sequence[np.ndarray], oracle: str = "auto"
     ) -> tuple[Outcome, list[Comparison]]:
-        outcome = run_trial(Case("", model, feeds), self.front, timeout=self.timeout)
-        if outcome.outputs is None:
-            return outcome, []
-        if len(outcome.outputs) != len(expected):
-            detail = f"got {len(outcome.outputs)} outputs, expected {len(expected)}"
-            return replace(outcome, status="wrong", detail=detail), []
-        precision = Precision(model)
-        comparisons = [
-            compare(got, want, self._tolerance(precision.tolerance(want)), value.name)
-            for value, got, want in zip(model.graph.output, outcome.outputs, expected)
-        ]
-        wrong = [f"output {c.name!r}: {c.mismatch}" for c in comparisons if c.mismatch]
-        return replace(outcome, status="wrong" if wrong else "right", detail="".join(wrong[:1])), comparisons
+        outcome, verdicts = self.run_all(model, [(feeds, expected)], oracle)
+        return outcome, verdicts[0].comparisons if verdicts else []
 
-    def _tolerance(self, usual: Tolerance) -> Tolerance:
-        return Tolerance(
-            usual.rtol if self.rtol is None else self.rtol, usual.atol if self.atol is None else self.atol
+    def run_all(
+        self,
+        model: onnx.ModelProto,
+        runs: Sequence[tuple[Feeds, Sequence[np.ndarray]]],
+        oracle: str = "auto",
+        execute: Callable[[list[Feeds]], Outcome] | None = None,
+    ) -> tuple[Outcome, list[Verdict]]:
+        """Compile once, or let `execute` run. There is a verdict for each run that ended, up to a wrong one."""
+        all_feeds = [feeds for feeds, _ in runs]
+        outcome = execute(all_feeds) if execute else self._execute(model, all_feeds)
+        judge = Judge(
+            model,
+            None if self.rtol is None and self.atol is None else (self.rtol, self.atol),
+            None if oracle == "stored" else lambda *question: self.ask_oracle(*question, oracle)[0],
+            lambda exposed: _all_outputs(self._execute(exposed, all_feeds)),
         )
+        verdicts = []
+        for position, ((feeds, expected), outputs) in enumerate(zip(runs, _all_outputs(outcome))):
+            verdicts.append(judge.verdict(position, feeds, outputs, expected))
+            if verdicts[-1].fault:
+                return replace(outcome, status="wrong", detail=verdicts[-1].fault), verdicts
+        return replace(outcome, status="right") if outcome.ok else outcome, verdicts
+
+    def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:
+        case = Case("", model, all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]])
+        return run_trial(case, self.front, timeout=self.timeout)
 
 
-class Precision:
-    """How close two right implementations of a whole network come."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        nodes = all_nodes(model.graph.node)
-        types = {tensor.data_type for tensor in model.graph.initializer}
-        types.update(value.type.tensor_type.elem_type for value in model.graph.input)
-        types.update(
-            a.i for node in nodes if node.op_type == "Cast" for a in node.attribute if a.name == "to"
-        )
-        narrowest = next((code for code in _NARROW_FLOATS if code in types), onnx.TensorProto.FLOAT)
-        self._base = tolerance_for(onnx.helper.tensor_dtype_to_np_dtype(narrowest))
-        # Where computed values are quantised, a difference in the last bit can become a whole step.
-        computed = {name for node in nodes if node.op_type != "Constant" for name in node.output}
-        self._requantises = any(
-            node.op_type.startswith(_REQUANTISING) and not computed.isdisjoint(node.input[:1])
-            for node in nodes
-        )
-
-    def tolerance(self, expected: np.ndarray) -> Tolerance:
-        """A sum's rounding error goes with its terms, so a value near zero is judged by a typical one."""
-        sizes = np.abs(expected.astype(np.complex128 if expected.dtype.kind == "c" else np.float64))
-        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        if not sizes.size:
-            return self._base
-        slack = _QUANTISATION_STEPS * sizes.max() if self._requantises else self._base.rtol * np.median(sizes)
-        return Tolerance(self._base.rtol, max(self._base.atol, float(slack)))
+def _all_outputs(outcome: Outcome) -> list[list[np.ndarray]]:
+    return [*outcome.earlier, *([] if outcome.outputs is None else [outcome.outputs])]

@@ -5,24 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import onnx
 
 from tmpatch.diagnose.bug_report import Specimen, require_free, write_bug_report
 from tmpatch.diagnose.datasets import Feeds
-from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs, load_onnx
+from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs
 from tmpatch.diagnose.search import cause_of, seconds_for
 from tmpatch.diagnose.subgraphs import Subgraphs
+from tmpatch.diagnose.subject import Inputs, Subject, listed, load_subject
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.pipeline import kept_cause
 from tmpatch.run.front import Front
 from tmpatch.run.goal import Backend, Goal, choose_goal, require_tools
+from tmpatch.run.isolate import Note
+from tmpatch.run.oracles import OracleError
 from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ class ReduceResult:
 def reduce(
     model: Source,
     output: StrPath,
-    inputs: StrPath | Mapping[str, np.ndarray] | None = None,
+    inputs: Inputs = None,
     *,
     to: str | Target | None = None,
     target: str | Target | None = None,
@@ -79,7 +81,7 @@ def reduce(
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
     `rule_files` are where `rules` came from; they are copied beside the case. With `to="torch"`, which
-    takes a `target` as in `check`, the model is not run.
+    takes a `target` as in `check`, the model is not run. If it is interrupted, it writes the smallest so far.
     """
     goal = choose_goal(to, rules, target=target, backend=backend, stops=["torch"]).shortened(
         not (full_pipeline or stock)
@@ -98,27 +100,57 @@ def reduce(
     )
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
-    def work(say: Progress) -> tuple[int, Specimen, Names, Names]:
-        say("loading")
-        pinned = load_onnx(model, dims, input_shapes, constants, data_dir)
-        loaded = load_onnx(model, None, None, constants, data_dir) if keep_dynamic else pinned
+    def work(note: Note) -> _Best:
+        note("loading")
+        subject = load_subject(
+            model, dims, input_shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed
+        )
+        whole = subject.with_random_ops or subject.model
         if front.keep or front.expand:
-            front(loaded)  # A choice that matches nothing is an error, not a fault to reduce.
-        reducer = _Reducer(experiment, loaded, goal, timeout, say)
-        specimen = reducer.run(lambda: choose_inputs(pinned, inputs, seed)[0])
-        narrowed = front.for_part(specimen.model, loaded)
-        return len(reducer.graph.nodes), specimen, narrowed.keep, narrowed.expand
+            front(whole)  # A choice that matches nothing is an error, not a fault to reduce.
 
-    before, specimen, keep, expand = supervised(work, f"reducing {label(model)}", progress)
-    experiment = replace(experiment, front=replace(front, keep=keep, expand=expand))
-    outcome = specimen.outcome
-    if outcome.ok:
-        return ReduceResult(label(model), False, outcome.status, outcome.stage, "", before)
-    files, command = write_bug_report(output, specimen, experiment, goal, rule_files)
-    nodes = tuple(node.name for node in specimen.model.graph.node if node.op_type != "Constant")
-    return ReduceResult(
-        label(model), True, outcome.status, outcome.stage, outcome.detail, before, nodes, files, command
-    )
+        def best(specimen: Specimen) -> _Best:
+            narrowed = front.for_part(specimen.model, whole)
+            return _Best(len(Subgraphs(whole).nodes), specimen, narrowed.keep, narrowed.expand)
+
+        reducer = _Reducer(experiment, whole, goal, timeout, note, lambda specimen: note(best(specimen)))
+        return best(reducer.run(subject, inputs, seed))
+
+    def written(best: _Best) -> ReduceResult:
+        specimen, outcome = best.specimen, best.specimen.outcome
+        if outcome.ok:
+            return ReduceResult(label(model), False, outcome.status, outcome.stage, "", best.nodes_before)
+        narrowed = replace(experiment, front=replace(front, keep=best.keep, expand=best.expand))
+        files, command = write_bug_report(output, specimen, narrowed, goal, rule_files)
+        nodes = tuple(node.name for node in specimen.model.graph.node if node.op_type != "Constant")
+        fault = outcome.status, outcome.stage, outcome.detail
+        return ReduceResult(label(model), True, *fault, best.nodes_before, nodes, files, command)
+
+    so_far: list[_Best] = []
+
+    def hear(news: str | _Best) -> None:
+        if isinstance(news, _Best):
+            so_far[:] = [news]
+        elif progress:
+            progress(news)
+
+    try:
+        final = supervised(work, f"reducing {label(model)}", hear)
+    except (KeyboardInterrupt, SystemExit):
+        for best in so_far:
+            written(best)
+        raise
+    return written(final)
+
+
+@dataclass(frozen=True)
+class _Best:
+    """The smallest model that goes wrong, with the user's choices that its nodes match."""
+
+    nodes_before: int
+    specimen: Specimen
+    keep: Names
+    expand: Names
 
 
 def minimise(items: Sequence[int], still_fails: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
@@ -142,14 +174,19 @@ class _Reducer:
     """A part of the graph is fed the values that the oracle computed for the whole."""
 
     def __init__(
-        self, experiment: Experiment, model: onnx.ModelProto, goal: Goal, timeout: float | None, say: Progress
+        self,
+        experiment: Experiment,
+        model: onnx.ModelProto,
+        goal: Goal,
+        timeout: float | None,
+        say: Progress,
+        found: Callable[[Specimen], None],
     ) -> None:
         self._experiment, self._model, self._goal = experiment, model, goal
-        self._timeout, self._say = timeout, say
-        self.graph = Subgraphs(model)
+        self._timeout, self._say, self._found = timeout, say, found
         self._values: Feeds = {}
 
-    def run(self, make_feeds: Callable[[], Feeds]) -> Specimen:
+    def run(self, subject: Subject, inputs: Inputs, seed: int) -> Specimen:
         self._say("lowering the whole model")
         smallest = self._lower(self._model, {})
         if not self._goal.stop and (kept := smallest.outcome.report.kept):
@@ -159,32 +196,35 @@ class _Reducer:
         runs = smallest.outcome.ok and not self._goal.stop
         if runs:
             self._say("running the whole model")
-            self._values = make_feeds()
-            smallest = self._execute(self._model, self._values)
+            smallest = self._first_wrong_run(subject, inputs, seed)
+            self._values = smallest.feeds
         if smallest.outcome.ok:
             return smallest
+        self._found(smallest)
+        graph = Subgraphs(smallest.model)
         self._say("tracing the oracle")
         # Without values, cuts are still possible wherever ONNX can infer the types.
         with contextlib.suppress(TmpatchError):
-            self._values = self._values or make_feeds()
-            self._values = self._experiment.trace(self.graph, self._values)
+            self._values = self._values or self._any_feeds(subject, inputs, seed)
+            self._values = self._experiment.trace(graph, self._values)
         symptom = _symptom(smallest.outcome)
 
         @functools.cache
         def still_fails(indices: tuple[int, ...]) -> bool:
             nonlocal smallest
-            self._say(f"trying {len(indices)} of {len(self.graph.nodes)} nodes")
+            self._say(f"trying {len(indices)} of {len(graph.nodes)} nodes")
             try:
-                part = self.graph.extract(indices, self._values)
+                part = graph.extract(indices, self._values)
                 specimen = part and (self._execute(*part) if runs else self._lower(*part))
             except TmpatchError:
                 return False
             if not specimen or _symptom(specimen.outcome) != symptom:
                 return False
             smallest = specimen
+            self._found(specimen)
             return True
 
-        minimise(range(len(self.graph.nodes)), still_fails)
+        minimise(range(len(graph.nodes)), still_fails)
         if not runs:
             feeds = {
                 v.name: self._values[v.name] for v in smallest.model.graph.input if v.name in self._values
@@ -193,6 +233,21 @@ class _Reducer:
                 expected, _ = self._experiment.ask_oracle(smallest.model, feeds)
                 smallest = Specimen(smallest.model, feeds, expected, smallest.outcome)
         return smallest
+
+    def _first_wrong_run(self, subject: Subject, inputs: Inputs, seed: int) -> Specimen:
+        answers = subject.answers(inputs, seed, self._experiment.timeout)
+        pairs = [(each.feeds, each.expected) for each in answers.sets]
+        experiment = self._experiment.for_part(subject.model, self._model)
+        outcome, verdicts = experiment.run_all(subject.model, pairs, answers.oracle)
+        return Specimen(
+            subject.model, *pairs[len(verdicts) - (outcome.status in ("right", "wrong"))], outcome
+        )
+
+    def _any_feeds(self, subject: Subject, inputs: Inputs, seed: int) -> Feeds:
+        try:
+            return subject.answers(inputs, seed, self._experiment.timeout).sets[0].feeds
+        except OracleError:
+            return choose_inputs(subject.sized, None if inputs is None else listed(inputs)[0], seed)[0]
 
     def _lower(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
         timeout = seconds_for(len(model.graph.node), self._timeout, self._goal)

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
-from tmpatch.importer.walk import bodies
+from tmpatch.importer.walk import all_graphs, bodies
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {
@@ -44,7 +44,7 @@ class Subgraphs:
         self._constants = {node.output[0]: node for node in graph.node if node.op_type == "Constant"}
         self.nodes = [node for node in graph.node if node.op_type != "Constant"]
         self._weights = {tensor.name: tensor for tensor in graph.initializer}
-        self._types = _inferred_types(model)
+        self._types = inferred_types(model)
 
     def comparable(self, indices: Iterable[int]) -> list[str]:
         """The values that these nodes make, except sequences, strings and packed types."""
@@ -92,12 +92,12 @@ class Subgraphs:
         return helper.make_value_info(name, known)
 
 
-def _inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+def inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     try:
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     except Exception:  # An invalid node, or over 2 GB: the stated types must do.
         graph = model.graph
-    stated = [*graph.value_info, *graph.output, *graph.input]
+    stated = [value for g in all_graphs(graph)[::-1] for value in (*g.value_info, *g.output, *g.input)]
     return {value.name: value.type for value in stated if value.type.WhichOneof("value")}
 
 

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, cast
 
-import numpy as np
 import onnx
 
+from tmpatch.diagnose.compiled_file import pinned_shapes, run_vmfb
 from tmpatch.diagnose.datasets import Feeds
+from tmpatch.diagnose.divergence import Divergence, Tracer
 from tmpatch.diagnose.examine import examine
-from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs, load_onnx
+from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment
 from tmpatch.diagnose.findings import Finding
-from tmpatch.diagnose.subgraphs import Subgraphs
+from tmpatch.diagnose.subject import Answers, Inputs, load_subject
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.importer.walk import all_nodes
-from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
 from tmpatch.run.goal import Backend, choose_goal, require_tools
-from tmpatch.run.oracles import OracleError
+from tmpatch.run.oracles import RUNNERS, OracleError
+from tmpatch.run.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
     from tmpatch.importer import Constants, Dims, InputShapes, Source
@@ -33,18 +32,17 @@ if TYPE_CHECKING:
     from tmpatch.rewrite.target import Target
     from tmpatch.run.choices import Names
 
-Status = Literal["right", "wrong", "blocked", "failed", "crashed", "hung"]
+Status = Literal["right", "wrong", "blocked", "failed", "crashed", "hung", "oracle-fault"]
 
 
 @dataclass(frozen=True)
-class Divergence:
-    """The first node that goes wrong. With no `rules`, stock lowered it as it was."""
+class VerifiedRun:
+    """One set of inputs."""
 
-    node: str
-    op: str
-    domain: str
-    rules: tuple[str, ...]
-    detail: str
+    inputs: str
+    """Their file, or the sizes that were made up."""
+    status: Status
+    outputs: tuple[Comparison, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,18 +51,23 @@ class VerifyResult:
     backend: str
     ok: bool
     status: Status
-    """`blocked` if it does not lower, and then `findings` say why. The last three are faults of the run."""
+    """`blocked` if it does not lower, and then `findings` say why. `failed`, `crashed` and `hung` are faults of
+    the run. `oracle-fault` is a difference at a node on which the oracle is known to be wrong."""
     detail: str = ""
     oracle: str = ""
     outputs: tuple[Comparison, ...] = ()
     divergence: Divergence | None = None
     findings: tuple[Finding, ...] = ()
     to: str = "linalg"
+    runs: tuple[VerifiedRun, ...] = ()
+    """Up to the first that goes wrong. `outputs` are that one's, or else the first one's."""
+    notes: tuple[str, ...] = ()
+    """Where the comparison was not the plain one of the file, as it is, on both sides."""
 
 
 def verify(
     model: Source,
-    inputs: StrPath | Mapping[str, np.ndarray] | None = None,
+    inputs: Inputs = None,
     *,
     to: str | Target | None = None,
     backend: Backend = "jit",
@@ -85,13 +88,17 @@ def verify(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    vmfb: StrPath | None = None,
 ) -> VerifyResult:
-    """Compare every output. `inputs` are arrays by name, an .npz or a test_data_set folder; else seeded.
+    """Compare every output. `inputs` are arrays by name, an .npz, a test_data_set folder, or a list of those.
 
+    Without any, they are made up at several sizes. `vmfb` is a file from `compile` to check against the model.
     `to` is the target whose IR is run; `backend="iree"` means `to="iree"`.
     With `keep_dynamic`, `dims` and `input_shapes` only size the inputs, and the IR stays dynamic.
     """
-    goal = choose_goal(to, rules, backend=backend).shortened(not (full_pipeline or stock))
+    goal = choose_goal(to, rules, backend=backend if vmfb is None else "iree").shortened(
+        not (full_pipeline or stock)
+    )
     require_tools(goal)
     front = Front(
         stock,
@@ -108,98 +115,86 @@ def verify(
 
     def work(say: Progress) -> VerifyResult:
         say("loading")
-        pinned = load_onnx(model, dims, input_shapes, constants, data_dir)
-        loaded = load_onnx(model, None, None, constants, data_dir) if keep_dynamic else pinned
-        given = None if inputs is None else choose_inputs(pinned, inputs, seed)
+        shapes = input_shapes if vmfb is None else {**pinned_shapes(vmfb), **(input_shapes or {})}
+        subject = load_subject(model, dims, shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed)
+        whole = subject.with_random_ops or subject.model
+        if vmfb is not None and subject.with_random_ops:
+            raise TmpatchError("a compiled file draws random numbers of its own; verify the model without it")
+
+        def blocked(detail: str = "") -> VerifyResult:
+            return result(
+                False, "blocked", detail, findings=examine(whole, front, goal, timeout, say).findings
+            )
+
         try:
-            feeds, stored = given or choose_inputs(pinned, None, seed)
             say("running the oracle")
-            expected, oracle = _expected(experiment, loaded, feeds, stored)
+            answers = subject.answers(inputs, seed, experiment.timeout)
         except TmpatchError as error:
             # A model that nobody can run is most often blocked too, and those findings say more.
-            if findings := examine(loaded, front, goal, timeout, say).findings:
-                return result(False, "blocked", findings=findings)
-            if given or not isinstance(error, OracleError):
-                raise
-            raise OracleError(
-                f"{error}\nThe inputs were made up; size them with --dim, or give --inputs."
-            ) from None
+            if (inputs is None or isinstance(error, OracleError)) and (found := blocked()).findings:
+                return found
+            raise
         say("compiling and running")
-        outcome, outputs = experiment.run(loaded, feeds, expected)
-        if outcome.stage != "run":
-            findings = examine(loaded, front, goal, timeout, say).findings
-            return result(False, "blocked", outcome.detail, findings=findings)
-        divergence = None
-        if not outcome.ok and outcome.status != "hung" and oracle != "stored":
-            with contextlib.suppress(TmpatchError):  # The oracle may refuse to show its intermediate values.
-                divergence = _Tracer(experiment, loaded, feeds, oracle, say).first_divergence(outcome.report)
-        status: Status = outcome.status  # type: ignore[assignment]
-        return result(outcome.ok, status, outcome.detail, oracle, tuple(outputs), divergence)
+        if subject.with_random_ops:
+            outcome = run_trial(Case("", whole, answers.sets[0].feeds), front, timeout=experiment.timeout)
+            if not outcome.ok:
+                return (
+                    blocked(outcome.detail)
+                    if outcome.stage != "run"
+                    else result(False, outcome.status, outcome.detail)
+                )
+        execute = None if vmfb is None else functools.partial(run_vmfb, vmfb, subject, experiment.timeout)
+        drawn = experiment.for_part(subject.model, whole) if subject.with_random_ops else experiment
+        found = _Comparer(drawn, subject.model, execute, say, result).compare(answers)
+        return blocked(found.detail) if found.status == "blocked" else found
 
     return supervised(work, f"verifying {label(model)}", progress)
 
 
-def _expected(
-    experiment: Experiment, model: onnx.ModelProto, feeds: Feeds, stored: list[np.ndarray]
-) -> tuple[list[np.ndarray], str]:
-    try:
-        return experiment.ask_oracle(model, feeds, "onnxruntime" if stored else "auto")
-    except TmpatchError:
-        if stored:
-            return stored, "stored"
-        raise
+@dataclass(frozen=True)
+class _Comparer:
+    experiment: Experiment
+    model: onnx.ModelProto
+    execute: Callable[[list[Feeds]], Outcome] | None
+    say: Progress
+    result: Callable[..., VerifyResult]
 
-
-class _Tracer:
-    def __init__(
-        self, experiment: Experiment, model: onnx.ModelProto, feeds: Feeds, oracle: str, say: Progress
-    ) -> None:
-        say("tracing the oracle")
-        self._experiment, self._feeds, self._say = experiment, feeds, say
-        self._model, self._graph = model, Subgraphs(model)
-        self._values = experiment.trace(self._graph, feeds, oracle)
-
-    def first_divergence(self, report: Report) -> Divergence | None:
-        found = self._by_exposing_all()
-        # Stock folds types backwards, so a later node's fault can show first in an earlier one's result.
-        if not found or not self._run(range(self._graph.nodes.index(found[0]) + 1), None)[0]:
-            found = self._by_bisecting() or found
-        if not found:
-            return None
-        node, detail = found
-        names = {inner.name for inner in all_nodes([node])}
-        rules = dict.fromkeys(rewrite.rule for rewrite in report.rewrites if rewrite.node.name in names)
-        return Divergence(node.name, node.op_type, node.domain, tuple(rules), detail)
-
-    def _by_exposing_all(self) -> tuple[onnx.NodeProto, str] | None:
-        self._say("comparing every intermediate value")
-        everything = range(len(self._graph.nodes))
-        _, comparisons = self._run(everything, self._graph.comparable(everything))
-        wrong = next((comparison for comparison in comparisons if comparison.mismatch), None)
-        if wrong is None:
-            return None
-        node = next(node for node in self._graph.nodes if wrong.name in node.output)
-        return node, f"output {wrong.name!r}: {wrong.mismatch}"
-
-    def _by_bisecting(self) -> tuple[onnx.NodeProto, str] | None:
-        """For a crash, and for a fault that needs stock to fold or fuse what exposing keeps apart."""
-        nodes, faults = self._graph.nodes, {}
-
-        def goes_wrong(last: int) -> bool:
-            self._say(f"running the first {last + 1} of {len(nodes)} nodes")
-            faults[last], _ = self._run(range(last + 1), None)
-            return bool(faults[last])
-
-        first = bisect.bisect_left(range(len(nodes)), True, key=goes_wrong)
-        return (nodes[first], faults[first]) if first < len(nodes) else None
-
-    def _run(self, indices: range, outputs: list[str] | None) -> tuple[str, list[Comparison]]:
-        """What went wrong at run time, if anything did."""
-        part = self._graph.extract(indices, self._feeds, outputs)
-        if not part or any(value.name not in self._values for value in part[0].graph.output):
-            return "", []
-        model, feeds = part
-        outcome, comparisons = self._experiment.for_part(model, self._model).run(
-            model, feeds, [self._values[v.name] for v in model.graph.output]
+    def compare(self, answers: Answers, *, may_ask_again: bool = True) -> VerifyResult:
+        pairs = [(each.feeds, each.expected) for each in answers.sets]
+        outcome, verdicts = self.experiment.run_all(self.model, pairs, answers.oracle, self.execute)
+        if outcome.stage != "run":
+            return self.result(False, "blocked", outcome.detail)
+        status = cast(Status, outcome.status)
+        runs = [
+            VerifiedRun(each.label, "wrong" if verdict.fault else "right", tuple(verdict.comparisons))
+            for each, verdict in zip(answers.sets, verdicts)
+        ]
+        if status not in ("right", "wrong"):
+            runs.append(VerifiedRun(answers.sets[len(runs)].label, status))
+        notes = (*answers.notes, *[verdict.note for verdict in verdicts if verdict.note][-1:])
+        shown = runs[0 if outcome.ok else -1].outputs
+        found = self.result(
+            outcome.ok, status, outcome.detail, answers.oracle, shown, runs=tuple(runs), notes=notes
         )
-        return (outcome.detail if outcome.stage == "run" else ""), comparisons
+        if outcome.ok or status == "hung" or answers.oracle == "stored" or self.execute:
+            return found
+        with contextlib.suppress(TmpatchError):  # The oracle may refuse to show its intermediate values.
+            tracer = Tracer(
+                self.experiment, self.model, answers.sets[len(runs) - 1].feeds, answers.oracle, self.say
+            )
+            found = replace(found, divergence=(node := tracer.first_divergence(outcome.report)))
+            if status == "wrong" and node and (reason := tracer.oracle_fault(node)):
+                note = f"{answers.oracle} has a known fault on {node.node} ({node.op}): {reason}"
+                found = replace(found, status="oracle-fault", notes=(*notes, note))
+                if may_ask_again and (second := self._second_opinion(answers, note)).ok:
+                    return second
+        return found
+
+    def _second_opinion(self, answers: Answers, note: str) -> VerifyResult:
+        other = next(name for name in RUNNERS if name != answers.oracle)
+        self.say(f"asking {other}")
+        sets = [
+            replace(each, expected=self.experiment.ask_oracle(self.model, each.feeds, other)[0])
+            for each in answers.sets
+        ]
+        return self.compare(Answers(other, sets, [*answers.notes, note]), may_ask_again=False)

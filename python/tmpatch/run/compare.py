@@ -49,9 +49,17 @@ def with_sign_of(got: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def compare(
-    got: np.ndarray, expected: np.ndarray, tolerance: Tolerance | None = None, name: str = ""
+    got: np.ndarray,
+    expected: np.ndarray,
+    tolerance: Tolerance | None = None,
+    name: str = "",
+    *,
+    slack: np.ndarray | None = None,
 ) -> Comparison:
-    """NaN equals NaN, and an infinity equals only itself."""
+    """NaN equals NaN, and an infinity equals only itself.
+
+    `slack` is an `atol` for each element, where it is above the tolerance's. It holds for integers too.
+    """
     expected = np.asarray(expected)
     got = with_sign_of(np.asarray(got), expected.dtype)
     if (got.dtype, got.shape) != (expected.dtype, expected.shape):
@@ -61,6 +69,8 @@ def compare(
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     exact = expected.dtype.kind == "b" or "int" in expected.dtype.name
     allowed = None if exact else tolerance_for(expected.dtype, tolerance)
+    if slack is not None:
+        allowed = allowed or Tolerance(0, 0)
     with np.errstate(all="ignore"):
         ours, theirs = got.astype(wide).ravel(), expected.astype(wide).ravel()
         same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
@@ -70,7 +80,9 @@ def compare(
         if allowed is None:
             right = (got == expected).ravel()
         else:
-            right = same | (np.isfinite(error) & (error <= allowed.atol + allowed.rtol * np.abs(theirs)))
+            atol = np.maximum(allowed.atol, 0 if slack is None else np.broadcast_to(slack, got.shape).ravel())
+            right = same | (np.isfinite(error) & (error <= atol + allowed.rtol * np.abs(theirs)))
+            allowed = Tolerance(allowed.rtol, float(np.max(atol, initial=allowed.atol)))
     mismatch = ""
     if not right.all():
         worst = int(np.argmax(np.where(right, -1.0, error)))

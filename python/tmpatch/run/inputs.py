@@ -13,7 +13,7 @@ from tmpatch.errors import TmpatchError, Unsupported
 DEFAULT_DIM = 2
 """The size of a dynamic dim that nobody chose. Not 1, which would hide broadcasting faults."""
 
-_IMAGE_SIDE = 32
+IMAGE_SIDE = 32
 """Survives the five halvings of the usual convolutional network."""
 _MOST_ELEMENTS = 1 << 31
 _KEEPS_VALUES = {
@@ -80,7 +80,7 @@ def _shape(value: onnx.ValueInfoProto, dims: dict[str, int]) -> list[int]:
     is_image = len(sizes) >= 4 and sizes[-2:] == [None, None]
     shape = []
     for axis, (dim, size) in enumerate(zip(declared, sizes)):
-        default = _IMAGE_SIDE if is_image and axis >= 2 else DEFAULT_DIM
+        default = IMAGE_SIDE if is_image and axis >= 2 else DEFAULT_DIM
         shape.append(_size_of(dim.dim_param, dims, default) if size is None else size)
     return shape
 

@@ -37,6 +37,9 @@ _BUFFERIZE = (
 )
 # Ownership-based freeing puts every dealloc at the end of its block; the last pass moves them up.
 _FREE_BUFFERS = ("buffer-deallocation-pipeline", "func.func(optimize-allocation-liveness)")
+_MATH_TO_LLVM = "func.func(convert-math-to-llvm)"
+_LOSES_DIGITS = ("math.expm1", "math.log1p")
+"""That pass computes them as exp(x) - 1 and log(1 + x). Without it, they are calls into libm."""
 _TO_LLVM = (
     "func.func(refback-munge-memref-copy,convert-linalg-to-loops,refback-expand-ops-for-llvm)",
     # The CPU computes narrow floats in f32.
@@ -49,7 +52,7 @@ _TO_LLVM = (
     "lower-affine",
     "convert-scf-to-cf",
     "convert-complex-to-standard",
-    "func.func(convert-math-to-llvm)",
+    _MATH_TO_LLVM,
     "convert-math-to-libm",
     "finalize-memref-to-llvm",
     "convert-to-llvm",
@@ -101,7 +104,9 @@ class Program:
         run_passes(module, ",".join(_BUFFERIZE))
         if large:
             module = _with_buffers_freed(module)
-        run_passes(module, ",".join(_TO_LLVM))
+        # Only then, since calls into libm are slower than LLVM's own instructions.
+        needs_libm = any(op.name in _LOSES_DIGITS for op in all_ops(module))
+        run_passes(module, ",".join(name for name in _TO_LLVM if not (needs_libm and name == _MATH_TO_LLVM)))
         module.body.append(ir.Operation.parse(_NARROW_TO_BFLOAT16, context=module.context))
         try:
             self._engine = ExecutionEngine(

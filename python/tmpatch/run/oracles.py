@@ -74,6 +74,7 @@ def _blaming(oracle: str) -> Iterator[None]:
         raise OracleError(f"{oracle} cannot run the model: {_brief(error)}") from None
 
 
+RUNNERS = {"onnxruntime": onnxruntime_runner, "reference": reference_runner}
 ORACLES = {"onnxruntime": onnxruntime_outputs, "reference": reference_outputs}
 
 

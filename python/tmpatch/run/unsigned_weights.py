@@ -25,7 +25,10 @@ _OPERANDS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
 
 
 def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
-    """An equivalent model, in which constant int8 weights that meet uint8 inputs are uint8 themselves."""
+    """An equivalent model, in which constant int8 weights that meet uint8 inputs are uint8 themselves.
+
+    It is the model itself if there are none.
+    """
     if not any(node.op_type in _OPERANDS for node in all_nodes(model.graph.node)):
         return model
     copy = onnx.ModelProto()
@@ -56,4 +59,4 @@ def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
                 node.input[weight], node.input[zero] = shifted(node.input[weight]), shifted(node.input[zero])
     copy.graph.initializer.extend(numpy_helper.from_array(codes, name) for name, codes in added.items())
     copy.ir_version = max(copy.ir_version, 4)  # Before that, every initializer must be an input too.
-    return copy
+    return copy if added else model

@@ -34,7 +34,7 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
     flag = creation.as_tensor(condition, BOOL).reshape([])
     if flag.is_constant:
         raise NotApplicable
-    return branch(truth_of(flag), then, otherwise, _fenced)
+    return branch(truth_of(flag), then, otherwise, _fresh)
 
 
 @default.spells(ops.for_loop)
@@ -109,15 +109,25 @@ def _depth(block: trace.Block) -> int:
     return 0 if block.parent is None else 1 + _depth(block.parent)
 
 
+def _fresh(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A branch's results, none of them in a buffer from outside.
+
+    IREE's VM gives a result the register of a buffer that one branch yields, although the op after the branch
+    still reads that buffer.
+    """
+    return _fenced([anchored(x) if x.is_static else x for x in tensors])
+
+
 def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Each dynamic tensor in a buffer of its own, by a copy in a branch that no folder merges with another.
 
     IREE packs tensors into shared buffers. Where paths join, it overlooks an offset that has dynamic padding.
+    The branch that is never taken copies too: see `_fresh`.
     """
 
     def copy(x: Tensor, position: int) -> Tensor:
         always = truth_of(creation.opaque(1) > -position)
-        return branch(always, lambda: [anchored(x)], lambda: [x])[0]
+        return branch(always, lambda: [anchored(x)], lambda: [anchored(x)])[0]
 
     return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]
 

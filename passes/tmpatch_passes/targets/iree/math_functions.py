@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor
+import math
+
+import numpy as np
+
+from tmpatch import NotApplicable, Tensor, ops
+from tmpatch.builder.elementwise import pointwise, promoted
+from tmpatch.builder.functions import power
 from tmpatch_passes.targets.iree.target import default
 
 
@@ -13,3 +19,31 @@ from tmpatch_passes.targets.iree.target import default
 )
 def asinh(x: Tensor) -> bool:
     return True
+
+
+def _is_one_finite_number(exponent: Tensor | float) -> bool:
+    if not isinstance(exponent, Tensor):
+        return math.isfinite(exponent)
+    return exponent.is_constant and exponent.size == 1 and math.isfinite(exponent.numpy().item())
+
+
+@default.fails(
+    "Pow",
+    "IREE gives NaN where an infinity meets a negative base, or a base of 1",
+    witness="(float[2] x = {1, -2}, float[2] e = {inf, inf}) => (float[2] y) { y = Pow(x, e) }",
+    rule="power",
+)
+def power_of_any(x: Tensor, exponent: Tensor) -> bool:
+    return not _is_one_finite_number(exponent)
+
+
+@default.spells(power)
+def power_with_infinities(base: Tensor | float, exponent: Tensor | float) -> Tensor:
+    if not isinstance(base, Tensor) or not base.dtype.is_float or _is_one_finite_number(exponent):
+        raise NotApplicable
+    x, y = (each.widen() for each in promoted(base, exponent))
+    is_endless = (abs(x) >= math.inf) | (abs(y) >= math.inf)
+    is_flipped = is_endless & (x < 0) & ops.equal(y - 2 * ops.floor(y / 2), 1)
+    x = ops.where(is_endless, abs(x), x)
+    result = ops.where(ops.equal(x, 1) | ops.equal(y, 0), 1, pointwise("pow.Tensor_Tensor", [x, y], np.power))
+    return ops.where(is_flipped, -result, result).to(base.dtype)

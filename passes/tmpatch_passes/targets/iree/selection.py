@@ -1,12 +1,72 @@
-"""IREE cannot compile Unique's loop if a column is read as a slice."""
+"""Sorting and choosing, in the forms that IREE compiles.
+
+It keeps an op's unused result on a stack of 32 KiB. So where that could be larger, both results are read.
+"""
 
 from __future__ import annotations
 
-from tmpatch import Size, Tensor, ops
+import math
+
+from tmpatch import NotApplicable, Size, Tensor, ops
+from tmpatch.builder.creation import opaque
+from tmpatch.builder.ordering import sort, sorting_order
+from tmpatch.builder.reduction import best, index_of_best
 from tmpatch_passes.lib.lookup import column_in_order
 from tmpatch_passes.targets.iree.target import default
+
+_STACK_ELEMENTS = 4096
+_TILE = 64
+
+
+def _overflows_stack(x: Tensor, axis: int, along: Size) -> bool:
+    """Whether a tile of the other axes, with `along` elements on this one, may not fit."""
+    others = [size for place, size in enumerate(x.shape) if place != x.axis(axis)]
+    tile = math.prod(min(size, _TILE) if isinstance(size, int) else _TILE for size in others)
+    return not isinstance(along, int) or tile * along > _STACK_ELEMENTS
+
+
+def _reading_both(values: Tensor, indices: Tensor) -> Tensor:
+    return ops.where(opaque(1) > 0, indices, (values > 0).to(ops.I64))
+
+
+@default.fails(
+    "TopK",
+    "IREE keeps an unused result on its stack, which a long or dynamic axis overflows",
+    witness="(float[n3] x) => (int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
+    rule="top_k",
+)
+def top_k(x: Tensor, *, axis: int) -> bool:
+    return _overflows_stack(x, axis, x.shape[axis])
+
+
+@default.spells(sorting_order)
+def order_with_keys(keys: Tensor, axis: int, descending: bool) -> Tensor:
+    if not _overflows_stack(keys, axis, keys.shape[axis]):
+        raise NotApplicable
+    return _reading_both(*sort(keys, axis, descending))
+
+
+_MANY_AXES = "IREE keeps the best values on its stack, which several dynamic axes overflow"
+
+
+def _many_axes(op: str) -> str:
+    return f"(float[n2,n3,n4,3] x) => (int64[?,?,?] y) {{ y = {op}<axis=3, keepdims=0>(x) }}"
+
+
+@default.fails("ArgMax", _MANY_AXES, witness=_many_axes("ArgMax"))
+@default.fails("ArgMin", _MANY_AXES, witness=_many_axes("ArgMin"))
+def arg_extreme(x: Tensor, *, axis: int) -> bool:
+    return not x.is_static and _overflows_stack(x, axis, 1)
+
+
+@default.spells(index_of_best)
+def index_with_value(keys: Tensor, axis: int, name: str) -> Tensor:
+    if not arg_extreme(keys, axis=axis):
+        raise NotApplicable
+    return _reading_both(*best(keys, axis, name))
 
 
 @default.spells(column_in_order)
 def column_by_gather(rows: Tensor, column: Size, order: Tensor) -> Tensor:
+    """IREE cannot compile Unique's loop if a column is read as a slice."""
     return ops.gather(rows, [order, ops.constant(column)])

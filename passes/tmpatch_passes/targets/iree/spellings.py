@@ -2,14 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from tmpatch import NotApplicable, Tensor, ops
+from tmpatch import NotApplicable, Size, Tensor, ops
 from tmpatch.builder.creation import opaque, sizes_in_shape
 from tmpatch.builder.indexing import take_on_axes
 from tmpatch.ir.dim import Shape
 from tmpatch_passes.targets.iree.target import default
 from tmpatch_passes.targets.linalg import substitutes
+
+_TOO_LONG_TO_INLINE = 33
+"""IREE writes a constant of up to 256 bytes into the kernel that reads it."""
+
+
+@default.spells(opaque)
+def opaque_with_an_operand(number: int) -> Tensor:
+    """Within a branch or loop, IREE forgets to schedule a kernel without operands whose users are nested deeper."""
+    terms = ops.constant([-1, number + 1, *[0] * (_TOO_LONG_TO_INLINE - 2)])
+    return ops.aten("sum.dim_IntList", terms, [0], False, None, shape=[], dtype=ops.I64)
+
+
+@default.spells(ops.with_shape)
+def ones_by_slicing(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """A cast of a dynamic dim to 1 spreads to the value's other users, and IREE then drops that axis in only some."""
+    axes = [
+        axis for axis, (old, new) in enumerate(zip(x.shape, shape)) if new == 1 and not isinstance(old, int)
+    ]
+    if not axes or x.rank != len(shape):
+        raise NotApplicable
+    for axis in axes:
+        x = ops.narrow(x, axis, 0, 1)
+    return ops.with_shape(x, shape)
+
+
+@default.spells(ops.narrow)
+def strides_by_gathering(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> Tensor:
+    """IREE cannot tile a reduction that reads a strided slice from a run-time start."""
+    if step == 1 or isinstance(start, int):
+        raise NotApplicable
+    return ops.take(x, ops.arange(length) * step + start, axis)
 
 
 @default.spells(ops.tanh)

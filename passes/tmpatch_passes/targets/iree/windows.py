@@ -64,6 +64,15 @@ def pool(
 
 
 @default.fails(
+    "AveragePool",
+    "with ceil_mode and a dynamic dim, IREE can give the sum for the mean",
+    witness="""(float[n2,n2,6] x) => (float[n2,n2,4] y) { y = AveragePool<ceil_mode=1, kernel_shape=[3]>(x) }""",
+)
+def average_pool(x: Tensor, *, ceil_mode: int = 0) -> bool:
+    return bool(ceil_mode) and not x.is_static
+
+
+@default.fails(
     "MaxPool",
     "stock turns uneven pads into data, of a value that IREE rejects",
     witness="(float[1,1,4,4] x) => (float[1,1,4,4] y) { y = MaxPool<kernel_shape=[2,2], pads=[0,0,1,1]>(x) }",

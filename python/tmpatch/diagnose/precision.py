@@ -1,0 +1,146 @@
+"""How close two right implementations come, from what lies upstream of a value and from its own scale."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from tmpatch.diagnose.subgraphs import inferred_types, reads
+from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.run.compare import Tolerance, tolerance_for
+
+_NARROW_FLOATS = (TensorProto.BFLOAT16, TensorProto.FLOAT16)
+_GIVES_CODES = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm", "QOrdered")
+_ROUNDS_ITS_INPUT = ("QuantizeLinear", "DynamicQuantize")
+_INT8_ACCURACY = 4
+_MOVES_VALUES = {
+    *("Cast", "Compress", "Concat", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"),
+    *("Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+}
+_READS_ONLY_SIZES = ("Shape", "Size")
+_OTHER_ORDER = 16
+"""A slice whose largest value is this many times below the typical one is a part of its own."""
+_LEAST_SLICE = 8
+
+
+class Precision:
+    """Where a model rounds coarsely: to a narrow float, or to the codes of a quantised type."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._nodes = list(model.graph.node)
+        self._producers = {name: node for node in self._nodes for name in node.output if name}
+        self._types = {name: known.tensor_type.elem_type for name, known in inferred_types(model).items()}
+        self._types.update(
+            (t.name, t.data_type) for graph in all_graphs(model.graph) for t in graph.initializer
+        )
+        self._varying = {value.name for value in model.graph.input}
+        for node in all_nodes(self._nodes):
+            # Where onnx infers no type, as for contrib ops, it is mostly that of the first operand.
+            if node.input and node.output and not self._types.get(node.output[0]) and not _quantises(node):
+                self._types[node.output[0]] = self._types.get(node.input[0], 0)
+        for node in self._nodes:
+            if not self._varying.isdisjoint(reads(node)):
+                self._varying.update(node.output)
+
+    def tolerance(self, name: str, dtype: np.dtype, given: Collection[str] = ()) -> Tolerance:
+        """That of the narrowest float in which the value is computed, from the `given` values on."""
+        inner = all_nodes(self._upstream(name, given))
+        codes = {
+            self._types.get(output) for node in inner if node.op_type != "Constant" for output in node.output
+        }
+        narrowest = next((code for code in _NARROW_FLOATS if code in codes), TensorProto.FLOAT)
+        return tolerance_for(dtype, tolerance_for(onnx.helper.tensor_dtype_to_np_dtype(narrowest)))
+
+    def cuts(self, names: Sequence[str]) -> list[str]:
+        """The values upstream of these at which a difference in the last bit can become a whole step."""
+        found: set[str] = set()
+        for node in self._upstream_of_all(names):
+            if node.op_type.startswith(_GIVES_CODES):
+                found.update(node.output)
+            if _rounds_its_input(node):
+                found.add(node.input[0])
+            found.update(name for name in node.output if self._types.get(name) in _NARROW_FLOATS)
+        return [name for name in self._producers if name in found and name in self._varying]
+
+    def is_code(self, name: str) -> bool:
+        """Whether the value was rounded to a quantised type just now, so that a tie may fall either way."""
+        return name in self._producers and self._producers[name].op_type.startswith(_GIVES_CODES)
+
+    def rounds_within_a_node(self, name: str, given: Collection[str]) -> bool:
+        """Whether, after the `given` values, rounding can spread where no cut reaches: in a loop or a branch."""
+        return any(
+            node.op_type == "DynamicQuantizeLSTM" or any(map(self._rounds, all_nodes([node])[1:]))
+            for node in self._upstream(name, given)
+        )
+
+    def joined_parts(self, name: str) -> list[str]:
+        """The values that a Concat has put side by side in this one."""
+        parts, pending, seen = [], [(name, False)], set()
+        while pending:
+            value, is_joined = entry = pending.pop()
+            node = self._producers.get(value)
+            if entry in seen or node is None:
+                continue
+            seen.add(entry)
+            if node.op_type == "Concat":
+                pending += [(operand, True) for operand in node.input]
+            elif node.op_type in _MOVES_VALUES:
+                pending.append((node.input[0], is_joined))
+            elif is_joined:
+                parts.append(value)
+        return parts
+
+    def _rounds(self, node: onnx.NodeProto) -> bool:
+        return _quantises(node) or any(self._types.get(name) in _NARROW_FLOATS for name in node.output)
+
+    def _upstream(self, name: str, given: Collection[str]) -> list[onnx.NodeProto]:
+        return list(self._upstream_of_all([name], given))
+
+    def _upstream_of_all(self, names: Sequence[str], given: Collection[str] = ()) -> Iterator[onnx.NodeProto]:
+        pending, seen = list(names), set(names)
+        while pending:
+            node = self._producers.get(pending.pop())
+            if node is not None and node.op_type not in _READS_ONLY_SIZES:
+                yield node
+                operands = [name for name in reads(node) if name not in seen and name not in given]
+                seen.update(operands)
+                pending += operands
+
+
+def _quantises(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(_GIVES_CODES) or _rounds_its_input(node)
+
+
+def _rounds_its_input(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith(_ROUNDS_ITS_INPUT) or any(
+        attribute.name == "accuracy_level" and attribute.i == _INT8_ACCURACY for attribute in node.attribute
+    )
+
+
+def scales(expected: np.ndarray, parts: Sequence[np.ndarray] = (), *, largest: bool = False) -> np.ndarray:
+    """For each element, the typical magnitude of the part that it belongs to, or the `largest`.
+
+    A sum's rounding error goes with its terms, so a value near zero is judged by its neighbours. But a score
+    is not judged by the pixels beside it: a part is one of `parts`, or a slice of another order than the rest.
+    """
+    sizes = _magnitudes(expected)
+    measure = np.max if largest else np.median
+    scale = np.full(sizes.shape, measure(sizes[sizes > 0]) if sizes.any() else 0.0)
+    for axis, length in enumerate(sizes.shape):
+        if length > 1 and sizes.size >= _LEAST_SLICE * length:
+            tops = sizes.max(tuple(set(range(sizes.ndim)) - {axis}), keepdims=True)
+            scale = np.where((tops > 0) & (tops * _OTHER_ORDER < scale), tops, scale)
+    for part in parts:
+        own = _magnitudes(part)
+        if own.any():
+            is_from_it = np.isin(sizes, _magnitudes(part.astype(expected.dtype)))
+            scale = np.where(is_from_it, np.minimum(scale, measure(own[own > 0])), scale)
+    return scale
+
+
+def _magnitudes(array: np.ndarray) -> np.ndarray:
+    sizes = np.abs(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64))
+    return np.where(np.isfinite(sizes), sizes, 0)

@@ -1,0 +1,133 @@
+"""A user's model as `verify` and `reduce` take it: what is compiled, what the oracle gets, and on which inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from tmpatch.diagnose.datasets import Feeds, read_data
+from tmpatch.diagnose.experiment import load_onnx
+from tmpatch.diagnose.input_sets import InputSet, made_up_sets
+from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
+from tmpatch.errors import TmpatchError
+from tmpatch.files import StrPath
+from tmpatch.importer.files_read import without_initializers
+from tmpatch.run.isolate import Note, isolated
+from tmpatch.run.oracles import RUNNERS, OracleError
+from tmpatch.run.unsigned_weights import with_unsigned_weights
+
+if TYPE_CHECKING:
+    from tmpatch.importer import Constants, Dims, InputShapes, Source
+
+Data: TypeAlias = StrPath | Mapping[str, np.ndarray]
+Inputs: TypeAlias = Data | Sequence[Data] | None
+
+_REFUSED_THE_FILE = "the oracle refuses the file itself, so it ran the model as tmpatch's importer reads it"
+_SHIFTED = "onnxruntime got the int8 weights shifted to uint8, since its sums of uint8 by int8 can saturate"
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Sets of inputs, each with what is expected."""
+
+    oracle: str
+    sets: list[InputSet]
+    notes: list[str]
+
+
+@dataclass
+class Subject:
+    model: onnx.ModelProto
+    """What is compiled."""
+    sized: onnx.ModelProto
+    """The same with all the dims that the user gave, which inputs must fit."""
+    original: onnx.ModelProto | None
+    """The user's file, if the oracle can be given that."""
+    constants: Feeds
+    """The inputs that are pinned, which the original still takes."""
+    with_random_ops: onnx.ModelProto | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def answers(self, inputs: Inputs, seed: int, timeout: float) -> Answers:
+        """From onnxruntime if it runs the model, else from outputs stored with the inputs, else the reference."""
+        given = [] if inputs is None else [self._read(i, data) for i, data in enumerate(listed(inputs))]
+        refusals: list[TmpatchError] = []
+        for oracle in RUNNERS:
+            if refusals and given and all(each.expected for each in given) and not self.with_random_ops:
+                return Answers("stored", given, [])
+            for model in filter(None, (self.original, self.model)):
+                try:
+                    sets = self._ask(oracle, model, given, seed, timeout)
+                except OracleError as error:
+                    refusals.append(error)
+                    continue
+                notes = [_REFUSED_THE_FILE] * (model is self.model and self.original is not None)
+                notes += [_SHIFTED] * (oracle == "onnxruntime" and with_unsigned_weights(model) is not model)
+                return Answers(oracle, sets, [*self.notes, *notes])
+        cause, _, advice = str(refusals[0]).partition("\n")
+        other = str(refusals[-1]).partition("\n")[0]
+        raise OracleError(f"{cause}; {other}" + (advice and f"\n{advice}"))
+
+    def _read(self, position: int, data: Data) -> InputSet:
+        label = f"inputs {position + 1}" if isinstance(data, Mapping) else str(data)
+        return InputSet(label, *read_data(self.sized, data))
+
+    def _ask(
+        self, oracle: str, model: onnx.ModelProto, given: list[InputSet], seed: int, timeout: float
+    ) -> list[InputSet]:
+        constants = self.constants if model is self.original else {}
+
+        def sets() -> Iterator[InputSet]:
+            run = RUNNERS[oracle](model)
+            yield from (InputSet(each.label, each.feeds, run(each.feeds | constants)) for each in given)
+            if not given:
+                yield from made_up_sets(self.sized, seed, lambda feeds: run(feeds | constants))
+
+        def work(note: Note) -> None:
+            for each in sets():
+                note(each)
+
+        ending = isolated(work, timeout=timeout)
+        # An oracle that dies on a further made-up size has still answered for the first.
+        if ending.how in ("crashed", "hung") and (given or not ending.notes):
+            raise OracleError(f"{oracle} {ending.how}: {ending.detail}")
+        if ending.how == "raised":
+            ending.result("the oracle")
+        return ending.notes
+
+
+def load_subject(
+    source: Source,
+    dims: Dims | None,
+    input_shapes: InputShapes | None,
+    constants: Constants | None,
+    data_dir: StrPath | None,
+    *,
+    keep_dynamic: bool,
+    seed: int,
+) -> Subject:
+    sized = load_onnx(source, dims, input_shapes, constants, data_dir)
+    model = load_onnx(source, None, None, constants, data_dir) if keep_dynamic else sized
+    if drawing := random_nodes(model):
+        names = ", ".join(f"{node.name} ({node.op_type})" for node in drawing[:3]) + ", ..." * (
+            len(drawing) > 3
+        )
+        note = (
+            f"both sides got the same draws in place of the random {names}, whose own numbers are not checked"
+        )
+        return Subject(with_same_draws(model, seed), sized, None, {}, model, [note])
+    pinned = {
+        t.name: numpy_helper.to_array(t) for t in sized.graph.initializer if t.name in (constants or {})
+    }
+    return Subject(model, sized, without_initializers(source, pinned, data_dir), pinned)
+
+
+def listed(inputs: Data | Sequence[Data]) -> Sequence[Data]:
+    if isinstance(inputs, list | tuple) and not inputs:
+        raise TmpatchError("the list of inputs is empty")
+    return inputs if isinstance(inputs, list | tuple) else [inputs]  # type: ignore[list-item]
