@@ -8,7 +8,7 @@ from e2e.harness import assert_all_match, make_case
 pytest.importorskip("iree.compiler")
 
 GRAPHS = {
-    "mean with ceil_mode": "g (float[N,C,6] x) => (float[N,C,4] y) { y = AveragePool<ceil_mode=1, kernel_shape=[3]>(x) }",
+    "mean with ceil_mode": "g (float[N,C,6] x) => (y) { y = AveragePool<ceil_mode=1, kernel_shape=[3]>(x) }",
     "dim squeezed beside a pool": """g (float[2,one,H,W] x) => (float[2,H,W] y, float[2,one,?,?] z) <int64[1] a = {1}> {
         t = Neg(x)
         y = Squeeze(t, a)
@@ -41,10 +41,12 @@ def test_graphs():
 
 
 @pytest.mark.parametrize("backend", ["jit", "iree"])
-def test_powers_with_infinities(backend):
+def test_powers_of_negative_and_infinite_numbers(backend):
     x, e = np.meshgrid(*[np.float32([-np.inf, -2, -1, -0.5, 0, 0.5, 1, 2, 3, np.inf])] * 2)
     with np.errstate(all="ignore"):
         case = make_case(
             "g (float[10,10] x, float[10,10] e) => (y) { y = Pow(x, e) }", {"x": x, "e": e}, expected=x**e
         )
-    assert_all_match([case], backend=backend)
+    constants = """g (float[3] x) => (a, b, c) <float seven = {7}, float less = {-3}, float[1] many = {20}> {
+        a = Pow(x, seven) b = Pow(x, less) c = Pow(x, many) }"""
+    assert_all_match([case, make_case(constants, {"x": np.float32([-2, 0.5, -1])})], backend=backend)

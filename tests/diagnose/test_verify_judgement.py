@@ -124,11 +124,11 @@ def test_an_output_gets_no_slack_from_a_narrow_float_elsewhere(tmpatch, saved, r
 def test_what_follows_a_random_op_is_verified(tmpatch, saved, wrong_rule):
     model = saved(
         """g (float[N,8] x) => (float[N,8] y) <float ratio = {0.3}, bool training = {1}> {
-        [drop] d = Dropout(x, ratio, training) [after] y = Softsign(d) }""",
+        [drop] d, kept = Dropout(x, ratio, training) [after] y = Softsign(d) }""",
         20,
     )
     right = tmpatch("verify", model)
-    assert right.code == 0 and "same draws in place of the random drop (Dropout)" in right.out
+    assert "matches onnxruntime" in right.out and "same draws in place of the random drop (Dropout)" in right.out
     assert (
         tmpatch("verify", "--json", model, "--load-rules", wrong_rule).json["divergence"]["node"] == "after"
     )

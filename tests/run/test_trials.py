@@ -9,7 +9,7 @@ import pytest
 from e2e.harness import as_model, make_case, single_node
 from tmpatch.pipeline import lower_module, stock_import
 from tmpatch.run.batch import run_trials
-from tmpatch.run.front import STOCK
+from tmpatch.run.front import STOCK, Front
 from tmpatch.run.inputs import seeded_inputs
 from tmpatch.run.isolate import isolated
 from tmpatch.run.jit import run_linalg

@@ -80,7 +80,8 @@ class _Replacement:
         )
         for result, output in zip(results, node.output):
             if output:
-                self.nodes.append(helper.make_node("Identity", [result], [output], node.name))
+                name = node.name if output == node.output[0] else output
+                self.nodes.append(helper.make_node("Identity", [result], [output], name))
 
     def _drawn(self) -> str:
         op, get = self._node.op_type, self._attributes.get

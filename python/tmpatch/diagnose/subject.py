@@ -68,6 +68,7 @@ class Subject:
                     continue
                 notes = [_REFUSED_THE_FILE] * (model is self.model and self.original is not None)
                 notes += [_SHIFTED] * (oracle == "onnxruntime" and with_unsigned_weights(model) is not model)
+                notes += [str(error).partition("\n")[0] for error in refusals[:1]]
                 return Answers(oracle, sets, [*self.notes, *notes])
         cause, _, advice = str(refusals[0]).partition("\n")
         other = str(refusals[-1]).partition("\n")[0]

@@ -29,8 +29,8 @@ def _is_one_finite_number(exponent: Tensor | float) -> bool:
 
 @default.fails(
     "Pow",
-    "IREE gives NaN where an infinity meets a negative base, or a base of 1",
-    witness="(float[2] x = {1, -2}, float[2] e = {inf, inf}) => (float[2] y) { y = Pow(x, e) }",
+    "IREE gives NaN for a negative base, and for 1 to an infinite power",
+    witness="(float[2] x = {1, -2}, float[2] e = {inf, 2}) => (float[2] y) { y = Pow(x, e) }",
     rule="power",
 )
 def power_of_any(x: Tensor, exponent: Tensor) -> bool:
@@ -38,12 +38,13 @@ def power_of_any(x: Tensor, exponent: Tensor) -> bool:
 
 
 @default.spells(power)
-def power_with_infinities(base: Tensor | float, exponent: Tensor | float) -> Tensor:
+def power_of_the_magnitude(base: Tensor | float, exponent: Tensor | float) -> Tensor:
     if not isinstance(base, Tensor) or not base.dtype.is_float or _is_one_finite_number(exponent):
         raise NotApplicable
     x, y = (each.widen() for each in promoted(base, exponent))
-    is_endless = (abs(x) >= math.inf) | (abs(y) >= math.inf)
-    is_flipped = is_endless & (x < 0) & ops.equal(y - 2 * ops.floor(y / 2), 1)
-    x = ops.where(is_endless, abs(x), x)
-    result = ops.where(ops.equal(x, 1) | ops.equal(y, 0), 1, pointwise("pow.Tensor_Tensor", [x, y], np.power))
-    return ops.where(is_flipped, -result, result).to(base.dtype)
+    # IREE computes exp(y * log(x)), which has no answer for a negative x, nor for 0 times infinity.
+    size = pointwise("pow.Tensor_Tensor", [abs(x), y], np.power)
+    size = ops.where(ops.equal(abs(x), 1) & ~ops.isnan(y) | ops.equal(x, 1) | ops.equal(y, 0), 1, size)
+    is_odd = ops.equal(y - 2 * ops.floor(y / 2), 1)
+    signed = ops.where(((x < 0) | (1 / x < 0)) & is_odd, -size, size)
+    return ops.where((x < 0) & (x > -math.inf) & (ops.floor(y) < y), math.nan, signed).to(base.dtype)
