@@ -160,7 +160,7 @@ def test_static_cases_pin_every_dim():
 def test_inputs_are_left_out_in_every_way_and_defaults_are_stated():
     clips = [
         n
-        for item in draw("Clip", 150)
+        for item in draw("Clip", 400)
         if item.case
         for n in item.case.model.graph.node
         if n.op_type == "Clip"

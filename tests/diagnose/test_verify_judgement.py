@@ -128,7 +128,9 @@ def test_what_follows_a_random_op_is_verified(tmpatch, saved, wrong_rule):
         20,
     )
     right = tmpatch("verify", model)
-    assert "matches onnxruntime" in right.out and "same draws in place of the random drop (Dropout)" in right.out
+    assert (
+        "matches onnxruntime" in right.out and "same draws in place of the random drop (Dropout)" in right.out
+    )
     assert (
         tmpatch("verify", "--json", model, "--load-rules", wrong_rule).json["divergence"]["node"] == "after"
     )

@@ -41,6 +41,8 @@ def power_of_any(x: Tensor, exponent: Tensor) -> bool:
 def power_of_the_magnitude(base: Tensor | float, exponent: Tensor | float) -> Tensor:
     if not isinstance(base, Tensor) or not base.dtype.is_float or _is_one_finite_number(exponent):
         raise NotApplicable
+    if base.is_constant and base.size == 1 and 0 < base.numpy().item() != 1:
+        raise NotApplicable
     x, y = (each.widen() for each in promoted(base, exponent))
     # IREE computes exp(y * log(x)), which has no answer for a negative x, nor for 0 times infinity.
     size = pointwise("pow.Tensor_Tensor", [abs(x), y], np.power)
