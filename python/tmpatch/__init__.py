@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
     from tmpatch.diagnose.check import check
     from tmpatch.diagnose.divergence import Divergence
-    from tmpatch.diagnose.findings import CheckResult, Finding, OpUse
+    from tmpatch.diagnose.findings import Assumed, CheckResult, Finding, OpUse
     from tmpatch.diagnose.lower import lower
     from tmpatch.diagnose.reduce import ReduceResult, reduce
     from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
@@ -43,7 +43,7 @@ _NAMES_BY_MODULE = {
     "api": ["apply", "import_onnx", "make_pass"],
     "diagnose.audit": ["RuleInfo", "audit", "list_rules"],
     "diagnose.check": ["check"],
-    "diagnose.findings": ["CheckResult", "Finding", "OpUse"],
+    "diagnose.findings": ["Assumed", "CheckResult", "Finding", "OpUse"],
     "diagnose.lower": ["lower"],
     "diagnose.reduce": ["ReduceResult", "reduce"],
     "diagnose.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
@@ -90,6 +90,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "Assumed",
     "BenchResult",
     "CheckResult",
     "Comparison",

@@ -178,7 +178,7 @@ def kept_nodes_hidden(module: ir.Module) -> Iterator[None]:
 
 
 def require_none_kept(module: ir.Module, route: Route) -> None:
-    if kept := kept_ops(module):
+    if not route.is_partial and (kept := kept_ops(module)):
         raise LoweringError([Complaint(kept_cause(route), places(op.location)) for op in kept])
 
 

@@ -52,6 +52,7 @@ def _require_equal(a: Size, b: Size, message: str) -> None:
         aten.require(same, message)
 
 
+@spellable
 def cast_value(value: Value, type: str) -> Value:
     """The value under a type that says more, or less, about its shape."""
     return value if value.type == type else trace.record("torch.tensor_static_info_cast", [value], [type])[0]

@@ -30,6 +30,7 @@ _KINDS = {
     "failure": "stock fails at {stage}",
     "crash": "stock crashes at {stage}",
     "hang": "stock hangs at {stage}",
+    "violation": "lowers, but breaks the dialect's specification",
 }
 
 
@@ -90,11 +91,19 @@ def print_check(result: CheckResult, out: Printer) -> None:
 
 
 def print_verdict(result: CheckResult, out: Printer) -> None:
+    for each in result.assumptions:
+        subject = f"{each.op} ({_some(each.nodes)})" if each.op else "The model"
+        out.line(f"{subject} assumes, unchecked: {each.statement}", "yellow")
     how = f"to {result.to}{' with stock alone' * result.stock}"
     if result.ok:
         kept = sum(use.count for use in result.ops if use.verdict == "kept")
         apart = f", apart from {counted(kept, 'kept node')}" if kept else ""
         out.line(f"{result.model}: lowers {how}{apart}", "green")
+    elif all(finding.kind == "violation" for finding in result.findings):
+        out.line(
+            f"{result.model}: lowers {how}, but is not valid there: {counted(len(result.findings), 'violation')}",
+            "red",
+        )
     else:
         out.line(f"{result.model}: does not lower {how}: {counted(len(result.findings), 'blocker')}", "red")
 

@@ -60,7 +60,7 @@ def check(
         data_dir=data_dir,
     )
     return supervised(
-        lambda say: examine(model, front, goal, timeout, say, around_kept=True),
+        lambda say: examine(model, front, goal, timeout, say, around_kept=True, validates=True),
         f"checking {label(model)}",
         progress,
     )

@@ -12,7 +12,14 @@ from torch_mlir import ir
 
 from tmpatch import importer, pipeline
 from tmpatch.api import apply
-from tmpatch.diagnose.findings import CheckResult, Kind, Obstacle, group_obstacles, tally_ops
+from tmpatch.diagnose.findings import (
+    CheckResult,
+    Kind,
+    Obstacle,
+    group_assumptions,
+    group_obstacles,
+    tally_ops,
+)
 from tmpatch.diagnose.nodes import list_nodes, origin, spell_types
 from tmpatch.diagnose.supervise import Progress, is_mlir, label
 from tmpatch.errors import TmpatchError, describe_exception
@@ -57,10 +64,12 @@ def examine(
     emit: Callable[[ir.Module], None] = lambda module: None,
     *,
     around_kept: bool = False,
+    validates: bool = False,
 ) -> CheckResult:
     """Lower the model and give it to `emit`, or else find everything that stops that.
 
     A kept node ends at the torch dialect. Beyond, it is an obstacle, unless we go `around_kept` nodes.
+    If it `validates`, so is what breaks the specification of the goal's dialect.
     """
     progress("importing")
     imported = _import_mlir(source, front) if is_mlir(source) else _import_onnx(source, front)
@@ -69,19 +78,26 @@ def examine(
         Obstacle(b.node, b.kind, "rewrite", b.message, b.rule) for b in report.blockers
     ]
     kept = {origin(op.location) for op in pipeline.kept_ops(imported.module)}
-    if not goal.stop and not around_kept:
+    passes_kept = goal.stop or goal.route.is_partial
+    if not passes_kept and not around_kept:
         cause, known = pipeline.kept_cause(goal.route), imported.by_location()
         obstacles += [Obstacle(node, "kept", goal.stage, cause) for at, node in known.items() if at in kept]
     if goal.stop != "patched":
         obstacles, untried = _lower(
-            imported, obstacles, set() if goal.stop else kept, goal, timeout, progress, emit
+            imported, obstacles, set() if passes_kept else kept, goal, timeout, progress, emit, validates
         )
     elif not obstacles:
         progress("writing")
         emit(imported.module)
     ops = tally_ops(imported.nodes, report, obstacles, untried, kept)
-    findings = group_obstacles(obstacles, goal=goal, stock=front.stock)
-    return CheckResult(label(source), goal.name, front.stock, not obstacles, ops, findings, goal.target.name)
+    is_dynamic = any(
+        "?" in str(f.attributes["function_type"].value.inputs) for f in pipeline.functions(imported.module)
+    )
+    findings = group_obstacles(obstacles, goal=goal, stock=front.stock, is_dynamic=is_dynamic)
+    assumed = group_assumptions(report)
+    return CheckResult(
+        label(source), goal.name, front.stock, not obstacles, ops, findings, goal.target.name, assumed
+    )
 
 
 def _lower(
@@ -92,16 +108,18 @@ def _lower(
     timeout: float | None,
     progress: Progress,
     emit: Callable[[ir.Module], None],
+    validates: bool,
 ) -> tuple[list[Obstacle], set[str]]:
     """With `skipped` nodes, the whole model goes to the torch dialect, and all the others to the goal."""
     from tmpatch.diagnose.search import Search
     from tmpatch.run.trial import outcome_of, reach
 
-    def lower_whole(goal: Goal, note: Note) -> None:
+    def lower_whole(goal: Goal, note: Note) -> list[pipeline.Complaint]:
         module = pipeline.hand_over(imported.module, pipeline.stock_context(casts=True))
         reach(dataclasses.replace(goal, stop="torch") if skipped else goal, module, note)
         note("writing")
         emit(module)
+        return _violations(module, goal) if validates and not skipped and not goal.stop else []
 
     search, whole = Search(goal.shortened(False), timeout, progress), []
     if not obstacles:
@@ -116,9 +134,10 @@ def _lower(
         if ending.how != "returned" and "writing" not in ending.notes:
             whole = [_obstacle(None, outcome_of(ending))]  # type: ignore[arg-type]
         else:
-            ending.result("writing the output")
+            violations = ending.result("writing the output")
             if not skipped:
-                return [], set()
+                known = imported.by_location()
+                return [_violation(complaint, known) for complaint in violations], set()
     blocked = {obstacle.node.location for obstacle in obstacles if obstacle.node}
     known = imported.by_location()
     # Wrong types make every node after them fail, which would bury the real blockers.
@@ -131,6 +150,28 @@ def _lower(
             Obstacle(known[name], "failure", "import", _LOST_RANK) for name in lost if name in known
         ]
     return obstacles or whole, untried
+
+
+def _violations(module: ir.Module, goal: Goal) -> list[pipeline.Complaint]:
+    if not goal.route.validation:
+        return []
+    try:
+        pipeline.run_passes(pipeline.empty_module(module.context), goal.route.validation)
+    except (ValueError, pipeline.LoweringError) as error:
+        raise TmpatchError(
+            f"stock cannot validate with the options of {goal.name}: {pipeline.one_line(str(error))}"
+        ) from None
+    try:
+        pipeline.run_passes(module, goal.route.validation)
+    except pipeline.LoweringError as error:
+        # A constant is shared and hoisted, so its place is often lost. The op that uses it is named too.
+        return [each for each in error.complaints if "const' op" not in each.message] or error.complaints
+    return []
+
+
+def _violation(complaint: pipeline.Complaint, known: dict[str, NodeInfo]) -> Obstacle:
+    node = next((known[place] for place in complaint.places if place in known), None)
+    return Obstacle(node, "violation", "validate", complaint.message)
 
 
 def _obstacles_of(culprit: Culprit, known: dict[str, NodeInfo]) -> list[Obstacle]:

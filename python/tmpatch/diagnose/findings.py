@@ -13,7 +13,7 @@ from tmpatch.report import NodeInfo, Report
 if TYPE_CHECKING:
     from tmpatch.run.goal import Goal
 
-Kind = Literal["unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang"]
+Kind = Literal["unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang", "violation"]
 Fate = Literal["stock", "rewritten", "kept", "blocked", "unchecked"]
 
 
@@ -22,7 +22,7 @@ class Finding:
     """Nodes of one op that are blocked for one cause. With no `nodes`, it concerns the whole model."""
 
     kind: Kind
-    """The first four are tmpatch's refusals; the others happened in stock."""
+    """The first four are tmpatch's refusals; the next three happened in stock; the last breaks the dialect's spec."""
     stage: str
     op: str
     domain: str
@@ -50,6 +50,16 @@ class OpUse:
 
 
 @dataclass(frozen=True)
+class Assumed:
+    """Something that must hold for these nodes to be right, and that the back end cannot check when it runs."""
+
+    op: str
+    """Empty, like `nodes`, where it is about the model's inputs."""
+    nodes: tuple[str, ...]
+    statement: str
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """`ok` means that all but the kept nodes really lowered to `to`. `verify` judges the numbers."""
 
@@ -61,6 +71,7 @@ class CheckResult:
     findings: tuple[Finding, ...]
     target: str = ""
     """The target that the rules served."""
+    assumptions: tuple[Assumed, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,9 @@ class Obstacle:
     rule: str | None = None
 
 
-def group_obstacles(obstacles: Iterable[Obstacle], *, goal: Goal, stock: bool) -> tuple[Finding, ...]:
+def group_obstacles(
+    obstacles: Iterable[Obstacle], *, goal: Goal, stock: bool, is_dynamic: bool = True
+) -> tuple[Finding, ...]:
     groups = defaultdict(list)
     for obstacle in obstacles:
         op = (obstacle.node.op, obstacle.node.domain, obstacle.node.opset) if obstacle.node else ("", "", 0)
@@ -85,9 +98,20 @@ def group_obstacles(obstacles: Iterable[Obstacle], *, goal: Goal, stock: bool) -
         names = tuple(node.name or node.location for node in nodes)
         types = tuple(dict.fromkeys(node.input_types for node in nodes))
         findings.append(
-            Finding(kind, stage, *op, len(nodes), names, types, cause, _advice(group[0], goal, stock))
+            Finding(
+                kind, stage, *op, len(nodes), names, types, cause, _advice(group[0], goal, stock, is_dynamic)
+            )
         )
     return tuple(findings)
+
+
+def group_assumptions(report: Report) -> tuple[Assumed, ...]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in report.assumptions:
+        groups[each.node.op if each.node else "", each.message] += (
+            [each.node.name or each.node.location] if each.node else []
+        )
+    return tuple(Assumed(op, tuple(nodes), statement) for (op, statement), nodes in groups.items())
 
 
 def tally_ops(
@@ -119,8 +143,11 @@ def tally_ops(
     )
 
 
-def _advice(obstacle: Obstacle, goal: Goal, stock: bool) -> str:
+def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> str:
+    """`is_dynamic` says whether the model's inputs have any dim to pin."""
     own_rule = "give tmpatch a rule for it with --load-rules"
+    pin = ["pin dynamic dims with --dim"] * is_dynamic
+    wider = [f"try --to linalg, which covers more than {goal.route.dialect}"] * bool(goal.route.to_linalg)
     if obstacle.kind == "invalid":
         return "Fix the model, or the exporter that wrote it."
     if obstacle.kind == "rule-error":
@@ -128,16 +155,30 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool) -> str:
             f"This is a bug in the rule {obstacle.rule}; `tmpatch reduce` makes a small case for its author."
         )
     if obstacle.kind == "unsupported":
-        return f"Export the model without this form of the op, or {own_rule}."
+        is_the_targets = goal.route.dialect in obstacle.cause.lower() or "the target" in obstacle.cause
+        return _either("export the model without this form of the op", *wider * is_the_targets, own_rule)
     if obstacle.kind == "kept":
         stop = shlex.join(replace(goal, stop="torch").flags)
         return f"Stop where your back end takes over, with `tmpatch lower {stop}`, or do not keep it."
     if stock:
         return "Check again without --stock: tmpatch may rewrite it."
+    if obstacle.kind == "violation":
+        name = goal.target.name.partition(":")[0]
+        return _either(
+            *pin * ("inferable dimension" in obstacle.cause),
+            "export the model with types and shapes that your device has",
+            f"name its profiles and extensions, as in --to {name}:profiles=pro_int+pro_fp:extensions=int64",
+            f"skip this check with --to {name}:validate=false",
+        )
     if obstacle.kind == "hang":
         return "If the machine is slow, raise --timeout. Otherwise report it, with `tmpatch reduce`."
     if obstacle.stage in ("to-tosa", "to-stablehlo"):
-        return f"Pin dynamic dims with --dim, try --to linalg, which covers more than {goal.name}, or {own_rule}."
+        return _either(*pin, *wider, own_rule)
     if obstacle.cause.startswith("no converter"):
         return f"Export the model without this op, or {own_rule}."
-    return f"Pin dynamic dims with --dim, or {own_rule}. `tmpatch reduce` makes a small case to report."
+    return f"{_either(*pin, own_rule)} `tmpatch reduce` makes a small case to report."
+
+
+def _either(*steps: str) -> str:
+    text = ", ".join([*steps[:-1], "or " * (len(steps) > 1) + steps[-1]])
+    return f"{text[0].upper()}{text[1:]}."

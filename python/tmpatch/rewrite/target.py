@@ -34,6 +34,8 @@ class Route:
     """From the dialect back to linalg, which can be run."""
     validation: str = ""
     """What `check` runs on the dialect, to see that it keeps to its specification."""
+    is_partial: bool = False
+    """Whether `from_torch` leaves what it has no lowering for, such as kept nodes, in the torch dialect."""
     short_to_torch: str = ""
     """`to_torch` without its inference of shapes, which takes most of the time and which our exact types spare."""
 
@@ -164,8 +166,7 @@ class Target:
         return refusal
 
     def refusals(self) -> list[Refusal]:
-        """None with the option `partial`, by which what cannot be lowered stays in the torch dialect."""
-        return [] if self.options.get("partial") else [r for t in self._lineage() for r in t._refusals]
+        return [] if self.route.is_partial else [r for t in self._lineage() for r in t._refusals]
 
     def fault(
         self,

@@ -11,4 +11,4 @@ from tmpatch_passes.targets.dataflow.target import dataflow
 def require(condition: Size, message: str) -> None:
     if isinstance(condition, int):
         raise NotApplicable
-    assume(f'no run meets the error "{message}"')
+    assume(f'no run would raise the error "{message}"')

@@ -13,11 +13,3 @@ from tmpatch.builder.tensor import type_text
 def plain(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     """As `ops.aten`, but never spelt in another way: for a spelling that needs its own op."""
     return Tensor(tuple(shape), dtype, aten.scalar_op(name, *args, type=type_text(shape, dtype)))
-
-
-def static_size(size: Size) -> int | None:
-    return size if isinstance(size, int) else None
-
-
-def replaced(shape: Sequence[Size], axis: int, size: Size) -> tuple[Size, ...]:
-    return (*shape[:axis], size, *shape[axis + 1 :])

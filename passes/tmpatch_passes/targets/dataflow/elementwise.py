@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tmpatch import DType, NotApplicable, Tensor, ops
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder import elementwise
+from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.dataflow.target import dataflow
+from tmpatch_passes.targets.linalg.common import are_static
+
+
+@dataclass(eq=False)
+class _Repeated:
+    """The origin of a broadcast. An elementwise op takes the source instead, which needs no dynamic size."""
+
+    source: Tensor
+
+
+@dataflow.spells("aten.broadcast_to")
+def broadcast_to(x: Tensor, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    if are_static(sizes) or 0 in shape:
+        raise NotApplicable
+    repeated = plain("broadcast_to", x, sizes, shape=shape, dtype=dtype)
+    return Tensor(repeated.shape, dtype, repeated.value, origin=_Repeated(x))
 
 
 @dataflow.spells(elementwise.pointwise)
@@ -25,6 +43,12 @@ def pointwise(
     if all(x.is_static for x in operands):
         raise NotApplicable
     shape = ops.broadcast_shapes(*(x.shape for x in operands))
+    lean = [
+        x.origin.source if isinstance(x.origin, _Repeated) and x.origin.source.dtype is x.dtype else x
+        for x in operands
+    ]
+    if ops.broadcast_shapes(*(x.shape for x in lean)) == shape:
+        operands = lean
     return ops.aten(name, *operands, *extra, shape=shape, dtype=dtype or operands[-1].dtype)
 
 

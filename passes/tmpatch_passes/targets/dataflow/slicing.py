@@ -37,7 +37,7 @@ def slice_scatter(
 
 @dataflow.spells("aten.index.Tensor_hacked_twin")
 def index(x: Tensor, indices: Sequence[Tensor], *, shape: Sequence[Size], **_: object) -> Tensor:
-    if len(indices) != 1 or not indices[0].is_static:
+    if len(indices) != 1:
         raise NotApplicable
     return ops.take(x, indices[0].reshape([indices[0].size])).reshape(shape)
 

@@ -7,5 +7,5 @@ from tmpatch_passes.targets.linalg import linalg
 dataflow = linalg.derive(
     "dataflow",
     summary="One straight line of tensor ops, with no loops, branches or assertions",
-    options={"unroll_limit": 1024, "while_limit": 0},
+    options={"unroll_limit": 1024, "while_limit": 0, "partial": False},
 )

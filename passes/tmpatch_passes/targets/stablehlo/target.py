@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 from tmpatch.rewrite.target import Route
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH, short_pipeline
@@ -10,16 +14,20 @@ _TO_LINALG = (
     "func.func(stablehlo-aggressive-simplification),stablehlo-legalize-to-linalg,"
     "stablehlo-convert-to-signless,canonicalize"
 )
-
-stablehlo = dataflow.derive(
+# It cannot lower the ops that the others keep whole.
+_ROUTE = Route(
     "stablehlo",
-    summary="StableHLO, by torch-mlir",
-    # It cannot lower the ops that the others keep whole.
-    route=Route(
-        "stablehlo",
-        ONNX_TO_TORCH,
-        "torch-backend-to-stablehlo-backend-pipeline",
-        _TO_LINALG,
-        short_to_torch=short_pipeline(),
-    ),
+    ONNX_TO_TORCH,
+    "torch-backend-to-stablehlo-backend-pipeline",
+    _TO_LINALG,
+    short_to_torch=short_pipeline(),
 )
+# The whole pipeline goes on to check that no torch op is left. Its pass from CHLO cannot be named by itself.
+_PARTLY_FROM_TORCH = "func.func(convert-torch-to-stablehlo,canonicalize,cse)"
+
+
+def _route(options: Mapping[str, Any]) -> Route:
+    return replace(_ROUTE, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else _ROUTE
+
+
+stablehlo = dataflow.derive("stablehlo", summary="StableHLO, by torch-mlir", route=_route)

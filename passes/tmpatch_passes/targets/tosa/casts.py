@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import DType, Tensor, ops
-from tmpatch.builder import casting
+from tmpatch.builder import casting, creation
 from tmpatch.ir.dtype import SIGNED_BY_BITS
 from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.tosa.division import exact
@@ -61,6 +61,13 @@ def _to_int64(x: Tensor) -> Tensor:
     low = ops.where(low < 2.0**31, low, low - 2.0**32)
     # The highest half is negated, since only that way round does the lowest int64 fit.
     return joined((-high).to(ops.I32) * -1, low.to(ops.I32)) * ops.where(x < 0, -1, 1)
+
+
+@tosa.spells(creation.opaque)
+def opaque(number: int) -> Tensor:
+    """TOSA folds sums, but not the index of a maximum."""
+    types = [((), ops.F32), ((), ops.I64)]
+    return ops.aten_results("max.dim", ops.constant([1.0, 0.0]), 0, False, types=types)[1] + number
 
 
 def joined(high: Tensor, low: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder import elementwise
 from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch_passes.targets.dataflow.constants import is_foldable
 from tmpatch_passes.targets.linalg import substitutes
 from tmpatch_passes.targets.tosa.target import tosa
 
@@ -50,6 +51,19 @@ def subtract(x: Tensor, y: Tensor, _alpha: int, *, dtype: DType, **_: object) ->
     if dtype is not ops.I64:
         raise NotApplicable
     return y * -1 + (0 if x.is_constant and x.shape == () and x.load() == 0 else x)
+
+
+@tosa.spells("aten.mul.Tensor")
+def multiply(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """MLIR folds a product with 0 to 0, though the other factor may be infinite or NaN."""
+    zero, other = (x, y) if is_zero(x) else (y, x)
+    if not dtype.is_float or not is_zero(zero):
+        raise NotApplicable
+    return ops.broadcast_to(other - other, shape)
+
+
+def is_zero(x: Tensor) -> bool:
+    return x.is_constant and is_foldable(x.shape) and not x.load().any()
 
 
 @tosa.spells(elementwise.extreme)

@@ -6,7 +6,9 @@ import functools
 from collections.abc import Sequence
 
 from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
-from tmpatch.builder import broadcasting, layout
+from tmpatch.builder import aten, broadcasting, layout
+from tmpatch.ir.declared import parse_type
+from tmpatch.ir.trace import Value
 from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.lib import lookup
 from tmpatch_passes.lib.windows import along
@@ -26,6 +28,15 @@ def regroup(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if not x.rank or not shape or dynamic_dims(shape) > 1:
         raise NotApplicable
     return ops.aten("view", x, [-1 if isinstance(n, Dim) else n for n in shape], shape=shape, dtype=x.dtype)
+
+
+@tosa.spells(layout.cast_value)
+def cast_value(value: Value, type: str) -> Value:
+    """Stock has no lowering of a cast that says more about a shape."""
+    old, new = parse_type(value.type).shape or (), parse_type(type).shape or ()
+    if not new.count(None) < min(old.count(None), 2):
+        raise NotApplicable
+    return aten.scalar_op("view", value, [-1 if size is None else size for size in new], type=type)
 
 
 @tosa.spells(broadcasting.stretch)
@@ -56,13 +67,6 @@ def index_select(x: Tensor, axis: int, indices: Tensor, *, shape: Sequence[Size]
     moved = ops.moveaxis(x, axis, 0)
     rows = _rows(moved.reshape([length, ops.product(moved.shape[1:])]), _inside(indices, length))
     return ops.moveaxis(rows.reshape([indices.size, *moved.shape[1:]]), 0, axis)
-
-
-@tosa.spells("aten.index.Tensor_hacked_twin")
-def index(x: Tensor, indices: Sequence[Tensor], *, shape: Sequence[Size], **_: object) -> Tensor:
-    if len(indices) != 1:
-        raise NotApplicable
-    return ops.take(x, indices[0].reshape([indices[0].size])).reshape(shape)
 
 
 @tosa.spells("aten.gather")

@@ -20,39 +20,39 @@ _TO_LINALG = (
     "func.func(tosa-to-arith,tosa-to-scf,tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,"
     "tosa-to-tensor,tosa-to-arith{include-apply-rescale=true}),canonicalize"
 )
+_USUAL_EXTENSIONS = {
+    "pro_int": ("int16", "int4", "int64", "doubleround", "dynamic", "controlflow"),
+    "pro_fp": ("bf16", "fp8e4m3", "fp8e5m2", "int64", "dynamic", "controlflow"),
+}
 _OPTIONS = {
     "validate": True,
     "specification": "1.1.draft",
     "level": "none",
     "profiles": ("pro_int", "pro_fp"),
-    "extensions": (
-        "int16",
-        "int4",
-        "int64",
-        "bf16",
-        "fp8e4m3",
-        "fp8e5m2",
-        "dynamic",
-        "doubleround",
-        "controlflow",
-    ),
-    "partial": False,
+    "extensions": ("usual",),
 }
 
 
 def _route(options: Mapping[str, Any]) -> Route:
     route = replace(dataflow.route, dialect="tosa", from_torch=_FROM_TORCH, to_linalg=_TO_LINALG)
     if options["partial"]:
-        return replace(route, from_torch=_PARTLY_FROM_TORCH)
+        return replace(route, from_torch=_PARTLY_FROM_TORCH, is_partial=True)
     return replace(route, validation=_validation(options) if options["validate"] else "")
 
 
 def _validation(options: Mapping[str, Any]) -> str:
+    profiles, extensions = options["profiles"], options["extensions"]
+    if not profiles or set(profiles) - _USUAL_EXTENSIONS.keys():
+        raise TmpatchError(
+            f"TOSA's profiles are {' and '.join(_USUAL_EXTENSIONS)}, not {'+'.join(profiles)!r}"
+        )
+    if extensions == ("usual",):
+        extensions = sorted({each for profile in profiles for each in _USUAL_EXTENSIONS[profile]})
     settings = {
         "specification_version": [options["specification"]],
         "level": [options["level"]],
-        "profiles": options["profiles"],
-        "extensions": options["extensions"],
+        "profiles": profiles,
+        "extensions": extensions,
     }
     for word in (word for words in settings.values() for word in words):
         if not word.replace("_", "").replace(".", "").isalnum():

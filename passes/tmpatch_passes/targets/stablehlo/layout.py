@@ -1,0 +1,27 @@
+"""Dynamic reshapes. StableHLO's takes the whole new shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
+from tmpatch.builder import aten, layout
+from tmpatch.ir.declared import parse_type
+from tmpatch.ir.trace import Value
+from tmpatch_passes.targets.stablehlo.target import stablehlo
+
+
+@stablehlo.spells("aten.unflatten.int")
+def unflatten(x: Tensor, axis: int, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """The other sizes are read off `x`, by which stock's passes see which axis is split."""
+    own = aten.fresh_shape(x.value, [size if isinstance(size, int) else None for size in x.shape])
+    return ops.aten("view", x, [*own[:axis], *sizes, *own[axis + 1 :]], shape=shape, dtype=dtype)
+
+
+@stablehlo.spells(layout.cast_value)
+def cast_value(value: Value, type: str) -> Value:
+    """Stock has no lowering of a cast that says more about a shape."""
+    old, new = parse_type(value.type).shape or (), parse_type(type).shape or ()
+    if new.count(None) >= old.count(None):
+        raise NotApplicable
+    return aten.scalar_op("view", value, list(aten.fresh_shape(value, new)), type=type)
