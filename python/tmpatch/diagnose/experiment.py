@@ -94,7 +94,7 @@ class Experiment:
         judge = Judge(
             model,
             None if self.rtol is None and self.atol is None else (self.rtol, self.atol),
-            None if oracle == "stored" else lambda *question: self.ask_oracle(*question, oracle)[0],
+            None if oracle == "stored" else lambda part, feeds: self.ask_oracle(part, feeds, oracle)[0],
             lambda exposed: _all_outputs(self._execute(exposed, all_feeds)),
         )
         verdicts = []

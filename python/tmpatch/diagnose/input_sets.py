@@ -16,6 +16,7 @@ from tmpatch.run.inputs import DEFAULT_DIM, IMAGE_SIDE, runtime_inputs, seeded_i
 from tmpatch.run.oracles import OracleError
 
 Sizes = dict[str, int]
+_Change = Callable[[Sizes], Sizes]
 
 _MOST_TRIES = 40
 _MOST_ELEMENTS = 1 << 24
@@ -46,8 +47,9 @@ def made_up_sets(
     model: onnx.ModelProto, seed: int, run: Callable[[Feeds], list[np.ndarray]]
 ) -> Iterator[InputSet]:
     """At usual sizes, at sizes of 1, and at sizes that all differ, as far as the oracle's `run` accepts each."""
-    dims, tried = _free_dims(model), []
-    adjust: Callable[[Sizes], Sizes] | None = None
+    dims = _free_dims(model)
+    tried: list[Sizes] = []
+    adjust: _Change | None = None
     errors: list[str] = []
     for style in _styles(dims):
         for change in _adjustments(dims, adjust):
@@ -124,26 +126,24 @@ def _styles(dims: list[_FreeDim]) -> list[Sizes]:
     return [usual, ones, {dim.name: uneven(dim) for dim in dims}] if dims else [usual]
 
 
-def _adjustments(
-    dims: list[_FreeDim], known: Callable[[Sizes], Sizes] | None
-) -> Iterator[Callable[[Sizes], Sizes]]:
+def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Change]:
     """Ways to make sizes fit a model, the likeliest first. A `known` one has worked before."""
     batches = [dim.name for dim in dims if dim.axis == 0]
     lengths = [dim for dim in dims if dim.axis]
 
-    def summed(total: str, a: str, b: str) -> Callable[[Sizes], Sizes]:
+    def summed(total: str, a: str, b: str) -> _Change:
         return lambda sizes: sizes | {total: sizes[a] + sizes[b]}
 
-    def with_one_batch(change: Callable[[Sizes], Sizes]) -> Callable[[Sizes], Sizes]:
+    def with_one_batch(change: _Change) -> _Change:
         return lambda sizes: change(sizes | dict.fromkeys(batches, 1))
 
-    def with_equal(change: Callable[[Sizes], Sizes]) -> Callable[[Sizes], Sizes]:
+    def with_equal(change: _Change) -> _Change:
         return lambda sizes: change(sizes | {dim.name: _UNEVEN[0] for dim in dims if not dim.is_image_side})
 
-    def long(size: int) -> Callable[[Sizes], Sizes]:
+    def long(size: int) -> _Change:
         return lambda sizes: sizes | {dim.name: size for dim in lengths or dims}
 
-    def sums() -> Iterator[Callable[[Sizes], Sizes]]:
+    def sums() -> Iterator[_Change]:
         for total in [*lengths, *(dim for dim in dims if not dim.axis)]:
             others = [dim.name for dim in [*lengths, *dims] if dim is not total]
             if others:
@@ -157,7 +157,7 @@ def _adjustments(
     tokens = [dim.name for dim in lengths if dim.name not in (*masks, *caches)]
     # A decoder's mask spans its cache and its new tokens. Some run without that, on nonsense.
     likely = [summed(*names) for names in itertools.product(masks[:2], caches[:1], tokens[:2])]
-    for change in (*likely, dict):
+    for change in (*likely, lambda sizes: sizes):
         yield from (change, with_one_batch(change))
     yield from map(long, _LONG)
     yield from sums()

@@ -141,7 +141,7 @@ def verify(
                 return (
                     blocked(outcome.detail)
                     if outcome.stage != "run"
-                    else result(False, outcome.status, outcome.detail)
+                    else result(False, cast(Status, outcome.status), outcome.detail)
                 )
         execute = None if vmfb is None else functools.partial(run_vmfb, vmfb, subject, experiment.timeout)
         drawn = experiment.for_part(subject.model, whole) if subject.with_random_ops else experiment

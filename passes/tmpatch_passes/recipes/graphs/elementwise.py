@@ -26,7 +26,9 @@ def _broadcast_input(d: GraphDraw, x: Value, dtype: type = np.float32) -> Value:
     """Some of its dynamic dims are 1 in some runs only."""
     sizes = d.sizes(x)[d.pick(0, 0, d.integer(0, len(d.sizes(x)))) :]
     sometimes = [size if d.is_static else tuple(d.pick(n, 1) for n in size) for size in sizes]
-    return d.feed([d.pick(size, size, size, 1, other) for size, other in zip(sizes, sometimes)], dtype)
+    return d.feed(
+        [d.pick(size, size, size, (1,) * len(size), other) for size, other in zip(sizes, sometimes)], dtype
+    )
 
 
 @step(4, keeps_shape=True)

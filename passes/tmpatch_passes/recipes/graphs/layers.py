@@ -134,7 +134,7 @@ def upsample(d: GraphDraw, x: Value) -> Value:
         return d.apply("ConvTranspose", x, weights, strides=[2] * spatial, pads=d.maybe([1, 0] * spatial))
     if spatial == 2 and d.chance(0.3):
         return d.apply(d.pick("DepthToSpace", "SpaceToDepth"), x, blocksize=2, mode=d.maybe("CRD"))
-    scales, mode = np.float32([1, 1, *[2] * spatial]), d.pick("nearest", "linear")
+    scales, mode = np.array([1, 1, *[2] * spatial], np.float32), d.pick("nearest", "linear")
     return d.apply(
         "Resize",
         x,

@@ -176,7 +176,7 @@ def suppress_boxes(d: GraphDraw, x: Value) -> Value:
     require(width(d, x) >= 2)
     boxes = d.feed([1, d.sizes(x)[0], 4], np.float32, 0, 9)
     scores = d.apply("Unsqueeze", d.apply("Gather", x, 0, axis=1), axes=[0, 1])
-    limits = [d.pick(1, 3, 100)], np.float32([0.437]), np.float32([d.pick(0.1, -0.7)])
+    limits = [d.pick(1, 3, 100)], np.array([0.437], np.float32), np.array([d.pick(0.1, -0.7)], np.float32)
     return d.apply(
         "Gather", x, d.apply("Gather", d.apply("NonMaxSuppression", boxes, scores, *limits), 2, axis=1)
     )

@@ -229,7 +229,8 @@ class GraphDraw(Draw):
     def _recipe_of(self, name: str) -> tuple[list[onnx.NodeProto], list[str]]:
         """The nodes that lead from known values to this one, and those values."""
         nodes: dict[int, onnx.NodeProto] = {}
-        operands, pending = {}, [name]
+        operands: dict[str, None] = {}
+        pending = [name]
         while pending:
             wanted = pending.pop()
             if wanted in self._known and not any(wanted in node.output for node in nodes.values()):
