@@ -31,7 +31,7 @@ class Tensor:
     Integer `/` truncates, while `//` and `%` round down.
     """
 
-    __slots__ = ("_elements", "_source", "dtype", "is_literal", "origin", "shape")
+    __slots__ = ("_elements", "_source", "channels_last", "dtype", "is_literal", "origin", "shape")
     __array_ufunc__ = None
 
     def __init__(
@@ -45,6 +45,8 @@ class Tensor:
     ) -> None:
         self.shape, self.dtype, self.is_literal = shape, dtype, is_literal
         self._source, self._elements = source, elements
+        # The value that this one is a transpose of, where a target has computed it with axis 1 last.
+        self.channels_last: Value | None = None
         # Shared by the tensors that share these elements, so that a read of any of them is noticed.
         self.origin = origin or (elements is not None and object())
 
@@ -174,7 +176,7 @@ class Tensor:
     def form(self) -> Hashable:
         """All that a rule can learn of this tensor without reading a constant."""
         if self._elements is None:
-            return _with_bounds(self.shape), self.dtype
+            return _with_bounds(self.shape), self.dtype, self.channels_last is None
         elements = self.is_constant or _with_bounds(self.load().flat)
         return self.shape, self.dtype, self.is_literal, elements
 
@@ -199,7 +201,10 @@ class Tensor:
             and any(map(inside.owns, elements.flat))
         ):
             elements = self._with_elements_read_back(Tensor(shape, self.dtype, value), inside)
-        return Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
+        held = Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
+        if value is self._source:
+            held.channels_last = self.channels_last
+        return held
 
     def _with_elements_read_back(self, held: Tensor, inside: trace.Block) -> np.ndarray | None:
         """One size that only a run shows must not hide the others in its shape."""

@@ -125,7 +125,7 @@ def _target_objection(traced: Traced, target: Target, trust: Trust) -> str | Non
             return fault.reason
     # Stock would build much the same ops as the rule, and whoever trusted it knew of no trouble with those.
     if traced.frame.respelt_at > trust.depth:
-        return f"stock would build {traced.frame.respelt_op}, which {target.name} does not take in this form"
+        return f"stock would build {traced.frame.respelt_op}, which {target.name} forbids or builds in another way"
     return None
 
 

@@ -13,12 +13,20 @@ ALWAYS = (
     "--iree-input-demote-i64-to-i32=false",
 )
 
-# Without this, convolutions are about five times as slow.
-_IM2COL = "--iree-global-opt-use-im2col-for-convs=true"
+_TILED_PRODUCTS = (
+    "--iree-opt-data-tiling",
+    "--iree-llvmcpu-enable-ukernels=all",
+    "--iree-llvmcpu-matmul-tile-bytes=1000000",
+)
+# The `iree` target computes images with their channels last. This turns IREE's own convolution that way too.
+_CHANNELS_LAST = "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
+# Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest.
+_NO_EVALUATION = "--iree-opt-const-eval=false"
 
 ATTEMPTS: tuple[tuple[str, ...], ...] = (
-    ("--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all", _IM2COL),
-    (_IM2COL,),
+    (*_TILED_PRODUCTS, _CHANNELS_LAST, _NO_EVALUATION),
+    (_NO_EVALUATION,),
+    ("--iree-global-opt-use-im2col-for-convs=true",),
 )
 """Fastest first. Each is tried only if the one before it does not compile."""
 

@@ -34,6 +34,8 @@ _NIBBLES = ("int4", "uint4")
 _STATUS = re.compile(r"\b[A-Z_]{5,}; (.*?)(?:; while (?:invoking|calling) |;\s*\n|;?\s*$)", re.DOTALL)
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 
+# Keeps the last 16 freed buffers. Fresh memory would be zeroed and faulted in at every call.
+_POOL = "caching:*=*;*;16"
 # A driver's threads are set by flags of the whole process.
 _driver_flags = threading.Lock()
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
@@ -149,12 +151,12 @@ def _new_device(threads: int | None) -> Any:
     from iree.runtime import flags
 
     if threads == 1:
-        return new_iree_driver("local-sync").create_default_device()
+        return new_iree_driver("local-sync").create_default_device(allocators=[_POOL])
     with _driver_flags:
         if threads:
             flags.parse_flags(f"--task_topology_group_count={threads}")
         try:
-            return new_iree_driver("local-task").create_default_device()
+            return new_iree_driver("local-task").create_default_device(allocators=[_POOL])
         finally:
             if threads:
                 flags.parse_flags("--task_topology_group_count=0")

@@ -11,6 +11,7 @@ from tmpatch_passes.targets.iree import (  # noqa: F401  (each fills the target 
     scatter,
     selection,
     signals,
+    speed,
     spellings,
     windows,
 )
