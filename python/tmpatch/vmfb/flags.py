@@ -19,7 +19,10 @@ _TILED_PRODUCTS = (
     "--iree-llvmcpu-matmul-tile-bytes=1000000",
 )
 # The `iree` target computes images with their channels last. This turns IREE's own convolution that way too.
-_CHANNELS_LAST = "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
+_CHANNELS_LAST = (
+    "--iree-preprocessing-pass-pipeline="
+    "builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
+)
 # Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest.
 _NO_EVALUATION = "--iree-opt-const-eval=false"
 

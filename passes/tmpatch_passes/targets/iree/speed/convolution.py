@@ -104,7 +104,7 @@ def _windows(image: Tensor, window: Sequence[Slide]) -> Tensor:
         return ops.concat(list(_taps(image, window)), -1)
     indices = [ops.arange(image.shape[0]).reshape([image.shape[0], *[1] * 2 * rank])]
     for axis, slide in enumerate(window):
-        sizes: list[Size] = [1] * 2 * rank
+        sizes: list[Size] = [1] * (2 * rank)
         sizes[axis], sizes[rank + axis] = slide.count, slide.kernel
         indices.append(slide.taps().reshape(sizes))
     return ops.gather(image, indices).reshape([image.shape[0], *counts(window), taps * image.shape[-1]])

@@ -1,38 +1,32 @@
-"""Products of matrices whose first axis was merged from dynamic ones.
+"""Batches of products whose number was merged from several axes, as attention's heads are with a dynamic batch.
 
-IREE fuses the tiling of an operand with the reshape that merged the axes, and then fails to compile that. A spare row
-between the two keeps them apart.
+IREE fuses the tiling of such an operand with the reshape that merged the axes, and then fails to compile that, which
+would cost the whole model its tiling. It leaves a product with two dynamic batch axes untiled.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
-from tmpatch_passes.targets.iree.speed.layout import plain
+from tmpatch.ir.dim import LARGEST_SIZE
 from tmpatch_passes.targets.iree.target import iree
 
 
-@iree.spells("aten.mm")
-def product(a: Tensor, b: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    rows, columns = shape
-    _require_merged(rows)
-    return ops.narrow(plain("mm", _with_spare(a), b, shape=[rows + 1, columns], dtype=dtype), 0, 0, rows)
-
-
 @iree.spells("aten.bmm")
-def products(a: Tensor, b: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
+def untiled_products(a: Tensor, b: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
     count, *matrix = shape
-    _require_merged(count)
-    y = plain("bmm", _with_spare(a), _with_spare(b), shape=[count + 1, *matrix], dtype=dtype)
-    return ops.narrow(y, 0, 0, count)
-
-
-def _require_merged(size: Size) -> None:
-    terms = size.terms.items() if isinstance(size, Dim) else ()
-    if not any(len(atoms) > 1 or (atoms and abs(factor) > 1) for atoms, factor in terms):
+    if not isinstance(count, Dim) or not dtype.is_float:
         raise NotApplicable
-
-
-def _with_spare(x: Tensor) -> Tensor:
-    return ops.concat([x, ops.full([1, *x.shape[1:]], 0, x.dtype)])
+    heads = math.gcd(*count.terms.values())
+    if heads == 1 and all(len(atoms) < 2 for atoms in count.terms):
+        raise NotApplicable
+    batch = count // heads
+    # As many as there are, but IREE cannot tell.
+    hidden = heads - batch // LARGEST_SIZE
+    a, b = (ops.narrow(x.reshape([batch, heads, *x.shape[1:]]), 1, 0, hidden) for x in (a, b))
+    y = ops.aten("matmul", a, b, shape=[batch, hidden, *matrix], dtype=dtype)
+    return ops.aten("slice.Tensor", y, 1, 0, heads, 1, shape=[batch, heads, *matrix], dtype=dtype).reshape(
+        shape
+    )

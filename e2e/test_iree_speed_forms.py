@@ -1,0 +1,60 @@
+"""The forms that the `iree` target chooses for speed give onnxruntime's numbers, as `tmpatch compile` builds them."""
+
+import numpy as np
+import pytest
+
+import tmpatch
+from e2e.harness import as_model, assert_all_match, make_case
+from tmpatch.pipeline import find_ops
+from tmpatch.vmfb.compiler import compile_to_file
+from tmpatch.vmfb.flags import ATTEMPTS
+
+BLOCK = """g (float[N,8,H,W] x, float[16,8,3,3] a, float[16,1,3,3] d, float[8,16,1,1] p, float[16] b) => (y)
+    <float[4] twice = {1, 1, 2, 2}> {
+    c = Conv<pads=[1,1,1,1]>(x, a, b) r = Relu(c) e = Conv<pads=[1,1,1,1], strides=[2,2], group=16>(r, d)
+    m = MaxPool<kernel_shape=[2,2], pads=[1,0,0,1]>(e) v = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(e)
+    s = Add(m, v) q = Conv(s, p) j = Concat<axis=1>(q, s) u = Resize(j, "", twice) y = GlobalAveragePool(u) }"""
+ATTENTION = """g (float[B,S,3,4] x, float[12,12] w) => (y) <int64[3] flat = {0, 0, 12}> {
+    q = Transpose<perm=[0,2,1,3]>(x) k = Transpose<perm=[0,2,3,1]>(x) s = MatMul(q, k) p = Softmax(s)
+    e = Exp(q) v = MatMul(p, e) t = Transpose<perm=[0,2,1,3]>(v) r = Reshape(t, flat) y = MatMul(r, w) }"""
+
+
+def conv(x, w, attributes=""):
+    return make_case(
+        f"g (float[{x}] x, float[{w}] w) => (y) {{ y = Conv<{attributes}>(x, w) }}".replace("<>", ""),
+        dims={"L": 11},
+    )
+
+
+def test_every_form_of_convolution():
+    rng = np.random.default_rng(0)
+    codes = {
+        "x": rng.integers(0, 256, (1, 4, 5, 5), np.uint8),
+        "w": rng.integers(0, 256, (6, 2, 3, 3), np.uint8),
+    }
+    integers = """g (uint8[1,4,5,5] x, uint8[6,2,3,3] w) => (y) <uint8 z = {200}>
+        { y = ConvInteger<group=2, pads=[1,1,1,1]>(x, w, z, z) }"""
+    cases = [
+        conv("1,4,L", "5,4,3", "strides=[2]"),
+        conv("1,3,9,9", "5,3,3,3", "dilations=[2,1], pads=[1,1,1,1]"),
+        conv("2,4,3,4,L", "6,2,2,2,2", "group=2"),
+        make_case(integers, codes),
+        make_case(BLOCK.replace("N,8,H,W", "2,8,8,8")),
+        make_case(BLOCK, dims={"N": 2, "H": 5, "W": 7}),
+        make_case(ATTENTION, dims={"B": 2, "S": 70}),
+    ]
+    assert_all_match(cases, to="iree")
+
+
+@pytest.mark.parametrize(("target", "transposes"), [("iree", 1), ("linalg", 0)])
+def test_channels_stay_last_between_layers(target, transposes):
+    text = """g (float[1,3,5,5] x, float[3,1,3,3] w) => (y) <float half = {0.5}> {
+        a = Conv<group=3>(x, w) b = Relu(a) c = Mul(b, half) d = Conv<group=3>(c, w) y = Tanh(d) }"""
+    module = tmpatch.import_onnx(as_model(text), target=target)
+    of_input = [op for op in find_ops(module, "torch.aten.permute") if str(op.result.type).count(",") == 4]
+    assert len(of_input) == 2 * transposes
+
+
+def test_attention_with_a_dynamic_batch_compiles_with_the_fastest_flags(tmp_path):
+    module = tmpatch.import_onnx(as_model(ATTENTION), target="iree")
+    assert set(ATTEMPTS[0]) <= set(compile_to_file(module, tmp_path / "model.vmfb"))
