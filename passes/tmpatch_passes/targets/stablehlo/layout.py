@@ -13,9 +13,8 @@ from tmpatch_passes.targets.stablehlo.target import stablehlo
 
 @stablehlo.spells("aten.unflatten.int")
 def unflatten(x: Tensor, axis: int, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    """The other sizes are read off `x`, by which stock's passes see which axis is split."""
-    own = aten.fresh_shape(x.value, [size if isinstance(size, int) else None for size in x.shape])
-    return ops.aten("view", x, [*own[:axis], *sizes, *own[axis + 1 :]], shape=shape, dtype=dtype)
+    """Stock turns a view that splits one axis back into this op, so the view also drops an axis."""
+    return ops.aten("view", ops.expand_dims(x, axis + 1), list(shape), shape=shape, dtype=dtype)
 
 
 @stablehlo.spells(layout.cast_value)

@@ -10,10 +10,10 @@ import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder import elementwise
-from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.dataflow.constants import is_foldable
 from tmpatch_passes.targets.linalg import substitutes
+from tmpatch_passes.targets.tosa.casts import joined
 from tmpatch_passes.targets.tosa.target import tosa
 
 _HIGHEST_MULTIPLIED_POWER = 16
@@ -40,10 +40,15 @@ def add(x: Tensor, y: Tensor, _alpha: int, *, shape: Sequence[Size], dtype: DTyp
     if dtype is not ops.I64:
         raise NotApplicable
     if not (x.is_static and y.is_static):
-        assume("its int64 sums fit in 32 bits")
-        return plain("add.Tensor", x, y, 1, shape=shape, dtype=dtype)
+        return _added_by_halves(x, y)
     terms = ops.concat([ops.broadcast_to(term, shape).reshape([1, ops.product(shape)]) for term in (x, y)])
     return Tensor(terms.shape, dtype, terms.value).sum(0).reshape(shape)
+
+
+def _added_by_halves(x: Tensor, y: Tensor) -> Tensor:
+    low = x.to(ops.I32) + y.to(ops.I32)
+    carry = (x & y | (x | y) & ~low.to(ops.I64)) >> 31 & 1
+    return joined((x >> 32).to(ops.I32) + (y >> 32).to(ops.I32) + carry.to(ops.I32), low)
 
 
 @tosa.spells("aten.sub.Tensor")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
-from tmpatch.builder import aten, broadcasting, layout
+from tmpatch.builder import aten, broadcasting, elementwise, layout
 from tmpatch.ir.declared import parse_type
 from tmpatch.ir.trace import Value
 from tmpatch.rewrite.dispatch import assume
@@ -43,8 +46,20 @@ def cast_value(value: Value, type: str) -> Value:
 def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if not ops.broadcasts_at_run_time(x.shape, shape):
         raise NotApplicable
-    assume(f"no dynamic dim of its {x} operand is a 1 that has to be broadcast")
-    return ops.with_shape(x, [1 if old == 1 else new for old, new in zip(x.shape, shape[-x.rank :])])
+    wanted = [1 if old == 1 else new for old, new in zip(x.shape, shape[-x.rank :])]
+    x = _repeated(x, [new if isinstance(new, int) and old != new else 1 for old, new in zip(x.shape, wanted)])
+    if ops.broadcasts_at_run_time(x.shape, wanted):
+        assume(f"no dynamic dim of its {x} operand is a 1 that has to be broadcast")
+    return ops.with_shape(x, wanted)
+
+
+def _repeated(x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    """By an elementwise op that changes nothing, and that MLIR does not fold."""
+    if all(size == 1 for size in sizes):
+        return x
+    if x.dtype.is_float:
+        return elementwise.pointwise("minimum", [x, ops.full(sizes, math.inf, x.dtype)], np.minimum)
+    return x | ops.full(sizes, 0, x.dtype)
 
 
 @tosa.spells(lookup.wrapped)
@@ -131,11 +146,10 @@ def concat(parts: Sequence[Tensor], axis: int, *, shape: Sequence[Size], dtype: 
 
 
 @tosa.spells("aten.broadcast_to")
-def broadcast_to(x: Tensor, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    if x.is_static or dynamic_dims(sizes) or x.rank != len(shape) or dtype is ops.BOOL or dtype.is_unsigned:
+def broadcast_to(x: Tensor, sizes: Sequence[Size], *, shape: Sequence[Size], **_: object) -> Tensor:
+    if x.is_static or dynamic_dims(sizes) or x.rank != len(shape):
         raise NotApplicable
-    ones = ops.full([1 if old == new else new for old, new in zip(x.shape, shape)], 1, dtype)
-    return x * ones
+    return _repeated(x, [1 if old == new else new for old, new in zip(x.shape, shape)])
 
 
 @tosa.spells("aten.constant_pad_nd")

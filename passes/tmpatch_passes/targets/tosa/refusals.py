@@ -21,7 +21,7 @@ _STATIC_ONLY = {
 }
 _SEVERAL = f"it needs a reshape to several dynamic dims, and TOSA infers only one; {PIN}"
 _RESHAPES = {"aten.view", "aten.unsqueeze", "aten.squeeze.dim", "prims.collapse", "prims.split_dim"}
-_REDUCTIONS = {"aten.sum.dim_IntList", "aten.prod.dim_int", "aten.max.dim", "aten.min.dim"}
+_REDUCTIONS = {"aten.sum.dim_IntList", "aten.prod.dim_int", "aten.max.dim", "aten.min.dim", "aten.mm"}
 
 
 @tosa.refuses

@@ -31,3 +31,11 @@ def lacks_convolution(x: Tensor, w: Tensor, *, group: int) -> bool:
 @tosa.fails("GlobalAveragePool", "stock cannot count the elements of a dynamic dim")
 def counts_dynamic_dim(x: Tensor, *, results: Sequence[Tensor]) -> bool:
     return any(not isinstance(size, int) and size not in results[0].shape for size in x.shape)
+
+
+def is_dynamic_half(x: Tensor) -> bool:
+    return x.dtype.is_half and not x.is_static
+
+
+for _op in ("LayerNormalization", "BatchNormalization", "Softmax", "LogSoftmax", "ReduceSum", "ReduceMean"):
+    tosa.fails(_op, "stock widens it by a cast, which it has only for static shapes")(is_dynamic_half)
