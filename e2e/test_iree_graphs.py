@@ -22,6 +22,7 @@ GRAPHS = {
     "order of a dynamic axis": "g (int64[N] x) => (int64[?] y, int64[?] i) { y, i = Unique(x) }",
     "indices of the best": "g (float[N] x) => (int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
     "best among dynamic axes": "g (float[N,H,W,3] x) => (int64[N,H,W] y) { y = ArgMax<axis=3, keepdims=0>(x) }",
+    "running sum among dynamic axes": "g (float[N,H,W,3] x) => (y) <int64 a = {3}> { y = CumSum(x, a) }",
     "output beside a loop's state": """g (float[N,6] x, int64 n) => (float[N,12] wide, float[N,6] y) {
         joined = Concat<axis=1>(x, x)
         wide = Tanh(joined)

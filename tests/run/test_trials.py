@@ -4,6 +4,7 @@ import resource
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from e2e.harness import as_model, make_case, single_node
@@ -117,3 +118,10 @@ def test_an_iree_batch_judges_each_case_and_each_of_its_runs():
     outcomes = {case.name: outcome for case, outcome in run_trials(cases, Front(target="iree"))}
     assert [name for name, outcome in outcomes.items() if outcome.status != name] == []
     assert len(outcomes) == 4 and len(outcomes["wrong"].earlier) == 1
+
+
+def test_the_jit_keeps_the_digits_of_expm1_and_log1p_beside_other_maths():
+    text = "g (float[1] x) => (a, b, c) <float two = {2}> { a = Expm1(x) b = Log1p(x) c = Pow(x, two) }"
+    model = as_model(text, onnx.defs.onnx_opset_version())
+    outputs = run_trial(Case("", model, {"x": np.float32([-1e-8])})).outputs
+    np.testing.assert_allclose(np.ravel(outputs), [-1e-8, -1e-8, 1e-16], rtol=1e-5)

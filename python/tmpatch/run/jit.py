@@ -37,9 +37,6 @@ _BUFFERIZE = (
 )
 # Ownership-based freeing puts every dealloc at the end of its block; the last pass moves them up.
 _FREE_BUFFERS = ("buffer-deallocation-pipeline", "func.func(optimize-allocation-liveness)")
-_MATH_TO_LLVM = "func.func(convert-math-to-llvm)"
-_LOSES_DIGITS = ("math.expm1", "math.log1p")
-"""That pass computes them as exp(x) - 1 and log(1 + x). Without it, they are calls into libm."""
 _TO_LLVM = (
     "func.func(refback-munge-memref-copy,convert-linalg-to-loops,refback-expand-ops-for-llvm)",
     # The CPU computes narrow floats in f32.
@@ -52,7 +49,7 @@ _TO_LLVM = (
     "lower-affine",
     "convert-scf-to-cf",
     "convert-complex-to-standard",
-    _MATH_TO_LLVM,
+    "func.func(convert-math-to-llvm)",
     "convert-math-to-libm",
     "finalize-memref-to-llvm",
     "convert-to-llvm",
@@ -104,9 +101,8 @@ class Program:
         run_passes(module, ",".join(_BUFFERIZE))
         if large:
             module = _with_buffers_freed(module)
-        # Only then, since calls into libm are slower than LLVM's own instructions.
-        needs_libm = any(op.name in _LOSES_DIGITS for op in all_ops(module))
-        run_passes(module, ",".join(name for name in _TO_LLVM if not (needs_libm and name == _MATH_TO_LLVM)))
+        _call_libm(module)
+        run_passes(module, ",".join(_TO_LLVM))
         module.body.append(ir.Operation.parse(_NARROW_TO_BFLOAT16, context=module.context))
         try:
             self._engine = ExecutionEngine(
@@ -126,6 +122,27 @@ def is_large(module: ir.Module, inputs: Sequence[np.ndarray]) -> bool:
     types = {result for op in all_ops(module) for result in op.results.types}
     sizes = [math.prod(max(n, 1) for n in t.shape) for t in types if isinstance(t, ir.RankedTensorType)]
     return max([0, *sizes, *map(np.size, inputs)]) >= _SMALL_ELEMENTS
+
+
+def _call_libm(module: ir.Module) -> None:
+    """MLIR would compute these as exp(x) - 1 and log(1 + x), which lose all digits near 0."""
+    declared = set()
+    for op in [op for op in all_ops(module) if op.name in ("math.expm1", "math.log1p")]:
+        kind = op.results[0].type
+        suffix = {"f32": "f", "f64": ""}.get(str(kind))
+        if suffix is None:
+            continue
+        name = op.name.removeprefix("math.") + suffix
+        if name not in declared:
+            declared.add(name)
+            text = f"func.func private @{name}({kind}) -> {kind}"
+            module.body.append(ir.Operation.parse(text, context=module.context))
+        callee = {"callee": ir.FlatSymbolRefAttr.get(name, module.context)}
+        call = ir.Operation.create(
+            "func.call", [kind], list(op.operands), callee, loc=op.location, ip=ir.InsertionPoint(op)
+        )
+        op.results[0].replace_all_uses_with(call.results[0])
+        op.erase()
 
 
 def _with_buffers_freed(module: ir.Module) -> ir.Module:

@@ -1,4 +1,4 @@
-"""Sorting and choosing, in the forms that IREE compiles.
+"""Sorting, choosing and running sums, in the forms that IREE compiles.
 
 It keeps an op's unused result on a stack of 32 KiB. So where that could be larger, both results are read.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import math
 
-from tmpatch import NotApplicable, Size, Tensor, ops
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder.creation import opaque
 from tmpatch.builder.ordering import sort, sorting_order
 from tmpatch.builder.reduction import best, index_of_best
+from tmpatch.ir.dim import Shape
 from tmpatch_passes.lib.lookup import column_in_order
 from tmpatch_passes.targets.iree.target import default
 
@@ -64,6 +65,16 @@ def index_with_value(keys: Tensor, axis: int, name: str) -> Tensor:
     if not arg_extreme(keys, axis=axis):
         raise NotApplicable
     return _reading_both(*best(keys, axis, name))
+
+
+@default.spells("aten.cumsum")
+def running_sum_of_rows(x: Tensor, axis: int, _: None, *, shape: Shape, dtype: DType) -> Tensor:
+    """The totals are its unused result. With the other axes merged, a tile of them is short."""
+    if x.is_static or not _overflows_stack(x, axis, 1):
+        raise NotApplicable
+    moved = ops.moveaxis(x, axis, -1)
+    rows = moved.reshape([ops.product(moved.shape[:-1]), moved.shape[-1]])
+    return ops.moveaxis(ops.cumsum(rows, 1).reshape(moved.shape), -1, axis)
 
 
 @default.spells(column_in_order)

@@ -22,6 +22,7 @@ from tmpatch.files import atomic_write
 from tmpatch.run.batch import run_trials
 from tmpatch.run.front import STOCK, Front
 from tmpatch.run.goal import Backend, choose_goal, require_tools
+from tmpatch.run.iree_batch import IREE_BATCH_SIZE
 from tmpatch.run.isolate import Note, isolated, isolated_map
 from tmpatch.run.trial import Case, Outcome
 
@@ -156,7 +157,7 @@ def sweep(
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
         return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, timeout, save_to))
 
-    size = max(1, min(_CHUNK, -(-len(ids) // jobs)))
+    size = max(1, min(IREE_BATCH_SIZE if goal.uses_iree else _CHUNK, -(-len(ids) // jobs)))
     chunks = [ids[start : start + size] for start in range(0, len(ids), size)]
     done: list[SweepCase] = []
     for _, ending in isolated_map(work, chunks, timeout=timeout + 60, jobs=jobs):
