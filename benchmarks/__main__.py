@@ -6,7 +6,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import compile_time, run_time
+from benchmarks import build_time, compile_time, run_time
 from benchmarks.measure import HEADER
 from tmpatch import TmpatchError
 
@@ -16,6 +16,8 @@ GROUPS = {
     "scaling": compile_time.scaling,
     "import": compile_time.importing,
     "apply": compile_time.applying,
+    "lower": build_time.lowering,
+    "growth": build_time.growth,
     "check": compile_time.checking,
     "stock": run_time.beside_stock,
     "rewritten": run_time.rewritten_beside_stock,

@@ -20,6 +20,10 @@ class Figure:
     ours: list[float]
     theirs: list[float]
 
+    @property
+    def ratio(self) -> float:
+        return statistics.median(a / b for a, b in zip(self.ours, self.theirs))
+
     def row(self) -> str:
         """The ratio is the median over pairs, and its spread is their middle half."""
         ratios = sorted(a / b for a, b in zip(self.ours, self.theirs))
@@ -28,7 +32,7 @@ class Figure:
         )
         quarter = len(ratios) // 4
         spread = f"{ratios[quarter]:.2f} to {ratios[-1 - quarter]:.2f}"
-        return f"| {self.what} | {ours} | {self.peer} | {theirs} | **{statistics.median(ratios):.2f}** | {spread} |"
+        return f"| {self.what} | {ours} | {self.peer} | {theirs} | **{self.ratio:.2f}** | {spread} |"
 
 
 HEADER = "| What | tmpatch | Peer | Peer's | Ratio | Spread |\n|---|--:|---|--:|--:|--:|"

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 
 import tmpatch
-from benchmarks import models
+from benchmarks import models, networks
 from benchmarks.measure import Figure, paired, seconds
 from benchmarks.single_ops import HEAVY, REWRITTEN, Make
 from tmpatch.pipeline import entry_function, stock_import
@@ -35,7 +35,7 @@ _BATCH_NORM: dict[str, Make] = {
 }
 _TRAINING: dict[str, Make] = {"ResNet-18, training, batch 8": partial(models.resnet, 18, 8, True)}
 _INFERENCE: dict[str, Make] = {"ResNet-50, batch 1": partial(models.resnet, 50, 1)}
-MODELS = _BATCH_NORM | HEAVY | _TRAINING | _INFERENCE | REWRITTEN
+MODELS = networks.MAIN | networks.OTHERS | _BATCH_NORM | HEAVY | _TRAINING | _INFERENCE | REWRITTEN
 
 
 def inputs_for(model: onnx.ModelProto) -> Feeds:
@@ -50,9 +50,9 @@ def load(path: Path) -> tuple[onnx.ModelProto, Feeds]:
     return model, dict(np.load(inputs)) if inputs.exists() else seeded_inputs(model)
 
 
-def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def onnxruntime_session(model: onnx.ModelProto, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = os.cpu_count(), 3
+    options.intra_op_num_threads, options.log_severity_level = threads or os.cpu_count(), 3
     # Or its idle threads would take the cores from the other side's next turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Or its integer products saturate on some CPUs.
@@ -64,12 +64,12 @@ def under_iree(model: onnx.ModelProto, feeds: Feeds, stock: bool = False, flags:
     """A time counts only if the first output is right."""
     import iree.runtime as runtime
 
-    module = stock_import(model) if stock else tmpatch.import_onnx(model)
+    module = stock_import(model) if stock else tmpatch.import_onnx(model, target="iree")
     name, config = entry_function(module).attributes["sym_name"].value, runtime.Config("local-task")
     loaded = runtime.VmModule.copy_buffer(config.vm_instance, compile_iree(module, flags))
     function = runtime.load_vm_module(loaded, config)[name]
     arguments = [runtime.asdevicearray(config.device, feeds[value.name]) for value in runtime_inputs(model)]
-    result, expected = function(*arguments), _session(model).run(None, dict(feeds))[0]
+    result, expected = function(*arguments), onnxruntime_session(model).run(None, dict(feeds))[0]
     first = result[0] if isinstance(result, tuple | list) else result
     tolerance = Tolerance(1e-3, 0.02 * float(np.abs(expected).max()))
     if mismatch := first_mismatch([first.to_host()], [expected], tolerance):
@@ -77,7 +77,7 @@ def under_iree(model: onnx.ModelProto, feeds: Feeds, stock: bool = False, flags:
     return lambda: function(*arguments)
 
 
-def _race(name: str, peer: str, ours: Run, theirs: Run, pairs: int) -> Figure:
+def race(name: str, peer: str, ours: Run, theirs: Run, pairs: int) -> Figure:
     def milliseconds(run: Run) -> Callable[[], float]:
         calls = max(1, int(_SAMPLE_SECONDS / min(seconds(run), seconds(run))))
         return lambda: 1000 * statistics.median(seconds(run) for _ in range(calls))
@@ -87,7 +87,7 @@ def _race(name: str, peer: str, ours: Run, theirs: Run, pairs: int) -> Figure:
 
 def _beside_stock(name: str, model: onnx.ModelProto, feeds: Feeds, pairs: int) -> Figure:
     theirs = under_iree(model, feeds, stock=True)
-    return _race(name, "stock under IREE", under_iree(model, feeds), theirs, pairs)
+    return race(name, "stock under IREE", under_iree(model, feeds), theirs, pairs)
 
 
 def _each_beside_stock(makers: Mapping[str, Make], folder: Path, pairs: int) -> Iterator[Figure]:
@@ -104,12 +104,12 @@ def beside_onnxruntime(folder: Path, pairs: int) -> Iterator[Figure]:
     for name, make in (_BATCH_NORM | HEAVY | _TRAINING).items():
         model = make()
         feeds = inputs_for(model)
-        theirs = partial(_session(model).run, None, dict(feeds))
-        yield _race(name, "onnxruntime", under_iree(model, feeds), theirs, pairs)
+        theirs = partial(onnxruntime_session(model).run, None, dict(feeds))
+        yield race(name, "onnxruntime", under_iree(model, feeds), theirs, pairs)
 
 
 def own_model(path: Path, pairs: int) -> Iterator[Figure]:
     """Nothing, if stock gets the model wrong."""
     model, feeds = load(path)
-    if run_trial(Case(path.stem, model, feeds, _session(model).run(None, feeds)), STOCK).ok:
+    if run_trial(Case(path.stem, model, feeds, onnxruntime_session(model).run(None, feeds)), STOCK).ok:
         yield _beside_stock(path.stem, model, feeds, pairs)

@@ -16,7 +16,10 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 @rules.rule("LogSoftmax", 13)
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     shifted = x.widen() - x.max(axis, keepdims=True)
-    return shifted - ops.log(ops.exp(shifted).sum(axis, keepdims=True))
+    # The largest term is 1. Adding the others to it would round a probability near 1 to 1.
+    is_largest = shifted >= 0
+    others = ops.where(is_largest, 0, ops.exp(shifted)).sum(axis, keepdims=True)
+    return shifted - ops.log1p(others + (is_largest.to(shifted.dtype).sum(axis, keepdims=True) - 1))
 
 
 @rules.rule("Hardmax", 13)

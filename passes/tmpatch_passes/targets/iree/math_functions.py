@@ -9,7 +9,8 @@ import numpy as np
 from tmpatch import NotApplicable, Tensor, ops
 from tmpatch.builder.elementwise import pointwise, promoted
 from tmpatch.builder.functions import power
-from tmpatch_passes.targets.iree.target import default
+from tmpatch_passes.targets.iree.target import default, iree
+from tmpatch_passes.targets.linalg import substitutes
 
 
 @default.fails(
@@ -18,6 +19,43 @@ from tmpatch_passes.targets.iree.target import default
     witness="(float[2] x = {-3000, -20000}) => (float[2] y) { y = Asinh(x) }",
 )
 def asinh(x: Tensor) -> bool:
+    return True
+
+
+@iree.spells("aten.expm1")
+def expm1(x: Tensor, **_: object) -> Tensor:
+    """In float64, IREE computes exp(x) - 1."""
+    if x.dtype is not ops.F64:
+        raise NotApplicable
+    return substitutes.expm1(x)
+
+
+@iree.spells("aten.log1p")
+def log1p(x: Tensor, **_: object) -> Tensor:
+    """In float64, IREE computes log(1 + x)."""
+    if x.dtype is not ops.F64:
+        raise NotApplicable
+    return substitutes.log1p(x)
+
+
+_NEAR_ONE = "stock rounds the logarithm of a probability near 1 to 0"
+
+
+@iree.fails(
+    "LogSoftmax",
+    _NEAR_ONE,
+    witness="""(float[2] x = {0, -20}) => (float[2] y) <float k = {1e9}, float[2] expected_y = {-2.0611536, -2e10}>
+        { p = LogSoftmax(x) y = Mul(p, k) }""",
+    rule="log_softmax",
+)
+@iree.fails(
+    "SoftmaxCrossEntropyLoss",
+    _NEAR_ONE,
+    witness="""(float[1,2] x = {0, -20}, int64[1] label = {0}) => (float y)
+        <float k = {1e9}, float expected_y = {2.0611536}>
+        { loss = SoftmaxCrossEntropyLoss(x, label) y = Mul(loss, k) }""",
+)
+def always() -> bool:
     return True
 
 

@@ -1,0 +1,97 @@
+"""The time from an ONNX model to linalg, start-up aside. It is CPU time, in a process of its own."""
+
+from __future__ import annotations
+
+import resource
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import tmpatch
+from benchmarks import models, networks
+from benchmarks.measure import Figure, paired
+from tmpatch.pipeline import hand_over, lower_module, stock_import
+from tmpatch.run.front import STOCK, TMPATCH
+from tmpatch.run.isolate import isolated
+
+_TIMEOUT = 1800
+
+
+def _ours(path: Path) -> None:
+    module = tmpatch.import_onnx(path, target="linalg", context=TMPATCH.new_context())
+    lower_module(hand_over(module), "linalg", short=True)
+
+
+def _stocks(path: Path) -> None:
+    lower_module(stock_import(onnx.load(path)), "linalg")
+
+
+def _cost(lower: Callable[[Path], None], path: Path) -> tuple[float, float]:
+    """Seconds, and the megabytes by which the process grew."""
+
+    def work(_: object) -> tuple[float, float]:
+        start, before = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        lower(path)
+        return time.process_time() - start, (
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+        ) / 1000
+
+    return isolated(work, timeout=_TIMEOUT).result(f"lowering {path.name}")
+
+
+def _warm_up(folder: Path) -> None:
+    TMPATCH.warm_up()
+    STOCK.warm_up()
+    _ours(models.saved(models.chain(8), folder / "small.onnx"))
+
+
+def lowering(folder: Path, pairs: int) -> Iterator[Figure]:
+    _warm_up(folder)
+    makers = {
+        "ResNet-50": partial(models.resnet, 50, 1),
+        "ResNet-18, training": partial(models.resnet, 18, 4, True),
+        "MobileNetV2": networks.mobilenet,
+        "BERT-base, 4 layers, dynamic": partial(networks.bert, 4, "b1", "n128"),
+        "1,000 small nodes": partial(models.chain, 1000),
+    }
+    for name, make in makers.items():
+        path = models.saved(make(), folder / "model.onnx")
+        ours, theirs = (partial(lambda f, p: _cost(f, p)[0], each, path) for each in (_ours, _stocks))
+        yield paired(f"{name} to linalg", "stock's import and pipelines", ours, theirs, pairs)
+
+
+def _quantised_pairs(count: int) -> onnx.ModelProto:
+    b = models.Builder(17)
+    x = b.input(4, 16)
+    for _ in range(count):
+        scale, zero = b.positive(), b.constant(np.uint8(128))
+        x = b.node("DequantizeLinear", b.node("QuantizeLinear", x, scale, zero), scale, zero)
+    return b.model(x)
+
+
+def _all_different(count: int) -> onnx.ModelProto:
+    b = models.Builder(17)
+    x = b.input(4, 16)
+    for index in range(count):
+        x = b.node("LeakyRelu", x, alpha=1 / (index + 2))
+    return b.model(x)
+
+
+def growth(folder: Path, pairs: int) -> Iterator[Figure]:
+    _warm_up(folder)
+    makers: dict[str, tuple[Callable[[int], onnx.ModelProto], int]] = {
+        "training BatchNormalizations": (lambda count: models.batch_norms(count, (2, 8, 4, 4)), 50),
+        "Q/DQ pairs": (_quantised_pairs, 100),
+        "trees": (networks.forest, 50),
+        "nodes that all differ": (_all_different, 500),
+    }
+    for name, (make, count) in makers.items():
+        paths = [models.saved(make(n), folder / f"{n}.onnx") for n in (10 * count, count)]
+        large, small = zip(*([_cost(_ours, path) for path in paths] for _ in range(min(pairs, 3))))
+        for position, (what, unit) in enumerate((("Time", "s"), ("Memory", "MB"))):
+            ours, theirs = ([cost[position] for cost in costs] for costs in (large, small))
+            yield Figure(f"{what}, {10 * count:,} {name}", f"{count}", unit, ours, theirs)
