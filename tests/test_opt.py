@@ -33,7 +33,7 @@ def assert_one_error(result, message):
         (MLIR[:16], [], "in:1:"),
         (MLIR, ["--canonicalise"], "did you mean --canonicalize?"),
         (MLIR, ["--cse=depth=1"], "no such option depth"),
-        (MLIR, ["--tmpatch=fast"], "takes no options"),
+        (MLIR, ["--tmpatch=fast"], "has no option 'fast'"),
         (MLIR, ["--pass-pipeline=builtin.module(cse"], "missing ')'"),
         (MLIR, ["--dim", "n"], "expected NAME=SIZE"),
         (MLIR, ["--dim", "n=1"], "need an ONNX model"),
