@@ -92,6 +92,12 @@ def apply(
     all that it can, unless `strict` is false.
     """
     operation = getattr(module, "operation", None)
+    if type(operation).__module__.startswith("iree."):
+        raise TmpatchError(
+            "apply needs a module of torch_mlir's bindings, but this one is of IREE's. Copy it over with "
+            "torch_mlir.ir.Module.parse(module.operation.get_asm(), context), and back in the same way; "
+            "or give the .onnx file to import_onnx or compile"
+        )
     if not isinstance(operation, ir.Operation):
         raise TmpatchError(
             f"apply needs a torch_mlir.ir.Module, not {type(module).__name__}; see import_onnx"

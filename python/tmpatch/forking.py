@@ -14,7 +14,17 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
-CAN_FORK = hasattr(os, "fork")
+try:
+    import resource
+except ImportError:
+    resource = None  # type: ignore[assignment]
+
+CAN_FORK = (
+    hasattr(os, "fork")
+    and resource is not None
+    and os.environ.get("TMPATCH_START", "spawn" if sys.platform == "darwin" else "fork") == "fork"
+)
+"""macOS has fork, but its system libraries do not survive one."""
 _PR_SET_PDEATHSIG = 1
 _UNKNOWN_END = 255
 
@@ -77,6 +87,10 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
+BEFORE_TOOL = die_with_parent if CAN_FORK else None
+"""The `preexec_fn` of a tool that must not outlive us."""
+
+
 def _wait_for(child: int) -> int:
     try:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -85,8 +99,6 @@ def _wait_for(child: int) -> int:
 
 
 def _prepare_child() -> None:
-    import resource
-
     gc.freeze()  # Freeing the parent's garbage, such as a device of IREE's, can wait for threads that are not here.
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

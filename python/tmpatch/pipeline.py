@@ -107,7 +107,7 @@ def write_module(
     """To an open file, or to a path, which MLIR writes by itself."""
     sink = file if isinstance(file, str) else _Sink(file)
     if bytecode:
-        module.operation.write_bytecode(sink)
+        module.operation.write_bytecode(sink, (printing or {}).get("desired_version"))
     else:
         module.operation.print(file=sink, binary=True, assume_verified=True, **printing or {})
     if isinstance(sink, _Sink) and sink.error:

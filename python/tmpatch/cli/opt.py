@@ -15,6 +15,7 @@ from tmpatch.cli.common import (
     guarded,
     print_error,
 )
+from tmpatch.errors import TmpatchError
 from tmpatch.opt.launch import run
 from tmpatch.private_apis import option_strings
 
@@ -33,10 +34,11 @@ example:
 _SWITCHES = {
     "--emit-bytecode": "write bytecode, not text",
     "--split-input-file": "process each piece between `// -----` lines on its own",
-    "--verify-diagnostics": "check the diagnostics against `expected-error {{...}}` comments",
     "--allow-unregistered-dialect": "accept ops of unknown dialects",
     "--mlir-print-ir-before-all": "print the IR to standard error before each pass",
     "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "--mlir-print-ir-after-change": "print the IR after a pass only if it has changed",
+    "--mlir-print-ir-after-failure": "print the IR after a pass only if that has failed",
     "--mlir-print-debuginfo": "print locations, which hold the ONNX node names",
     "--mlir-print-local-scope": "print locations and attributes in place, without aliases",
     "--mlir-print-op-generic": "print ops in the generic form",
@@ -44,6 +46,11 @@ _SWITCHES = {
     "--mlir-disable-threading": "accepted for compatibility: passes always run on one thread",
     "--list-passes": "list the passes, and exit",
     "--version": "print the versions of tmpatch, torch-mlir and onnx, and exit",
+}
+
+_TRUTHS = {
+    **dict.fromkeys(("true", "True", "TRUE", "1"), True),
+    **dict.fromkeys(("false", "False", "FALSE", "0"), False),
 }
 
 
@@ -78,6 +85,32 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     add("-o", dest="output", default="-", help="where to write the result (default: stdout)")
     add("--pass-pipeline", action="append", default=[], metavar="TEXT", help="passes, in MLIR's textual form")
+    add("-p", dest="pass_pipeline", action="append", metavar="TEXT", help="the same as --pass-pipeline")
+    for when in ("before", "after"):
+        add(
+            f"--mlir-print-ir-{when}",
+            action="append",
+            default=[],
+            metavar="PASS",
+            help=f"print the IR {when} these passes",
+        )
+    add(
+        "--verify-diagnostics",
+        choices=("all", "only-expected"),
+        help="check the diagnostics against `expected-error {{...}}` comments; alone, it means all",
+    )
+    add(
+        "--verify-each",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="verify the IR after each pass",
+    )
+    add(
+        "--emit-bytecode-version",
+        type=_count,
+        metavar="N",
+        help="write this version of bytecode, for an older reader",
+    )
     add("--target", metavar="NAME", help="the back end that the rules serve, unless a pass names its own")
     add_choice_arguments(parser)
     add_rule_arguments(parser)
@@ -113,6 +146,12 @@ def _spell_passes_as_pipelines(argv: Sequence[str], parser: argparse.ArgumentPar
         name, equals, value = argument.lstrip("-").partition("=")
         if not argument.startswith("-") or not name[:1].isalpha():
             spelled.append(argument)
+        elif name == "verify-diagnostics" and value in ("", *_TRUTHS):
+            spelled += ["--verify-diagnostics=all"] * _TRUTHS.get(value, True)
+        elif name == "verify-each" and value in _TRUTHS:
+            spelled.append("--verify-each" if _TRUTHS[value] else "--no-verify-each")
+        elif f"--{name}" in _SWITCHES and value in _TRUTHS:
+            spelled += [f"--{name}"] * _TRUTHS[value]
         elif name in options:
             spelled.append(options[name] + equals + value)
         else:
@@ -128,6 +167,8 @@ def _run(args: argparse.Namespace) -> int:
             f"tmpatch-opt {version('tmpatch')} (torch-mlir {version('torch-mlir')}, onnx {version('onnx')})"
         )
         return 0
+    if args.emit_bytecode_version is not None and not args.emit_bytecode:
+        raise TmpatchError("--emit-bytecode-version needs --emit-bytecode")
     return run(args, guarded)
 
 

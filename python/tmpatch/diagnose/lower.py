@@ -6,9 +6,9 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 
@@ -16,7 +16,7 @@ from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.findings import CheckResult
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
-from tmpatch.files import StrPath, atomic_write, is_stream
+from tmpatch.files import StrPath, atomic_path, atomic_write, is_stream
 from tmpatch.importer import protect_model
 from tmpatch.pipeline import write_module
 from tmpatch.run.front import Front
@@ -93,11 +93,11 @@ def lower(
         data_dir=data_dir,
     )
 
-    def lower_into(file: IO[bytes], archive: str | None) -> CheckResult:
+    def lower_into(path: str, archive: str | None) -> CheckResult:
         def emit(module: ir.Module) -> None:
             if plan:
                 externalize(module, plan, archive)
-            _write(module, file, as_bytecode, os.fspath(output))
+            _write(module, path, as_bytecode, os.fspath(output))
 
         def work(say: Progress) -> CheckResult:
             protect_model(model, [output, plan.path if plan and archive else None], data_dir)
@@ -105,23 +105,30 @@ def lower(
 
         return supervised(work, f"lowering {label(model)}", progress)
 
-    # The children write through the inherited descriptor, except to a stream, which cannot be taken back.
-    with contextlib.suppress(_NothingToWrite), atomic_write(output) as file, staged_archive(plan) as archive:
-        if is_stream(output):
-            with tempfile.TemporaryFile() as spool:
-                result = lower_into(spool, archive)
-                spool.seek(0)
-                shutil.copyfileobj(spool, file)
-        else:
-            result = lower_into(file, archive)
+    with contextlib.suppress(_NothingToWrite), _scratch_for(output) as path, staged_archive(plan) as archive:
+        result = lower_into(path, archive)
         if not result.ok:
             raise _NothingToWrite
     return replace(result, to=asked.name)
 
 
-def _write(module: ir.Module, file: IO[bytes], bytecode: bool, name: str) -> None:
+@contextlib.contextmanager
+def _scratch_for(output: StrPath) -> Iterator[str]:
+    """A file for a child to write, which becomes the output if the block succeeds. A stream cannot be taken back."""
+    if not is_stream(output):
+        with atomic_path(output) as path:
+            yield path
+        return
+    with atomic_write(output) as stream, tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "output")
+        yield path
+        with open(path, "rb") as written:
+            shutil.copyfileobj(written, stream)
+
+
+def _write(module: ir.Module, path: str, bytecode: bool, name: str) -> None:
     try:
-        write_module(module, file, bytecode)
-        file.flush()
+        with open(path, "wb") as file:
+            write_module(module, file, bytecode)
     except OSError as error:
         raise TmpatchError(f"cannot write {name}: {error.strerror}") from None

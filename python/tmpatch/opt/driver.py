@@ -19,6 +19,7 @@ from tmpatch.importer import parse_mlir, protect_model, sniff
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
 from tmpatch.ir.context import new_context
+from tmpatch.opt.dumps import Dumps
 from tmpatch.opt.expectations import mismatches
 from tmpatch.opt.output import write_to_file
 from tmpatch.opt.pass_options import PassOptions
@@ -29,6 +30,8 @@ from tmpatch.report import Report
 from tmpatch.rewrite.registry import WHOLE_PACK, Plugin, load_rules
 from tmpatch.run.front import Front
 
+_SHORT_FILE = 4096
+_NEWEST_BYTECODE = 6
 _SPLIT_MARKER = re.compile(rb"^[ \t]*// -----[ \t\r]*$", re.MULTILINE)
 
 
@@ -69,18 +72,23 @@ class _Driver:
             "large_resource_limit": args.mlir_elide_resource_strings_if_larger,
             "enable_debug_info": args.mlir_print_debuginfo,
             "print_generic_op_form": args.mlir_print_op_generic,
+            "use_local_scope": args.mlir_print_local_scope,
         }
+        self._dumps = Dumps(args, self._steps, self._printing)
         for step in self._steps:
-            if step.stock and (args.mlir_print_ir_before_all or args.mlir_print_ir_after_all):
-                step.stock.enable_ir_printing(
-                    args.mlir_print_ir_before_all, args.mlir_print_ir_after_all, **self._printing
-                )
-        self._printing["use_local_scope"] = args.mlir_print_local_scope
+            if step.stock:
+                step.stock.enable_verifier(args.verify_each)
 
     def process_input(self) -> list[ir.Module | None]:
         """One module for each piece of the input, or None where it had errors."""
         args = self._args
         data = memoryview(sys.stdin.buffer.read()) if args.input == "-" else read_file(args.input)
+        if (
+            not bytes(data[:_SHORT_FILE]).strip()
+            and len(data) < _SHORT_FILE
+            and not self._name.endswith((".onnx", ".onnxtxt"))
+        ):
+            data = memoryview(b"module {}")
         kind = sniff(data, self._name)
         if not kind.startswith("onnx") and (args.dims or args.input_shapes):
             raise TmpatchError(f"--dim and --input-shape need an ONNX model, but {self._name} is MLIR")
@@ -105,19 +113,22 @@ class _Driver:
         return [self._process(piece, is_onnx=False, comments=piece) for piece in pieces]
 
     def write(self, modules: list[ir.Module], destination: str) -> None:
-        bytecode = self._args.emit_bytecode
+        bytecode, version = self._args.emit_bytecode, self._args.emit_bytecode_version
+        options = {"desired_version": version} if bytecode else self._printing
+        if version is not None and version > _NEWEST_BYTECODE:
+            raise TmpatchError(f"the newest version of bytecode is {_NEWEST_BYTECODE}, not {version}")
         if bytecode and len(modules) > 1:
             raise TmpatchError("--emit-bytecode writes one module, but --split-input-file gave several")
         if bytecode and destination == "-" and sys.stdout.isatty():
             raise TmpatchError("bytecode is not for a terminal; give -o, or redirect the output")
         with self._timed("output"):
             if len(modules) == 1 and not is_stream(destination):
-                write_to_file(modules[0], destination, bytecode, self._printing)
+                write_to_file(modules[0], destination, bytecode, options)
                 return
             with atomic_write(destination) if is_stream(destination) else open(destination, "wb") as file:
                 for index, module in enumerate(modules):
                     file.write(b"\n// -----\n" if index else b"")
-                    write_module(module, file, bytecode, self._printing)
+                    write_module(module, file, bytecode, options)
 
     def print_timing(self) -> None:
         total = sum(self._seconds.values())
@@ -145,7 +156,9 @@ class _Driver:
         # This note would print a whole op, weights and all.
         shown = [d for d in self._diagnostics if not d.message.startswith("see current operation")]
         if self._args.verify_diagnostics:
-            shown = mismatches(comments.decode(errors="replace"), self._name, shown)
+            shown = mismatches(
+                comments.decode(errors="replace"), self._name, shown, self._args.verify_diagnostics == "all"
+            )
             self.failed |= bool(shown)
         else:
             self.failed |= module is None
@@ -160,33 +173,40 @@ class _Driver:
             with self._timed("parse"):
                 module, steps = parse_mlir(source, self._context, self._name), self._steps
         for step in steps:
-            self._run_step(step, module)
+            with self._dumps.around(step, module):
+                self._run_step(step, module)
         return module
 
     def _import(self, source: str | bytes) -> tuple[ir.Module, list[Step]]:
         """The module, and the steps that are still to run."""
-        from tmpatch import api
-
         steps = self._steps
         if steps and steps[0].name == WHOLE_PACK:
+            if self._dumps.prints_before(steps[0]):
+                self._dumps.before(steps[0], self._import_typed(source))
             with self._timed(f"import and {WHOLE_PACK}"):
                 module, report = self._front(steps[0]).import_and_rewrite(source, self._context)
-            self._finish_our_step(steps[0], module, report)
+            self._dumps.after(steps[0], module, failed=bool(report.blockers))
+            self._finish_our_step(module, report)
             steps = steps[1:]
         else:
             with self._timed("import"):
-                module = api.import_typed(
-                    source,
-                    dims=self._args.dims,
-                    input_shapes=self._args.input_shapes,
-                    constants=self._args.constants,
-                    data_dir=self._args.data_dir,
-                    independent_dims=self._args.independent_dims,
-                    rules=self._rules,
-                    context=self._context,
-                )
+                module = self._import_typed(source)
                 module.operation.verify()
         return module, steps
+
+    def _import_typed(self, source: str | bytes) -> ir.Module:
+        from tmpatch import api
+
+        return api.import_typed(
+            source,
+            dims=self._args.dims,
+            input_shapes=self._args.input_shapes,
+            constants=self._args.constants,
+            data_dir=self._args.data_dir,
+            independent_dims=self._args.independent_dims,
+            rules=self._rules,
+            context=self._context,
+        )
 
     def _run_step(self, step: Step, module: ir.Module) -> None:
         if step.stock:
@@ -195,14 +215,12 @@ class _Driver:
             return
         from tmpatch import api
 
-        if self._args.mlir_print_ir_before_all:
-            self._dump(f"Before {step.name}", module)
         with self._timed(step.name):
             passes = None if step.name == WHOLE_PACK else [step.name]
             report = api.apply(
                 module, passes, strict=False, **self._front(step).rewrite_options(lambda: module)
             )
-        self._finish_our_step(step, module, report)
+        self._finish_our_step(module, report)
 
     def _front(self, step: Step) -> Front:
         args, chosen = self._args, step.options
@@ -220,19 +238,14 @@ class _Driver:
             data_dir=args.data_dir,
         )
 
-    def _finish_our_step(self, step: Step, module: ir.Module, report: Report) -> None:
+    def _finish_our_step(self, module: ir.Module, report: Report) -> None:
         self._has_kept_nodes |= bool(report.kept)
-        if self._args.mlir_print_ir_after_all:
-            self._dump(f"After {step.name}{' Failed' if report.blockers else ''}", module)
         self._diagnostics += [Diagnostic(r.node.location, "remark", r.summary) for r in report.remarks]
         if report.blockers:
             raise RewriteError(report)
-        with self._timed("verify"):
-            module.operation.verify()
-
-    def _dump(self, title: str, module: ir.Module) -> None:
-        text = module.operation.get_asm(**self._printing)
-        print(f"// -----// IR Dump {title} //----- //\n{text}", file=sys.stderr, flush=True)
+        if self._args.verify_each:
+            with self._timed("verify"):
+                module.operation.verify()
 
     def _collect(self, diagnostic: ir.Diagnostic) -> bool:
         self._diagnostics += convert_diagnostics([diagnostic], self._name)

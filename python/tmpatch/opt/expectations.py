@@ -32,13 +32,15 @@ class _Expectation:
         return same_place and self.pattern.search(diagnostic.message) is not None
 
 
-def mismatches(source: str, name: str, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+def mismatches(
+    source: str, name: str, diagnostics: Sequence[Diagnostic], expects_all: bool = True
+) -> list[Diagnostic]:
     """An error for each diagnostic that no comment expects, and for each comment that none meets."""
     expectations = list(_read_expectations(source.split("\n"), name))
     errors = [
         Diagnostic(diagnostic.location, "error", f"unexpected {diagnostic.severity}: {diagnostic.message}")
         for diagnostic in diagnostics
-        if not any(expectation.matches(diagnostic) for expectation in expectations)
+        if expects_all and not any(expectation.matches(diagnostic) for expectation in expectations)
     ]
     for expectation in expectations:
         if not any(map(expectation.matches, diagnostics)):

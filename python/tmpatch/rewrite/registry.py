@@ -19,6 +19,8 @@ from tmpatch.rewrite.target_options import SEPARATOR, with_options
 _RULES_GROUP = "tmpatch.rules"
 _TARGETS_GROUP = "tmpatch.targets"
 WHOLE_PACK = "tmpatch"
+PLUGIN_PREFIX = "_tmpatch_rules_"
+"""Of the name of the module that a user's file becomes."""
 
 Plugin = Rule | RuleSet | Target | ModuleType
 """What a user can add. A module stands for the others that it names at its top level."""
@@ -54,6 +56,11 @@ def find_target(target: str | Target | None, extra: Iterable[Plugin] = ()) -> Ta
     return found
 
 
+def installed_name(target: Target) -> str | None:
+    """The name that finds this very target in any process."""
+    return target.name if target.name in _installed_targets() and find_target(target.name) is target else None
+
+
 def target_names(extra: Iterable[Plugin] = ()) -> list[str]:
     return sorted(
         {*_installed_targets(), *(each.name for each in _collect(extra) if isinstance(each, Target))}
@@ -72,7 +79,7 @@ def plugin_modules(extra: Iterable[Plugin]) -> list[ModuleType]:
 def load_rules(path: str | os.PathLike[str]) -> list[Plugin]:
     """Run a Python file, and return it as a plug-in. It must define a rule, a target or a sweep's recipe."""
     path = Path(path)
-    module = ModuleType(f"_tmpatch_rules_{path.stem}")
+    module = ModuleType(PLUGIN_PREFIX + path.stem)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import signal
 import sys
@@ -11,11 +12,11 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Generic, Literal, TypeVar
 
 from tmpatch.errors import TmpatchError, describe_exception
-from tmpatch.forking import kill_child, start_child
+from tmpatch.forking import CAN_FORK, kill_child, start_child
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -24,6 +25,7 @@ Note = Callable[[Any], None]
 
 _LOG_TAIL = 2000
 _HEARTBEAT_SECONDS = 0.25
+_START_UP_SECONDS = 30
 
 _tell_parent: Note | None = None
 """Set in a child. While it waits for children of its own, their clocks count and its own does not."""
@@ -100,6 +102,28 @@ def isolated_map(
             child.stop()
 
 
+def _serve(work: Callable[[Any, Note], Any], task: Any, send: Note) -> int:
+    global _tell_parent
+    _tell_parent = send
+    _go_quiet()
+    try:
+        send(Ending("returned", work(task, send)))
+    except TmpatchError as error:
+        send(Ending("raised", error=error, detail=str(error)))
+    except BaseException as error:
+        send(Ending("raised", detail=describe_exception(error)))
+    return 0
+
+
+def _go_quiet() -> None:
+    warnings.simplefilter("ignore")
+    sys.stdout = sys.stderr = open(2, "w", closefd=False)  # noqa: SIM115
+    if sys.platform == "linux":
+        # A failed assertion in compiled code prints with puts and aborts, which flushes nothing.
+        libc = ctypes.CDLL(None)
+        libc.setbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None)
+
+
 class _Child:
     def __init__(self, work: Callable[[Any, Note], Any], task: Any, timeout: float) -> None:
         self.timeout = timeout
@@ -108,32 +132,31 @@ class _Child:
         self.last_words = ""
         self.log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by stop)
         self.pipe, child_end = Pipe(duplex=False)
-        self.pid = start_child(lambda: self._serve(work, task, child_end.send))
-        child_end.close()
-        self.deadline = time.monotonic() + timeout
+        job = functools.partial(_serve, work, task)
+        self._kill = self._fork(job, child_end) if CAN_FORK else self._spawn(job, child_end)
+        self.deadline = time.monotonic() + timeout + (0 if CAN_FORK else _START_UP_SECONDS)
 
-    def _serve(self, work: Callable[[Any, Note], Any], task: Any, send: Note) -> int:
-        global _tell_parent
-        _tell_parent = send
-        os.setpgid(0, 0)  # Whatever the work starts ends with it.
-        self._go_quiet()
-        try:
-            send(Ending("returned", work(task, send)))
-        except TmpatchError as error:
-            send(Ending("raised", error=error, detail=str(error)))
-        except BaseException as error:
-            send(Ending("raised", detail=describe_exception(error)))
-        return 0
+    def _fork(self, job: Callable[[Note], int], pipe: Connection) -> Callable[[], int]:
+        def run() -> int:
+            os.setpgid(0, 0)  # Whatever the work starts ends with it.
+            for descriptor in (1, 2):
+                os.dup2(self.log.fileno(), descriptor)
+            return job(pipe.send)
 
-    def _go_quiet(self) -> None:
-        warnings.simplefilter("ignore")
-        for descriptor in (1, 2):
-            os.dup2(self.log.fileno(), descriptor)
-        sys.stdout = sys.stderr = open(2, "w", closefd=False)  # noqa: SIM115
-        if sys.platform == "linux":
-            # A failed assertion in compiled code prints with puts and aborts, which flushes nothing.
-            libc = ctypes.CDLL(None)
-            libc.setbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None)
+        with pipe:
+            return functools.partial(kill_child, start_child(run))
+
+    def _spawn(self, job: Callable[[Note], int], pipe: Connection) -> Callable[[], int]:
+        from tmpatch.run.pickling import reducer
+        from tmpatch.spawning import spawn
+
+        process = spawn(job, reducer(), pipe, self.log)
+
+        def kill() -> int:
+            process.kill()
+            return process.wait()
+
+        return kill
 
     def receive(self, on_note: Note | None) -> Ending[Any] | None:
         try:
@@ -164,7 +187,7 @@ class _Child:
 
     def stop(self) -> int:
         if self.exit_code is None:
-            self.exit_code = kill_child(self.pid)
+            self.exit_code = self._kill()
             self.log.seek(max(self.log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
             lines = self.log.read().decode(errors="replace").strip().splitlines()
             self.last_words = lines[-1].strip()[-300:] if lines else ""

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tmpatch.errors import TmpatchError
-from tmpatch.forking import die_with_parent
+from tmpatch.forking import BEFORE_TOOL
 from tmpatch.pipeline import one_line, places
 from tmpatch.private_apis import iree_runtime_tool
 from tmpatch.vmfb.metadata import ENTRY
@@ -91,9 +91,7 @@ def _element(dtype: np.dtype) -> str:
 
 def _tool(name: str, *arguments: str) -> str:
     command = [str(iree_runtime_tool(name)), *arguments]
-    done = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", preexec_fn=die_with_parent
-    )
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", preexec_fn=BEFORE_TOOL)
     if done.returncode:
         raise TmpatchError(f"{name} failed: {one_line(done.stderr)}")
     return done.stdout

@@ -16,7 +16,7 @@ from torch_mlir import ir
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.forking import die_with_parent
+from tmpatch.forking import BEFORE_TOOL
 from tmpatch.pipeline import Complaint, LoweringError, one_line, places, write_module
 from tmpatch.vmfb.flags import ATTEMPTS, HOST, SYSTEM_LINKER, command_flags
 from tmpatch.vmfb.tools import require_iree
@@ -100,7 +100,7 @@ def _run(
         stderr=subprocess.STDOUT,
         # A failed link leaves its objects in TMPDIR.
         env={**os.environ, "TMPDIR": folder, "PATH": os.pathsep.join([*os.get_exec_path(), folder])},
-        preexec_fn=die_with_parent,
+        preexec_fn=BEFORE_TOOL,
     ) as process:
         try:
             while (seconds := time.monotonic() - start) < (timeout or float("inf")):
