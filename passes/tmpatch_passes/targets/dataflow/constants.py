@@ -43,7 +43,7 @@ def fold(
 
 @dataflow.spells("aten.arange.start_step")
 def arange(start: int, end: Size, step: int, *_: object, shape: Sequence[Size], dtype: DType) -> Tensor:
-    if not is_foldable(shape):
+    if not isinstance(end, int) or not is_foldable(shape):
         raise NotApplicable
     return ops.constant(np.arange(start, end, step), dtype)
 

@@ -10,12 +10,21 @@ from tmpatch.ir import dim
 from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.dataflow.target import dataflow
 
+
+def _broadcast(a: Tensor, b: Tensor) -> Tensor:
+    return ops.where(ops.equal(a, 1), b, a)
+
+
+def _equal(a: Tensor, b: Tensor) -> Tensor:
+    return ops.equal(a, b).to(ops.I64)
+
+
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "sum": lambda a: a,
     "where": ops.where,
-    "broadcast": lambda a, b: ops.where(ops.equal(a, 1), b, a),
+    "broadcast": _broadcast,
     "less": lambda a, b: (a < b).to(ops.I64),
-    "equal": lambda a, b: ops.equal(a, b).to(ops.I64),
+    "equal": _equal,
     "floordiv": lambda a, b: a // b,
     "min": ops.minimum,
     "max": ops.maximum,
