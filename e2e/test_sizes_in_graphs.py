@@ -49,6 +49,12 @@ def test_a_size_of_zero():
     )
 
 
+def test_a_zero_copies_another_axis_of_an_empty_tensor():
+    text = """g (float[A,B,C] x) => (float[?,?] y) { a = Shape<end=1>(x) b = Shape<start=1, end=2>(x)
+        c = Shape<start=2>(x) ab = Mul(a, b) s = Concat<axis=0>(ab, c) y = Reshape(x, s) }"""
+    assert_all_match([*at_sizes(text, "B", [0], A=3, C=0), *at_sizes(text, "C", [0, 2], A=0, B=3)])
+
+
 def test_a_detector_may_find_nothing_one_box_or_more():
     text = """g (float[5,4] box, float[5] score) => (float[?,4] y) <float t = {0}, int64[2] rows = {-1, 4}> {
         hot = Greater(score, t) found = NonZero(hot) index = Squeeze(found)

@@ -132,7 +132,19 @@ def test_calls_do_not_leak(session):
 
     given = feeds(8, 100)
     before = resident_bytes_after(200)
-    assert resident_bytes_after(2000) - before < 2 << 20
+    assert resident_bytes_after(10_000) - before < 2 << 20
+
+
+def test_results_and_errors_outlive_their_session(compiled):
+    def outlive(_):
+        (y,) = tmpatch.Session(compiled).run(["y"], feeds())
+        with pytest.raises(tmpatch.RunError) as caught:
+            tmpatch.Session(compiled).run(None, feeds(ids=np.full((2, 3), 3)))
+        del caught
+        gc.collect()
+        return y
+
+    np.testing.assert_array_equal(isolated(outlive, timeout=30).value, TABLE[feeds()["ids"]] * 2)
 
 
 def test_a_forked_process_can_use_iree_after_its_parent(session):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ rules = family(
 
 # The versions that only added element types.
 _LATER = (21, 23, 24, 25)
+_WIDE = 64
 
 
 def _sizes(shape: Tensor, declared: Declared) -> list[Size]:
@@ -60,8 +62,10 @@ def _reshaped(x: Tensor, sizes: list[Size], allowzero: int) -> Tensor:
 def _copied_if_zero(new: Size, old: Size, x: Tensor) -> Size:
     if is_zero_with(old, new):
         return new
-    if is_a_size(new) and is_zero_with(x.size, new):
-        # As in [batch * length, -1]. A choice here would hide which sizes are equal from all that follows.
+    width = math.prod(size for size in x.shape if isinstance(size, int))
+    if width >= _WIDE and is_a_size(new) and is_zero_with(x.size, new):
+        # As in [batch * length, -1]. A choice here would hide which sizes are equal from all that follows,
+        # and slow a whole network for the sake of a tensor with no elements.
         ops.require(
             (new > 0) | (old < 1), "a size of 0 would copy another axis of an empty tensor; set allowzero"
         )

@@ -17,7 +17,7 @@ _MAP_FROM_BYTES = 16 << 20
 _HEAD_BYTES = 1 << 16
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_ONNX_TEXT = re.compile(rb"(?:\s|#[^\n]*+)*+(?:<|[\w\"]++\s*+\([^)]*+\)\s*+=>)")
+_ONNX_TEXT = re.compile(rb"(?:\s|#[^\n]*\n)*(?:<|[\w\"]+\s*\([^)]*\)\s*=>)")
 _FOREIGN_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model; fetch the real file with `git lfs pull`",
     rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; export the model to ONNX first",

@@ -19,8 +19,8 @@ from tmpatch.report import printable
 
 _UNNAMED_BUFFER = "-"
 _LONGEST_MESSAGE = 2000
-_FILE_POSITION = re.compile(r'"((?:[^"\\]|\\.)*+)":(\d+):(\d+)')
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_FILE_POSITION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
 @dataclass(frozen=True)

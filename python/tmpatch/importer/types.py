@@ -7,46 +7,28 @@ from typing import NamedTuple
 
 from onnx import TensorProto, TypeProto
 
+from tmpatch.ir.dtype import BOOL, BY_CODE
+
 UNTYPED = "vtensor"
+_NOT_IN_TORCH = {"float6_e2m3fn": "f6E2M3FN", "float6_e3m2fn": "f6E3M2FN", "int2": "si2", "uint2": "ui2"}
 
 
 class ElementType(NamedTuple):
     spelling: str
     bits: int
-    narrow: bool = False
+    narrow: bool
     """An 8-bit float or a sub-byte type, whose constants stay packed bytes."""
-    in_torch: bool = True
+    in_torch: bool
 
 
 ELEMENT_TYPES: dict[int, ElementType] = {
-    TensorProto.BOOL: ElementType("i1", 8),
-    TensorProto.INT8: ElementType("si8", 8),
-    TensorProto.INT16: ElementType("si16", 16),
-    TensorProto.INT32: ElementType("si32", 32),
-    TensorProto.INT64: ElementType("si64", 64),
-    TensorProto.UINT8: ElementType("ui8", 8),
-    TensorProto.UINT16: ElementType("ui16", 16),
-    TensorProto.UINT32: ElementType("ui32", 32),
-    TensorProto.UINT64: ElementType("ui64", 64),
-    TensorProto.FLOAT16: ElementType("f16", 16),
-    TensorProto.BFLOAT16: ElementType("bf16", 16),
-    TensorProto.FLOAT: ElementType("f32", 32),
-    TensorProto.DOUBLE: ElementType("f64", 64),
-    TensorProto.COMPLEX64: ElementType("complex<f32>", 64),
-    TensorProto.COMPLEX128: ElementType("complex<f64>", 128),
-    TensorProto.STRING: ElementType("!torch.str", 0),
-    TensorProto.FLOAT8E4M3FN: ElementType("f8E4M3FN", 8, narrow=True),
-    TensorProto.FLOAT8E4M3FNUZ: ElementType("f8E4M3FNUZ", 8, narrow=True),
-    TensorProto.FLOAT8E5M2: ElementType("f8E5M2", 8, narrow=True),
-    TensorProto.FLOAT8E5M2FNUZ: ElementType("f8E5M2FNUZ", 8, narrow=True),
-    TensorProto.FLOAT8E8M0: ElementType("f8E8M0FNU", 8, narrow=True),
-    TensorProto.FLOAT6E2M3: ElementType("f6E2M3FN", 6, narrow=True, in_torch=False),
-    TensorProto.FLOAT6E3M2: ElementType("f6E3M2FN", 6, narrow=True, in_torch=False),
-    TensorProto.FLOAT4E2M1: ElementType("f4E2M1FN", 4, narrow=True),
-    TensorProto.INT4: ElementType("si4", 4, narrow=True),
-    TensorProto.UINT4: ElementType("ui4", 4, narrow=True),
-    TensorProto.INT2: ElementType("si2", 2, narrow=True, in_torch=False),
-    TensorProto.UINT2: ElementType("ui2", 2, narrow=True, in_torch=False),
+    dtype.code: ElementType(
+        dtype.mlir or _NOT_IN_TORCH[dtype.name],
+        8 if dtype is BOOL else dtype.bits,
+        dtype.is_narrow,
+        bool(dtype.mlir),
+    )
+    for dtype in BY_CODE.values()
 }
 
 

@@ -10,7 +10,7 @@ from tmpatch.errors import InvalidModel
 
 Kind = Literal["float", "signed", "unsigned", "bool", "complex", "string"]
 
-_BY_CODE: dict[int, DType] = {}
+BY_CODE: dict[int, DType] = {}
 BY_MLIR_NAME: dict[str, DType] = {}
 
 
@@ -29,16 +29,16 @@ class DType:
         self.is_unsigned = kind == "unsigned"
         self.is_half = self.is_float and bits == 16
         self.is_narrow = bits < 16 if self.is_float else self.is_integer and bits < 8
-        _BY_CODE[code] = self
+        BY_CODE[code] = self
         if mlir:
             BY_MLIR_NAME[mlir] = self
 
     @staticmethod
     def from_onnx(code: int) -> DType:
         """The type with this `TensorProto.DataType` code."""
-        if code not in _BY_CODE:
+        if code not in BY_CODE:
             raise InvalidModel(f"{code} is not an ONNX element type")
-        return _BY_CODE[code]
+        return BY_CODE[code]
 
     @staticmethod
     def from_numpy(dtype: np.dtype[Any]) -> DType:
@@ -106,7 +106,7 @@ DType(26, "int2", "int2", None, "signed", 2)
 DType(27, "float6_e2m3fn", "float6e2m3", None, "float", 6)
 DType(28, "float6_e3m2fn", "float6e3m2", None, "float", 6)
 
-_BY_NAME = {dtype.name: dtype for dtype in _BY_CODE.values()}
+_BY_NAME = {dtype.name: dtype for dtype in BY_CODE.values()}
 SIGNED_BY_BITS = {8: I8, 16: I16, 32: I32, 64: I64}
 
 

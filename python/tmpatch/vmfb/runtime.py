@@ -106,15 +106,20 @@ class Program:
             if entry is None:
                 raise TmpatchError(f"{self._name} has no function {function!r}")
             given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
-            for array in arguments:
-                given.push_ref(self._to_device(device, array))
             try:
+                for array in arguments:
+                    given.push_ref(self._to_device(device, array))
                 context.invoke(entry, given, returned)
+                return [
+                    _to_host(returned.get_as_object(index, runtime.HalBufferView), dtype)
+                    for index, dtype in enumerate(results)
+                ]
             except _IREE_ERRORS as error:
                 is_guard = "FAILED_PRECONDITION" in str(error)
                 raise RunError("IREE failed at run time: " * (not is_guard) + _cause(error)) from None
-            views = [returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))]
-            return [_to_host(view, dtype) for view, dtype in zip(views, results)]
+            finally:
+                # A traceback would keep these buffers past the device, whose pool they go back to.
+                del given, returned
 
     def _to_device(self, device: Any, array: np.ndarray) -> Any:
         """By raw bits, since IREE's own NumPy bridge knows no bfloat16."""
