@@ -17,6 +17,30 @@ def test_drawn_forms():
     assert_all_match(drawn(["com.microsoft.Attention", "com.microsoft.MultiHeadAttention"], 4))
 
 
+def test_the_last_causal_query_sees_every_key():
+    q, k, past = floats(1, 2, 4), floats(1, 4, 4), floats(1, 2, 3, 2)
+    options = {"num_heads": 2, "unidirectional": 1, **MICROSOFT}
+    assert_all_match(
+        [
+            case("MultiHeadAttention", q, k, k, **options),
+            case(
+                "MultiHeadAttention",
+                q,
+                k,
+                k,
+                None,
+                None,
+                None,
+                past,
+                past,
+                outputs=3,
+                dynamic=True,
+                **options,
+            ),
+        ]
+    )
+
+
 def test_forms_that_the_cpu_kernel_lacks():
     """Packed operands and a shared buffer give what the plain form does."""
     q, k, v = (floats(2, 3, 2, 4, seed=seed) for seed in range(3))

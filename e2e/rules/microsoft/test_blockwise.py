@@ -33,6 +33,8 @@ def nbits_cases():
         yield nbits(d, bits, 40, U8)
         yield nbits(d, bits, 64, block_size=32, accuracy_level=4)
     yield nbits(d, 4, 40, U8, accuracy_level=4)
+    yield nbits(d, 4, 600, U8, block_size=512, accuracy_level=4)
+    yield nbits(d, 8, 1024, block_size=1024, accuracy_level=4)
     yield nbits(d, 4, 48, np.float32, accuracy_level=4)
     yield nbits(
         d, 4, 48, np.float32, d.rng.permutation(np.arange(48, dtype=np.int32) // 16), accuracy_level=4

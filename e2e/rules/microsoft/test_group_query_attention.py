@@ -1,7 +1,9 @@
 """GroupQueryAttention, as onnxruntime's GenAI builder writes it."""
 
+import ml_dtypes
 import numpy as np
 
+from e2e.codes import Operands
 from e2e.harness import assert_all_match, assert_refused, make_case, single_node
 from e2e.nodes import MICROSOFT, drawn, floats
 
@@ -68,9 +70,46 @@ def test_group_query_attention():
     )
 
 
+def test_padded_rows_under_a_local_window():
+    """onnxruntime has two kernels, which end a padded row's window at different keys."""
+    sink = [None] * 4 + [floats(4)]
+    assert_all_match(
+        [
+            gqa(5, [5, 2], 0, *TABLES, do_rotary=1, local_window_size=2, dynamic=True),
+            gqa(5, [5, 2], 0, local_window_size=2, softcap=1.0),
+            gqa(5, [5, 2], 0, *sink, local_window_size=2),
+            gqa(2, [2], 0, local_window_size=0),
+        ]
+    )
+
+
 def test_a_generation_under_iree():
     assert_all_match(genai_steps(), backend="iree")
 
 
-def test_a_quantised_cache_is_refused():
-    assert_refused(gqa_node(1, [4], 3, k_quant_type="PER_TENSOR")[0], "its cache is quantised")
+def quantised(length, ends, capacity, cache_type, bits, kind, dtype=np.float32, **options):
+    d, batch = Operands(), len(ends)
+    inputs = [
+        *(d.floats(batch, length, width, dtype=dtype) for width in (32, 16, 16)),
+        *(d.codes(np.uint8, batch, 2, capacity, bits).view(cache_type) for _ in "kv"),
+        np.int32(ends) - 1,
+        np.array(max(ends), np.int32),
+        *[None] * 5,
+        *(d.scales(*([1] if kind == "PER_TENSOR" else [1, 2, 1, 8]), near=4 / 2**bits) for _ in "kv"),
+    ]
+    options |= {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits, **MICROSOFT}
+    return single_node(GQA, inputs, outputs=3, num_heads=4, kv_num_heads=2, **options)
+
+
+def test_a_quantised_cache():
+    assert_all_match(
+        [
+            quantised(1, [4, 4], 3, np.int8, 8, "PER_CHANNEL", dynamic=True),
+            quantised(2, [5], 3, np.uint8, 4, "PER_TENSOR"),
+            quantised(4, [4, 1], 0, np.int8, 8, "PER_TENSOR", np.float16, local_window_size=2),
+        ]
+    )
+
+
+def test_a_cache_of_8_bit_floats_is_refused():
+    assert_refused(quantised(1, [4], 3, ml_dtypes.float8_e4m3fn, 8, "PER_TENSOR")[0], "defines only int8")

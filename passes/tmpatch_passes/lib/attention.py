@@ -89,9 +89,9 @@ def masked_scores(
     shape, zero = scores.shape, ops.constant(0, scores.dtype)
     penalty = None if mask is None else ops.where(_unmasked(mask, scores), zero, mask_filter_value)
     if unidirectional and shape[2] != 1:
-        # A lone query sees every key, even if there are more new keys than one.
-        reach = ops.where(ops.equal(shape[2], 1), shape[3], start)
-        is_future = ops.iota(shape, 3) > ops.iota(shape, 2) + reach
+        # The last query sees every key, even if there are more new keys than queries.
+        query = ops.iota(shape, 2)
+        is_future = (ops.iota(shape, 3) > query + start) & (query < shape[2] - 1)
         penalty = ops.where(is_future, _FUTURE, zero if penalty is None else penalty)
     if bias is not None:
         check_rank(bias, "attention_bias", 4)

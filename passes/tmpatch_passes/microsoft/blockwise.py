@@ -14,6 +14,8 @@ rules = family(
 )
 
 _INT8_ACTIVATIONS = 4
+# onnxruntime cuts larger blocks into ones of this size.
+_LARGEST_INT8_BLOCK = 256
 # The sixteen values of bitsandbytes' FP4 and NF4.
 _BNB_LEVELS = {
     0: [sign * value / 12 for sign in (1, -1) for value in (0, 0.0625, 8, 12, 4, 6, 2, 3)],
@@ -66,7 +68,7 @@ def matmul_nbits(
             and (bits > 2 or 32 <= block_size <= 128)
         )
         if accuracy_level == _INT8_ACTIVATIONS and has_kernel:
-            x = _rounded_to_int8(x, block_size)
+            x = _rounded_to_int8(x, min(block_size, _LARGEST_INT8_BLOCK))
         b = b.reshape([N, blocks, block_size * bits // 8])
         scales, zeros = scales.reshape([N, blocks]).widen(), _zero_points(zeros, N, blocks, bits)
         if groups is None:

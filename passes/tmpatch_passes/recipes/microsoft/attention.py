@@ -38,7 +38,6 @@ def multi_head_attention(d: Draw) -> None:
     floats = Floats(d)
     batch, heads, queries, keys, width = d.integers(5, 1, 3)
     is_split, causal = d.chance(0.2), d.flag()
-    keys = queries if causal else keys
     past = 0 if is_split else d.pick(0, 0, 1, 3)
     v_width, total = width if past or is_split else d.pick(width, d.integer(1, 3)), past + keys
     mask = padding_mask(d, batch, queries, total)

@@ -32,6 +32,8 @@ def _activations(d: Draw, depth: int, dtype: np.dtype) -> np.ndarray:
 @recipe("MatMulNBits", **CONTRIB)
 def matmul_nbits(d: Draw) -> None:
     bits, block, real = d.pick(2, 4, 4, 8), d.pick(16, 16, 32, 32, 64, 128, 256), float_type(d, bfloat16=True)
+    if bits > 2 and d.chance(0.15):
+        block = d.pick(512, 1024)
     blocks, columns, top = d.integer(1, 3), d.integer(1, 5), 2**bits - 1
     depth = blocks * block - d.pick(0, d.integer(0, block - 1))
     a, b = _activations(d, depth, real), d.values([columns, blocks, block], _U8, 0, top)
