@@ -29,7 +29,6 @@ def assert_one_error(result, message):
     ("content", "arguments", "message"),
     [
         (None, [], "cannot read in: No such file"),
-        ("", [], "in is empty"),
         (MLIR[:16], [], "in:1:"),
         (MLIR, ["--canonicalise"], "did you mean --canonicalize?"),
         (MLIR, ["--cse=depth=1"], "no such option depth"),

@@ -10,6 +10,7 @@ import onnx
 from onnx.backend import base
 
 from tmpatch.errors import InvalidInput, TmpatchError
+from tmpatch.ir.arrays import type_code
 from tmpatch.ship.session import Session
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -57,7 +58,7 @@ class Backend(base.Backend):
         given = inputs if isinstance(inputs, Mapping) else dict(zip(filter(None, node.input), inputs))
         feeds = {name: np.asarray(array) for name, array in given.items()}
         typed = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            helper.make_tensor_value_info(name, type_code(array.dtype), array.shape)
             for name, array in feeds.items()
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]

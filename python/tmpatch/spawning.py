@@ -28,7 +28,7 @@ def spawn(
 ) -> subprocess.Popen[bytes]:
     """Start `job` in a new process. What it sends comes out of `pipe`, which is closed when the process ends."""
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             reduced = NotImplemented if isinstance(value, type) else reducer(value)
             return super().reducer_override(value) if reduced is NotImplemented else reduced

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tmpatch.errors import InvalidModel, TmpatchError
+from tmpatch.ir.arrays import to_array
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
@@ -129,9 +130,7 @@ def witness_case(rule: Rule, fault: Fault, timeout: float = 20.0) -> Case:
             f"the witness of {rule.name} does not parse: {' '.join(str(error).split())}"
         ) from None
     graph = model.graph
-    constants = {
-        tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in with_defaults.graph.initializer
-    }
+    constants = {tensor.name: to_array(tensor) for tensor in with_defaults.graph.initializer}
     defaults = {value.name: constants[value.name] for value in graph.input if value.name in constants}
     names = [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim]
     dims = {name: int(name[1:]) for name in names if name[:1] == "n" and name[1:].isdecimal()}

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.ir.arrays import from_array, numpy_type, to_array
 from tmpatch.run.inputs import runtime_inputs
 
 Feeds = dict[str, np.ndarray]
@@ -44,9 +44,7 @@ def write_data_set(folder: Path, feeds: Feeds, names: Sequence[str], expected: S
     folder.mkdir()
     for role, tensors in (("input", feeds.items()), ("output", zip(names, expected))):
         for index, (name, array) in enumerate(tensors):
-            (folder / f"{role}_{index}.pb").write_bytes(
-                numpy_helper.from_array(array, name).SerializeToString()
-            )
+            (folder / f"{role}_{index}.pb").write_bytes(from_array(array, name).SerializeToString())
 
 
 def _read_tensors(folder: Path, role: str) -> list[tuple[str, np.ndarray]]:
@@ -56,7 +54,7 @@ def _read_tensors(folder: Path, role: str) -> list[tuple[str, np.ndarray]]:
             tensor = onnx.TensorProto.FromString(path.read_bytes())
             if tensor.external_data:
                 raise ValueError("its data is in another file")
-            tensors.append((tensor.name, numpy_helper.to_array(tensor)))
+            tensors.append((tensor.name, to_array(tensor)))
         except Exception as error:  # From protobuf, onnx or NumPy.
             raise TmpatchError(f"{path} is not an ONNX tensor: {error}") from None
     return tensors
@@ -79,7 +77,7 @@ def _fitted(value: onnx.ValueInfoProto, given: Feeds) -> np.ndarray:
     if not value.type.tensor_type.elem_type:
         raise TmpatchError(f"input {value.name!r} is not a tensor, so compiled code cannot be given it")
     array, tensor_type = np.asarray(given[value.name]), value.type.tensor_type
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor_type.elem_type)
+    dtype = numpy_type(tensor_type.elem_type)
     if array.dtype == np.dtype(f"V{dtype.itemsize}"):
         array = array.view(dtype)  # An .npz keeps the bits of a bfloat16, but not its type.
     sizes = [

@@ -6,7 +6,6 @@ import bisect
 from dataclasses import dataclass
 
 import onnx
-from onnx import numpy_helper
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.experiment import Experiment
@@ -14,6 +13,7 @@ from tmpatch.diagnose.subgraphs import Subgraphs, reads
 from tmpatch.diagnose.supervise import Progress
 from tmpatch.diagnose.sweep.answers import distrusted_on
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ir.arrays import to_array
 from tmpatch.report import Report
 from tmpatch.run.compare import Comparison
 
@@ -64,7 +64,7 @@ class Tracer:
             for a in n.attribute
             if a.HasField("t")
         )
-        constants = {name: numpy_helper.to_array(tensors[name]) for name in reads(node) if name in tensors}
+        constants = {name: to_array(tensors[name]) for name in reads(node) if name in tensors}
         alone = onnx.ModelProto(graph=onnx.GraphProto(node=[node]), opset_import=self._model.opset_import)
         return distrusted_on(alone, constants | self.values).get(self._oracle, "")
 

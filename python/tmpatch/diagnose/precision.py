@@ -10,6 +10,7 @@ from onnx import TensorProto
 
 from tmpatch.diagnose.subgraphs import inferred_types, reads
 from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.ir.arrays import numpy_type
 from tmpatch.run.compare import Tolerance, tolerance_for
 
 _NARROW_FLOATS = (TensorProto.BFLOAT16, TensorProto.FLOAT16)
@@ -52,7 +53,7 @@ class Precision:
             self._types.get(output) for node in inner if node.op_type != "Constant" for output in node.output
         }
         narrowest = next((code for code in _NARROW_FLOATS if code in codes), TensorProto.FLOAT)
-        return tolerance_for(dtype, tolerance_for(onnx.helper.tensor_dtype_to_np_dtype(narrowest)))
+        return tolerance_for(dtype, tolerance_for(numpy_type(narrowest)))
 
     def cuts(self, names: Sequence[str]) -> list[str]:
         """The values upstream of these at which a difference in the last bit can become a whole step."""

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from tmpatch.diagnose.subgraphs import inferred_types
 from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.ir.arrays import from_array, to_array
 
 _RANDOM = {
     "Bernoulli",
@@ -36,7 +37,7 @@ def random_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     def trains(node: onnx.NodeProto) -> bool:
         mode = "".join(node.input[2:3])
         if mode in constants and constants[mode].data_type == TensorProto.BOOL:
-            return bool(numpy_helper.to_array(constants[mode]).any())
+            return bool(to_array(constants[mode]).any())
         return bool(mode)
 
     return [
@@ -126,7 +127,7 @@ class _Replacement:
         return self._op("Reshape", self._op("Gather", self._constant(sequence, np.float32), places), shape)
 
     def _constant(self, value: Any, dtype: type = np.int64) -> str:
-        return self._op("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
+        return self._op("Constant", value=from_array(np.asarray(value, dtype)))
 
     def _op(self, op: str, *operands: str, **attributes: Any) -> str:
         name = f"{self._node.output[0]}/tmpatch_draw_{len(self.nodes)}"

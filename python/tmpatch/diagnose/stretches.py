@@ -9,6 +9,7 @@ import onnx
 from onnx import helper
 
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ir.arrays import type_code
 
 
 def exposing(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
@@ -32,6 +33,6 @@ def cut_at(model: onnx.ModelProto, values: Mapping[str, np.ndarray]) -> onnx.Mod
     for node in all_nodes(copy.graph.node):
         node.input[:] = [given_name(name) if name in values else name for name in node.input]
     for name, array in values.items():
-        code = helper.np_dtype_to_tensor_dtype(array.dtype)
+        code = type_code(array.dtype)
         copy.graph.input.append(helper.make_tensor_value_info(given_name(name), code, [None] * array.ndim))
     return copy

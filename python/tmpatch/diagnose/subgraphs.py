@@ -10,6 +10,7 @@ from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.importer.walk import all_graphs, bodies
+from tmpatch.ir.arrays import type_code
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {
@@ -86,7 +87,7 @@ class Subgraphs:
         """Dynamic dims stay dynamic, since many faults need that."""
         known = self._types.get(name)
         if value is not None and not (known and known.tensor_type.HasField("shape")):
-            known = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            known = helper.make_tensor_type_proto(type_code(value.dtype), value.shape)
         if known is None or (known.HasField("tensor_type") and not known.tensor_type.HasField("shape")):
             return onnx.ValueInfoProto(name=name)
         return helper.make_value_info(name, known)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tmpatch.diagnose.datasets import Feeds, read_data
 from tmpatch.diagnose.experiment import load_onnx
@@ -17,6 +16,7 @@ from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer.files_read import without_initializers
+from tmpatch.ir.arrays import to_array
 from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.oracles import RUNNERS, OracleError
 from tmpatch.run.unsigned_weights import with_unsigned_weights
@@ -122,9 +122,7 @@ def load_subject(
             f"both sides got the same draws in place of the random {names}, whose own numbers are not checked"
         )
         return Subject(with_same_draws(model, seed), sized, None, {}, model, [note])
-    pinned = {
-        t.name: numpy_helper.to_array(t) for t in sized.graph.initializer if t.name in (constants or {})
-    }
+    pinned = {t.name: to_array(t) for t in sized.graph.initializer if t.name in (constants or {})}
     return Subject(model, sized, without_initializers(source, pinned, data_dir), pinned)
 
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import numpy as np
-from onnx import ModelProto, TensorShapeProto, TypeProto, numpy_helper
+from onnx import ModelProto, TensorShapeProto, TypeProto
 
 from tmpatch.errors import TmpatchError
 from tmpatch.importer import Constants, Dims, InputShapes
 from tmpatch.importer.graph import Graph
+from tmpatch.ir.arrays import from_array
 from tmpatch.ir.dtype import STRING, DType
 
 # Exporters write these for "any size". Two such dims need not be equal.
@@ -71,7 +72,7 @@ def pin_constants(graph: Graph, proto: ModelProto, constants: Constants) -> dict
     }
     pin_inputs(graph, {}, {name: array.shape for name, array in arrays.items() if name in graph.inputs})
     for name, array in arrays.items():
-        graph.initializers[name] = numpy_helper.from_array(array, name)
+        graph.initializers[name] = from_array(array, name)
         del graph.types[name]
     graph.inputs = [name for name in graph.inputs if name not in arrays]
     return arrays

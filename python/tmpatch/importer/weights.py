@@ -7,13 +7,14 @@ import os
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, helper
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.files import StrPath
 from tmpatch.importer.formats import read_file
 from tmpatch.importer.types import ELEMENT_TYPES
 from tmpatch.importer.wire import SPAN_KEY
+from tmpatch.ir.arrays import from_array, to_array
 
 MAX_DENSIFIED_BYTES = 2 << 30
 
@@ -69,7 +70,7 @@ class Weights:
             return np.array(self.strings_of(tensor, name), dtype=object)
         data = bytes(self.bytes_of(tensor, name))
         flat = TensorProto(data_type=tensor.data_type, dims=[_count(tensor, name)], raw_data=data)
-        return numpy_helper.to_array(flat)
+        return to_array(flat)
 
     def densify(self, sparse: SparseTensorProto, name: str) -> TensorProto:
         dense = TensorProto(data_type=sparse.values.data_type, dims=sparse.dims)
@@ -88,7 +89,7 @@ class Weights:
         if values.dtype == object:
             dense.string_data.extend(flat)
         else:
-            dense.raw_data = numpy_helper.from_array(flat).raw_data
+            dense.raw_data = from_array(flat).raw_data
         return dense
 
     def _external_bytes(self, entries: dict[str, str], size: int, name: str) -> memoryview:
@@ -162,7 +163,7 @@ def _pack_typed_field(tensor: TensorProto, name: str) -> bytes:
     if tensor.HasField("raw_data"):  # It is empty, but would hide the typed field from onnx.
         tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, **{field: values})
     try:
-        return numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+        return from_array(to_array(tensor)).raw_data
     except (ValueError, TypeError, IndexError):
         raise InvalidModel(
             f"tensor {name!r} has {len(values)} values, which do not fit its shape {list(tensor.dims)}"

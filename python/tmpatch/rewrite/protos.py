@@ -8,6 +8,7 @@ from typing import Any
 from tmpatch.builder import creation
 from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import Unsupported
+from tmpatch.ir.arrays import from_array, to_array
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.node import Node
@@ -80,18 +81,14 @@ def _value(attribute: Any) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, onnx.GraphProto):
         raise Unsupported("no rule is for it, and its function body has control flow")
-    return (
-        creation.constant(onnx.numpy_helper.to_array(value))
-        if isinstance(value, onnx.TensorProto)
-        else decoded(value)
-    )
+    return creation.constant(to_array(value)) if isinstance(value, onnx.TensorProto) else decoded(value)
 
 
 def _node_proto(node: Node) -> Any:
     import onnx
 
     attributes: dict[str, Any] = {
-        name: onnx.numpy_helper.from_array(value.numpy()) if isinstance(value, Tensor) else value
+        name: from_array(value.numpy()) if isinstance(value, Tensor) else value
         for name, value in node.attributes.items()
     }
     inputs = ["" if x is None else f"x{i}" for i, x in enumerate(node.inputs)]

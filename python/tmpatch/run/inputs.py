@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.ir.arrays import numpy_type
 
 DEFAULT_DIM = 2
 """The size of a dynamic dim that nobody chose. Not 1, which would hide broadcasting faults."""
@@ -57,7 +58,7 @@ def seeded_inputs(
         shape = _shape(value, sizes) if shape is None else shape
         if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise Unsupported(f"input {value.name!r} is too large to make up: {list(shape)}")
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        dtype = numpy_type(value.type.tensor_type.elem_type)
         values: np.ndarray
         if "mask" in value.name.lower():
             values = np.ones(shape)

@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import TmpatchError
+from tmpatch.ir.arrays import numpy_type, type_code
 from tmpatch.run.unsigned_weights import with_unsigned_weights
 
 _LARGEST_MESSAGE = (1 << 31) - (1 << 20)
@@ -47,15 +48,29 @@ def onnxruntime_runner(model: onnx.ModelProto) -> Runner:
 def reference_runner(model: onnx.ModelProto) -> Runner:
     from onnx.reference import ReferenceEvaluator
 
-    with _blaming("onnx.reference"), warnings.catch_warnings(action="ignore"):
+    with _blaming("onnx.reference"), _silence():
+        _require_readable_types(model)
         evaluator = ReferenceEvaluator(model)
 
     def run(feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        with _blaming("onnx.reference"), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with _blaming("onnx.reference"), _silence():
             copies = {name: np.array(array) for name, array in feeds.items()}
             return [np.asarray(output) for output in evaluator.run(None, copies)]
 
     return run
+
+
+def _require_readable_types(model: onnx.ModelProto) -> None:
+    """An older evaluator computes with the bits of a type that NumPy lacks, as if they were an integer's."""
+    if tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 19):
+        return
+    graph = model.graph
+    codes = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+    codes.update(tensor.data_type for tensor in graph.initializer)
+    codes.update(attribute.t.data_type for node in graph.node for attribute in node.attribute)
+    for dtype in map(numpy_type, codes - {0}):
+        if not _is_numpy_type(dtype):
+            raise TypeError(f"{dtype} needs onnx 1.19 or newer")
 
 
 def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -64,6 +79,13 @@ def onnxruntime_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray])
 
 def reference_outputs(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     return reference_runner(model)(feeds)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
 
 
 @contextmanager
@@ -117,7 +139,7 @@ def _to_ort(array: np.ndarray) -> Any:
     array = np.array(array, order="C")
     if _is_numpy_type(array.dtype):
         return OrtValue.ortvalue_from_numpy(array)
-    code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    code = type_code(array.dtype)
     _require_whole_bytes(array.dtype)
     return OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), code)
 
@@ -125,7 +147,7 @@ def _to_ort(array: np.ndarray) -> Any:
 def _from_ort(value: Any) -> np.ndarray:
     if not value.is_tensor():
         raise TypeError(f"an output is a {value.data_type()}, not a tensor")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    dtype = numpy_type(value.element_type())
     if _is_numpy_type(dtype):
         return np.array(value.numpy())
     _require_whole_bytes(dtype)

@@ -11,6 +11,7 @@ import onnx
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
+from tmpatch.ir.arrays import numpy_type
 from tmpatch.pipeline import Complaint, LoweringError, hand_over, lower_module, require_none_kept, run_passes
 from tmpatch.report import Report
 from tmpatch.rewrite.target import Target
@@ -178,8 +179,7 @@ def _with_declared_signs(outputs: list[np.ndarray], model: onnx.ModelProto | byt
         return outputs
     codes = [value.type.tensor_type.elem_type for value in model.graph.output]
     return [
-        with_sign_of(output, onnx.helper.tensor_dtype_to_np_dtype(code)) if code else output
-        for output, code in zip(outputs, codes)
+        with_sign_of(output, numpy_type(code)) if code else output for output, code in zip(outputs, codes)
     ]
 
 

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
 
 from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.ir.arrays import from_array, to_array
 
 # Where an op has its input's zero point (None if it quantises to uint8 itself), and each weight and zero point.
 _OPERANDS: dict[str, tuple[int | None, list[tuple[int, int]]]] = {
@@ -43,7 +44,7 @@ def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     added: dict[str, np.ndarray] = {}
 
     def shifted(name: str) -> str:
-        codes = numpy_helper.to_array(constants[name]) if name else np.zeros((), np.int8)
+        codes = to_array(constants[name]) if name else np.zeros((), np.int8)
         added[f"{name}/tmpatch_unsigned"] = np.asarray(codes.view(np.uint8) ^ 128)
         return f"{name}/tmpatch_unsigned"
 
@@ -57,6 +58,6 @@ def with_unsigned_weights(model: onnx.ModelProto) -> onnx.ModelProto:
             for weight, zero in pairs:
                 node.input.extend([""] * (zero + 1 - len(node.input)))
                 node.input[weight], node.input[zero] = shifted(node.input[weight]), shifted(node.input[zero])
-    copy.graph.initializer.extend(numpy_helper.from_array(codes, name) for name, codes in added.items())
+    copy.graph.initializer.extend(from_array(codes, name) for name, codes in added.items())
     copy.ir_version = max(copy.ir_version, 4)  # Before that, every initializer must be an input too.
     return copy if added else model

@@ -16,6 +16,7 @@ import numpy as np
 from tmpatch.errors import RunError, TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.forking import CAN_FORK
+from tmpatch.ir.arrays import pack_nibbles, unpack_nibbles
 from tmpatch.private_apis import new_iree_driver
 from tmpatch.vmfb.tools import require_iree
 
@@ -29,7 +30,6 @@ _ELEMENT_TYPES = {
     "float8_e8m0fnu": "FLOAT_8_E8M0_FNU",
 }
 _NIBBLES = ("int4", "uint4")
-"""IREE packs two of these in a byte, the first in the low bits. NumPy gives each its own."""
 # IREE's status is "doing: source position: CODE; message; while doing more; stack".
 _STATUS = re.compile(r"\b[A-Z_]{5,}; (.*?)(?:; while (?:invoking|calling) |;\s*\n|;?\s*$)", re.DOTALL)
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
@@ -125,7 +125,7 @@ class Program:
         """By raw bits, since IREE's own NumPy bridge knows no bfloat16."""
         runtime = self._runtime
         if array.dtype.name in _NIBBLES:
-            packed = self._to_device(device, _pack(array)).get_buffer()
+            packed = self._to_device(device, pack_nibbles(array)).get_buffer()
             return runtime.HalBufferView(packed, array.shape, runtime.HalElementType.INT_4)
         name = _ELEMENT_TYPES.get(array.dtype.name) or f"{_KINDS.get(array.dtype.kind)}_{8 * array.itemsize}"
         if not hasattr(runtime.HalElementType, name):
@@ -167,11 +167,6 @@ def _new_device(threads: int | None) -> Any:
                 flags.parse_flags("--task_topology_group_count=0")
 
 
-def _pack(array: np.ndarray) -> np.ndarray:
-    nibbles = np.pad(array.reshape(-1).view(np.uint8) & 15, (0, array.size % 2))
-    return nibbles[::2] | nibbles[1::2] << 4
-
-
 def _to_host(view: Any, dtype: np.dtype) -> np.ndarray:
     shape = list(view.shape)
     if 0 in shape:
@@ -179,7 +174,7 @@ def _to_host(view: Any, dtype: np.dtype) -> np.ndarray:
     if dtype.name in _NIBBLES:
         count = math.prod(shape)
         pairs = view.map().asarray([(count + 1) // 2], np.dtype(np.uint8))
-        return np.stack([pairs & 15, pairs >> 4], axis=1).reshape(-1)[:count].view(dtype).reshape(shape)
+        return unpack_nibbles(pairs, count).view(dtype).reshape(shape)
     raw = view.map().asarray([math.prod(shape) * dtype.itemsize], np.dtype(np.uint8))
     return np.array(raw & 1 if dtype == np.bool_ else raw).view(dtype).reshape(shape)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from tmpatch.diagnose.sweep.draw import type_code
 from tmpatch.diagnose.sweep.recipes import Node, installed
 from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.ir.arrays import from_array, numpy_type, to_array, type_code
 from tmpatch.rewrite.schema import find_schema
 from tmpatch.run.compare import first_mismatch
 from tmpatch.run.oracles import OracleError, onnxruntime_outputs, reference_outputs
@@ -109,7 +109,7 @@ def with_defaults(
     """A copy in which the nodes of these names have these operands, some of which are `defaults`."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    copy.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in defaults.items())
+    copy.graph.initializer.extend(from_array(array, name) for name, array in defaults.items())
     for node in (node for node in all_nodes(copy.graph.node) if node.name in operands):
         node.input[:] = operands[node.name]
     return copy
@@ -117,7 +117,7 @@ def with_defaults(
 
 def _as_type(output: np.ndarray, code: int) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return output.astype(helper.tensor_dtype_to_np_dtype(code)) if code else output
+        return output.astype(numpy_type(code)) if code else output
 
 
 def _ask_onnxruntime(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
@@ -165,9 +165,7 @@ def _in_float32(
                 value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
         for tensor in (*graph.initializer, *(a.t for node in graph.node for a in node.attribute)):
             if tensor.data_type in codes:
-                tensor.CopyFrom(
-                    numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
-                )
+                tensor.CopyFrom(from_array(to_array(tensor).astype(np.float32), tensor.name))
     return copy, {name: x.astype(np.float32) if x.dtype in dtypes else x for name, x in feeds.items()}
 
 

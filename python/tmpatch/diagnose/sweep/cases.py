@@ -14,12 +14,13 @@ from onnx import helper
 
 from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on, restated, with_defaults
 from tmpatch.diagnose.sweep.dice import FLOATS, HALVES
-from tmpatch.diagnose.sweep.draw import Draw, type_code
+from tmpatch.diagnose.sweep.draw import Draw
 from tmpatch.diagnose.sweep.graph_cases import graph_case, summarise_graph
 from tmpatch.diagnose.sweep.graph_draw import GraphDraw
 from tmpatch.diagnose.sweep.recipes import GRAPH, Recipe, from_schema, installed, qualified, schema_versions
 from tmpatch.diagnose.sweep.spellings import respell
 from tmpatch.errors import describe_exception
+from tmpatch.ir.arrays import to_array, type_code
 from tmpatch.rewrite.registry import all_rules, plugin_modules
 from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.trial import Case
@@ -235,7 +236,7 @@ def _brief(value: Any) -> str:
     if isinstance(value, onnx.GraphProto):
         return "{" + " ".join(node.op_type for node in value.node) + "}"
     if isinstance(value, onnx.TensorProto):
-        array = onnx.numpy_helper.to_array(value)
+        array = to_array(value)
         return _type_name(array.dtype) + _brief(array.ravel().tolist())
     if isinstance(value, onnx.SparseTensorProto):
         return f"{_brief(value.values)} at {_brief(value.indices)}"

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import defs, helper, numpy_helper
+from onnx import defs, helper
 
 from tmpatch.diagnose.sweep.dice import FLOATS, PLAIN, Dice, Shape
+from tmpatch.ir.arrays import from_array, numpy_type, type_code
 from tmpatch.rewrite.schema import find_schema
 
 TensorType = tuple[Any, Sequence[int | None]]
-
-
-def type_code(dtype: Any) -> int:
-    """The number by which ONNX attributes name an element type."""
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 @dataclass(eq=False)
@@ -71,7 +67,7 @@ class Draw(Dice):
         assert self.schema is not None
         listed = {c.type_param_str: c.allowed_type_strs for c in self.schema.type_constraints}
         names = [t[7:-1].upper() for t in listed.get(constraint, [constraint]) if t.startswith("tensor(")]
-        dtypes = [helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name)) for name in sorted(names)]
+        dtypes = [numpy_type(getattr(onnx.TensorProto, name)) for name in sorted(names)]
         return [dtype for dtype in dtypes if dtype.kind not in "Oc"]
 
     def dtype(self, which: int | str = 0, among: Sequence[Any] = PLAIN) -> np.dtype:
@@ -119,7 +115,7 @@ class Draw(Dice):
     def tensor(self, array: np.ndarray, name: str = "") -> onnx.TensorProto:
         if array.dtype.name in ("float32", "int32", "int64") and self.chance(0.2):
             return helper.make_tensor(name, type_code(array.dtype), array.shape, array.ravel().tolist())
-        return numpy_helper.from_array(array, name)
+        return from_array(array, name)
 
     def parameter(self, array: Any) -> Value:
         """A small operand such as axes or a scale: mostly constant, and of static shape."""

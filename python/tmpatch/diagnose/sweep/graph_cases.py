@@ -9,9 +9,10 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.sweep.answers import Answer, Feeds, SetAside, consult, distrusted_on
-from tmpatch.diagnose.sweep.draw import Draw, type_code
+from tmpatch.diagnose.sweep.draw import Draw
 from tmpatch.diagnose.sweep.graph_draw import GraphDraw
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ir.arrays import type_code
 from tmpatch.run.trial import Case
 
 

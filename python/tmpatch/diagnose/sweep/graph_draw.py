@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tmpatch.diagnose.sweep.draw import Draw, Value, type_code
+from tmpatch.diagnose.sweep.draw import Draw, Value
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ir.arrays import type_code
 from tmpatch.run.compare import DEFAULT_TOLERANCE
 from tmpatch.run.oracles import OracleError, onnxruntime_runner
 

@@ -13,12 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx import ModelProto, numpy_helper
+from onnx import ModelProto
 
 from tmpatch.diagnose.sweep.cases import CaseId, Drawn, draw_cases, recipes_for
 from tmpatch.diagnose.sweep.recipes import GRAPH, Recipe
 from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_write
+from tmpatch.ir.arrays import from_array
 from tmpatch.run.batch import run_trials
 from tmpatch.run.front import STOCK, Front
 from tmpatch.run.goal import Backend, choose_goal, require_tools
@@ -259,7 +260,7 @@ def _save(case: Case, folder: Path) -> str:
     outputs = {value.name: array for value, array in zip(case.model.graph.output, case.expected)}
     for kind, arrays in (("input", case.feeds), ("output", outputs)):
         for position, (name, array) in enumerate(arrays.items()):
-            files[data / f"{kind}_{position}.pb"] = numpy_helper.from_array(array, name).SerializeToString()
+            files[data / f"{kind}_{position}.pb"] = from_array(array, name).SerializeToString()
     try:
         data.mkdir(parents=True, exist_ok=True)
         for stale in (*data.glob("input_*.pb"), *data.glob("output_*.pb")):
