@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch_mlir import ir
 
-from tmpatch.errors import RewriteError, TmpatchError
-from tmpatch.report import Report
+from tmpatch.errors import ModelWarning, RewriteError, TmpatchError
+from tmpatch.report import Lapse, Report
 from tmpatch.rewrite.choices import Choices
 from tmpatch.rewrite.driver import rewrite_module
 from tmpatch.rewrite.registry import WHOLE_PACK, Plugin, all_rules, find_target
@@ -45,6 +46,7 @@ def import_onnx(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    strict: bool = False,
 ) -> ir.Module:
     """Import a model and apply the whole pack. The result is ready for stock's ONNX pipeline.
 
@@ -53,6 +55,7 @@ def import_onnx(
     must stay as they are, or must be rewritten.
     `constants` pins inputs to values. With `independent_dims`, dims of one name are not taken as equal. Without
     `guards`, nothing is checked at run time. `data_dir` holds the external data, if the model's folder does not.
+    What only onnxruntime would accept gives a ModelWarning, or with `strict` an error.
     Raises RewriteError, with every blocked node, if the model would not lower or would give wrong numbers.
     """
     module, report = import_and_rewrite(
@@ -69,8 +72,12 @@ def import_onnx(
         guards=guards,
         data_dir=data_dir,
     )
+    if strict:
+        report.refuse_warnings()
     if report.blockers:
         raise RewriteError(report)
+    for line in report.describe_warnings():
+        warnings.warn(line, ModelWarning, stacklevel=2)
     return module
 
 
@@ -89,7 +96,7 @@ def apply(
     """Rewrite a module in place, with the passes named by their flags or with the whole pack.
 
     A blocked node is left as it was, and stock might miscompile it. So this raises RewriteError, after rewriting
-    all that it can, unless `strict` is false.
+    all that it can, unless `strict` is false. Warnings are only in the report.
     """
     operation = getattr(module, "operation", None)
     if type(operation).__module__.startswith("iree."):
@@ -151,20 +158,29 @@ def import_and_rewrite(
     return _import(source, _table(None, rules, target, keep, expand, guards), **options)
 
 
-def import_typed(source: Source, *, rules: Rules = (), **options: Any) -> ir.Module:
+def import_typed(source: Source, *, rules: Rules = (), **options: Any) -> tuple[ir.Module, list[Lapse]]:
     """Import a model and infer its types, but rewrite nothing."""
-    return _import(source, _table((), rules), **options)[0]
+    module, report = _import(source, _table((), rules), **options)
+    return module, report.warnings
 
 
 def _import(
-    source: Source, table: RuleTable, independent_dims: bool = False, **options: Any
+    source: Source,
+    table: RuleTable,
+    independent_dims: bool = False,
+    context: ir.Context | None = None,
+    **options: Any,
 ) -> tuple[ir.Module, Report]:
-    from tmpatch.importer import import_graph
+    from tmpatch.importer.emit import emit_module
+    from tmpatch.importer.reader import read_model
 
-    module = import_graph(source, **options)
+    model = read_model(source, **options)
+    module = emit_module(model, context)
     if independent_dims:
         _forget_dim_names(module.operation)
-    return module, rewrite_module(module.operation, table, freshly_imported=True)
+    report = rewrite_module(module.operation, table, freshly_imported=True)
+    report.warnings[:0] = model.warnings
+    return module, report
 
 
 def _forget_dim_names(root: ir.Operation) -> None:

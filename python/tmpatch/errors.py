@@ -58,6 +58,10 @@ class RunError(TmpatchError, RuntimeError):
     """Compiled code stopped, as when a guard finds an index out of range."""
 
 
+class ModelWarning(UserWarning):
+    """The model breaks the ONNX specification in a way that onnxruntime accepts, and is read as there."""
+
+
 class NotApplicable(Exception):
     """Raised by a rule to pass its node on, to the next rule or to stock."""
 

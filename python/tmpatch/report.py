@@ -6,7 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tmpatch.errors import InvalidModel
+
 _BLOCKERS_SHOWN = 20
+_WARNINGS_SHOWN = 10
+_STRICT = "--strict (strict=True in Python) makes this an error"
 
 
 def printable(text: str) -> str:
@@ -98,6 +102,22 @@ class Assumption:
         return f"{printable(self.node.location) + ': ' if self.node else ''}note: {self.summary}"
 
 
+@dataclass(frozen=True)
+class Lapse:
+    """A way in which the model breaks the specification that is harmless, or that onnxruntime accepts too."""
+
+    node: NodeInfo | None
+    """None where it is about the whole model."""
+    message: str
+
+    @property
+    def summary(self) -> str:
+        return printable(f"{self.node.op}: {self.message}" if self.node else self.message)
+
+    def __str__(self) -> str:
+        return f"{printable(self.node.location) + ': ' if self.node else ''}warning: {self.summary}"
+
+
 @dataclass
 class Report:
     """A node that is neither rewritten, kept nor blocked was left to stock."""
@@ -108,11 +128,35 @@ class Report:
     kept: list[NodeInfo] = field(default_factory=list)
     """The nodes that stay for the user's own back end."""
     assumptions: list[Assumption] = field(default_factory=list)
+    warnings: list[Lapse] = field(default_factory=list)
 
     @property
     def counts(self) -> Counter[str]:
         """How many nodes each rule rewrote."""
         return Counter(rewrite.rule for rewrite in self.rewrites)
+
+    def refuse_warnings(self) -> None:
+        """Make each a blocker. One that concerns no node raises InvalidModel."""
+        for lapse in self.warnings:
+            if lapse.node is None:
+                raise InvalidModel(f"{lapse.summary}; {_STRICT}")
+            self.blockers.append(Blocker(lapse.node, "invalid", f"{lapse.message}; {_STRICT}"))
+        self.warnings = []
+
+    def describe_warnings(self) -> tuple[str, ...]:
+        """A line for the nodes of each op that share a lapse."""
+        groups: dict[str, list[str]] = {}
+        for lapse in self.warnings:
+            places = groups.setdefault(lapse.summary, [])
+            places += [printable(lapse.node.location)] if lapse.node else []
+        lines = [
+            f"{summary} (at {places[0]}{f' and {len(places) - 1} more' * (len(places) > 1)})"
+            if places
+            else summary
+            for summary, places in groups.items()
+        ]
+        rest = len(lines) - _WARNINGS_SHOWN
+        return (*lines[:_WARNINGS_SHOWN], *[f"... and {rest} more; --strict lists them all"] * (rest > 0))
 
     def describe_blockers(self) -> str:
         lines = [str(blocker) for blocker in self.blockers[:_BLOCKERS_SHOWN]]
@@ -124,4 +168,6 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{count:6} x {rule}" for rule, count in self.counts.most_common()] or ["nothing rewritten"]
-        return "\n".join([*lines, *map(str, [*self.remarks, *self.assumptions, *self.blockers])])
+        return "\n".join(
+            [*lines, *map(str, [*self.remarks, *self.assumptions, *self.warnings, *self.blockers])]
+        )

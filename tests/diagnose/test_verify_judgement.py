@@ -41,9 +41,9 @@ def with_weights(text, opset=20, dtype=np.float32, **shapes):
 
 def test_the_oracle_gets_the_users_file_and_not_the_importers_reading(saved, monkeypatch):
     def misread(*args):
-        model = load(*args)
+        model, warnings = load(*args)
         model.graph.node[0].op_type = "Abs"
-        return model
+        return model, warnings
 
     load = subject.load_onnx
     monkeypatch.setattr(subject, "load_onnx", misread)

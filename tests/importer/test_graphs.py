@@ -58,6 +58,16 @@ def test_names_are_unique_and_stay_text():
     parse_mlir(text.encode())
 
 
+@pytest.mark.parametrize(
+    ("name", "symbol"),
+    [("torch-jit-export", '@"torch-jit-export"('), ("ONNX(a b)", '@"ONNX(a b)"('), ("exp", "@main(")],
+)
+def test_the_function_has_the_graphs_name(name, symbol):
+    named = model(CHAIN)
+    named.graph.name = name
+    assert symbol in asm(named).partition("%")[0]
+
+
 def test_names_that_are_not_utf8():
     data = model(CHAIN.replace("w", "QQ")).SerializeToString().replace(b"QQ", b"\xe9\xff")
     assert "onnx.Add" in asm(data)
@@ -115,13 +125,6 @@ def test_function_limits():
         import_graph(nested_calls(40, "t = {0}(x) y = {0}(t)"))
     with pytest.raises(InvalidModel, match="'F0' is recursive"):
         import_graph(nested_calls(1, "y = local.F0(x)"))
-
-
-def test_function_at_an_opset_with_another_meaning():
-    old = """g (float[2,2,2] x) => (float[2,2,2] y) { y = local.F(x) }
-        <domain: "local", opset_import: ["" : 11]> F (x) => (y) { y = Softmax(x) }"""
-    with pytest.raises(InvalidModel, match="Softmax at opset 11"):
-        import_graph(model(old))
 
 
 def nested_ifs(levels):

@@ -6,6 +6,7 @@ from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.activations import softplus_with_factors, tanh_with_factors
 from tmpatch_passes.lib.checks import check_rank
 from tmpatch_passes.lib.family import family
+from tmpatch_passes.lib.statistics import moments
 
 rules = family("decompose-onnx-experimental", "ImageScaler, Crop and the other ops that the standard dropped")
 
@@ -60,3 +61,22 @@ def crop(x: Tensor, *, border: list[int], scale: list[int] | None = None) -> Ten
 def dynamic_slice(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None) -> Tensor:
     y: Tensor = ops.onnx("Slice", x, starts, ends, axes, opset=13)
     return y
+
+
+@rules.rule("ThresholdedRelu", 1)
+def early_thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return ops.where(x.widen() > alpha, x, 0)
+
+
+@rules.rule("MeanVarianceNormalization", 1)
+def early_mean_variance_norm(x: Tensor, *, across_channels: int = 0, normalize_variance: int = 1) -> Tensor:
+    """As in onnxruntime, the statistics span the batch, and there is no epsilon."""
+    _, centred, variance = moments(x, [axis for axis in range(x.rank) if across_channels or axis != 1])
+    return (centred / ops.sqrt(variance) if normalize_variance else centred).to(x.dtype)
+
+
+@rules.rule("MemcpyFromHost", 1, name="copy_from_host")
+@rules.rule("MemcpyToHost", 1, name="copy_to_host")
+def copy_between_devices(x: Tensor) -> Tensor:
+    """onnxruntime leaves these in a model that it saves after placing it on a GPU."""
+    return x

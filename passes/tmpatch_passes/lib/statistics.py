@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch.rewrite.leniency import tolerate
+
+
+def stash_dtype(stash_type: int) -> DType:
+    """The type of the statistics. onnxruntime's kernels never read the attribute."""
+    for dtype in (ops.F32, ops.F64, ops.F16, ops.BF16):
+        if stash_type == dtype.code:
+            return dtype
+    tolerate(f"stash_type={stash_type} is no float type, so float32 is taken, as in onnxruntime")
+    return ops.F32
 
 
 def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:

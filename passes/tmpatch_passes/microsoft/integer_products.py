@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch.rewrite.leniency import tolerate
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.attention import attend_projected
 from tmpatch_passes.lib.checks import check_rank
@@ -59,16 +60,13 @@ def qgemm(
     check_rank(a, "A", 2)
     check_rank(b, "B", 2)
     if (y_scale is None) != (y_zero is None):
-        raise InvalidModel("y_scale and y_zero_point go together")
+        tolerate("it has only one of y_scale and y_zero_point, which is applied alone, as in onnxruntime")
     a, b = (x.transpose([1, 0]) if transposed else x for x, transposed in ((a, transA), (b, transB)))
     sums = quantization.integer_product(a, quantization.scalar(a_zero), b, b_zero)
     sums = sums if c is None else sums + ops.broadcast_to(c, sums.shape)
     scale = quantization.scalar(a_scale) * alpha * quantization.per_channel(b_scale, 1, sums)
-    if y_scale is None or y_zero is None:
-        return sums * scale
-    return quantization.saturated(
-        sums * (scale / quantization.scalar(y_scale)), quantization.scalar(y_zero), y_zero.dtype
-    )
+    y = sums * (scale if y_scale is None else scale / quantization.scalar(y_scale))
+    return y if y_zero is None else quantization.saturated(y, quantization.scalar(y_zero), y_zero.dtype)
 
 
 @rules.rule("QAttention", 1, name="qattention")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib import heads, quantization
 from tmpatch_passes.lib.checks import check_rank
 from tmpatch_passes.lib.family import family
-from tmpatch_passes.lib.statistics import inverse_rms, moments
+from tmpatch_passes.lib.statistics import inverse_rms, moments, stash_dtype
 
 rules = family(
     "decompose-microsoft-normalization",
@@ -71,7 +71,7 @@ def simplified_layer_norm(
     """onnxruntime puts this op in the default domain."""
     factor = inverse_rms(x, range(x.axis(axis), x.rank), epsilon)
     y = x * factor * heads.fitted(scale, x.shape)
-    return [y.to(scale.dtype), factor.to(DType.from_onnx(stash_type))]
+    return [y.to(scale.dtype), factor.to(stash_dtype(stash_type))]
 
 
 @rules.rule("GatedRMSNorm", 1)

@@ -60,7 +60,9 @@ def qlinear_matmul(
 
 
 @rules.rule("QLinearConv", 10)
-@rules.rule("QLinearConv", 1, domain="com.microsoft", name="qlinear_conv_of_onnxruntime")
+@rules.rule(
+    "QLinearConv", 1, domain="com.microsoft", name="qlinear_conv_of_onnxruntime", same_as_standard=True
+)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tmpatch import Declared, DType, InvalidModel, NotApplicable, Tensor, ops
+from tmpatch import Declared, InvalidModel, NotApplicable, Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import (
     batch_norm_parameters,
@@ -13,6 +13,7 @@ from tmpatch_passes.lib.statistics import (
     moments,
     per_channel,
     relative_norm,
+    stash_dtype,
 )
 
 rules = family("repair-onnx-normalization", "The normalisations, in inference mode")
@@ -86,19 +87,20 @@ def layer_norm(
     stash_type: int = 1,
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
-    """onnxruntime's optimiser also writes this op into models of older opsets."""
+    """onnxruntime's optimiser also writes this op into models of older opsets, where X may differ in type."""
     axes = _trailing(x, axis)
     mean, centred, variance = moments(x, axes)
     inverse_deviation = ops.rsqrt(variance + epsilon)
     y = centred * inverse_deviation * ops.broadcast_to(scale, x.shape)
     y = y if bias is None else y + ops.broadcast_to(bias, x.shape)
-    return [y.to(x.dtype), *(each.to(DType.from_onnx(stash_type)) for each in (mean, inverse_deviation))]
+    stash = stash_dtype(stash_type)
+    return [y.to(scale.dtype), mean.to(stash), inverse_deviation.to(stash)]
 
 
 @rules.rule("RMSNormalization", 23)
 def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int) -> Tensor:
     """Computes in float32 or wider, whatever `stash_type` allows."""
-    x = x.to(ops.F64) if stash_type == ops.F64.code else x.widen()
+    x = x.to(ops.F64) if stash_dtype(stash_type) is ops.F64 else x.widen()
     factor = inverse_rms(x, _trailing(x, axis), epsilon)
     return (x * factor * ops.broadcast_to(scale, x.shape)).to(scale.dtype)
 

@@ -6,6 +6,7 @@ import argparse
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from tmpatch.cli.common import print_warnings
 from tmpatch.cli.compile import print_failure
 from tmpatch.cli.options import add_bench_options, add_compiler_options, add_model_options, compiler_options
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, counted, print_json, progress_line
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(result)
     else:
+        print_warnings(result.warnings)
         _print(result, Printer())
     return EXIT_OK
 

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from tmpatch.cli.common import print_error
+from tmpatch.cli.common import print_error, print_warnings
 from tmpatch.cli.options import add_model_options, add_stock_option, add_to_option, model_options
 from tmpatch.cli.terminal import (
     EXIT_ERROR,
@@ -65,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
         if not args.json:
             if results:
                 print()
+            print_warnings(result.warnings)
             print_check(result, Printer())
         results.append(result)
     if args.json:

@@ -31,6 +31,11 @@ def print_error(message: str) -> None:
         print(lines if ": error: " in message.partition("\n")[0] else f"error: {lines}", file=sys.stderr)
 
 
+def print_warnings(warnings: Sequence[str]) -> None:
+    for line in warnings:
+        print(f"warning: {line}", file=sys.stderr)
+
+
 def guarded(command: Callable[[], int], *, error_code: int = 1) -> int:
     """Run a command, and turn each failure that is not our bug into one message and an exit code."""
     try:
@@ -113,10 +118,16 @@ def add_import_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data-dir", metavar="DIR", help="the folder of the model's external data (default: the model's)"
     )
+    parser.add_argument(
+        "--strict", action="store_true", help="refuse what only onnxruntime accepts, in place of a warning"
+    )
 
 
 def import_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("constants", "independent_dims", "guards", "data_dir")}
+    return {
+        name: getattr(args, name)
+        for name in ("constants", "independent_dims", "guards", "data_dir", "strict")
+    }
 
 
 def add_rule_arguments(parser: argparse.ArgumentParser) -> None:

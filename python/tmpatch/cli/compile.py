@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from tmpatch.cli.check import print_findings, print_verdict
+from tmpatch.cli.common import print_warnings
 from tmpatch.cli.options import (
     add_compiler_options,
     add_model_options,
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(result)
     else:
+        print_warnings(result.warnings)
         weights = f", with its weights in {result.params}" if result.params else ""
         Printer().line(f"{result.model}: compiled to {result.output}{weights}", "green")
     return EXIT_OK

@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from tmpatch.cli.check import print_findings, print_verdict
+from tmpatch.cli.common import print_warnings
 from tmpatch.cli.options import (
     add_model_options,
     add_params_options,
@@ -52,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
             **params_options(args),
             **model_options(args),
         )
+    print_warnings(() if args.json else result.warnings)
     if args.json:
         print_json(result)
     elif not result.ok:

@@ -6,6 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from tmpatch.cli.check import print_findings
+from tmpatch.cli.common import print_warnings
 from tmpatch.cli.options import add_model_options, add_run_options, add_to_option, model_options, run_options
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(result)
     else:
+        print_warnings(result.warnings)
         _print(result, Printer())
     return EXIT_OK if result.ok else EXIT_FINDINGS
 

@@ -81,6 +81,7 @@ def _fill(
     ]
     words += ["--stock"] * experiment.front.stock
     words += ["--independent-dims"] * experiment.front.independent_dims
+    words += ["--strict"] * experiment.front.strict
     words += ["--no-guards"] * (not experiment.front.guards)
     for index, path in enumerate(rule_files):
         words += ["--load-rules", Path(shutil.copyfile(path, folder / f"rules_{index}.py")).name]

@@ -37,6 +37,7 @@ def check(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    strict: bool = False,
 ) -> CheckResult:
     """Check an ONNX model or an MLIR file. A file that is neither raises `TmpatchError`.
 
@@ -58,6 +59,7 @@ def check(
         independent_dims=independent_dims,
         guards=guards,
         data_dir=data_dir,
+        strict=strict,
     )
     return supervised(
         lambda say: examine(model, front, goal, timeout, say, around_kept=True, validates=True),

@@ -24,6 +24,27 @@ def read_data(
 ) -> tuple[Feeds, list[np.ndarray]]:
     """The inputs, checked against the model's, and the expected outputs if a folder has any."""
     declared = runtime_inputs(model)
+    given, stored = _read(model, data)
+    if unknown := sorted(given.keys() - {value.name for value in declared}):
+        expected = ", ".join(repr(value.name) for value in declared) or "none"
+        raise TmpatchError(f"the model takes no input named {unknown[0]!r}; it takes {expected}")
+    return {value.name: _fitted(value, given) for value in declared}, stored
+
+
+def ranks_in(model: onnx.ModelProto, data: StrPath | Mapping[str, np.ndarray]) -> dict[str, list[None]]:
+    """Dynamic shapes of the data's ranks, for the inputs that the model gives no dims."""
+    given, _ = _read(model, data)
+    shapes = {value.name: value.type.tensor_type for value in runtime_inputs(model)}
+    return {
+        name: [None] * np.ndim(given[name])
+        for name, tensor in shapes.items()
+        if name in given and tensor.elem_type and not tensor.shape.dim
+        if np.ndim(given[name]) or not tensor.HasField("shape")
+    }
+
+
+def _read(model: onnx.ModelProto, data: StrPath | Mapping[str, np.ndarray]) -> tuple[Feeds, list[np.ndarray]]:
+    declared = runtime_inputs(model)
     stored: list[np.ndarray] = []
     if isinstance(data, Mapping):
         given = dict(data)
@@ -34,10 +55,7 @@ def read_data(
         stored = [array for _, array in _read_tensors(Path(data), "output")]
     else:
         given = _read_npz(data)
-    if unknown := sorted(given.keys() - {value.name for value in declared}):
-        expected = ", ".join(repr(value.name) for value in declared) or "none"
-        raise TmpatchError(f"the model takes no input named {unknown[0]!r}; it takes {expected}")
-    return {value.name: _fitted(value, given) for value in declared}, stored
+    return given, stored
 
 
 def write_data_set(folder: Path, feeds: Feeds, names: Sequence[str], expected: Sequence[np.ndarray]) -> None:

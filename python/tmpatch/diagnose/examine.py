@@ -96,7 +96,15 @@ def examine(
     findings = group_obstacles(obstacles, goal=goal, stock=front.stock, is_dynamic=is_dynamic)
     assumed = group_assumptions(report)
     return CheckResult(
-        label(source), goal.name, front.stock, not obstacles, ops, findings, goal.target.name, assumed
+        label(source),
+        goal.name,
+        front.stock,
+        not obstacles,
+        ops,
+        findings,
+        goal.target.name,
+        assumed,
+        report.describe_warnings(),
     )
 
 
@@ -210,7 +218,10 @@ def _import_mlir(source: Source, front: Front) -> _Imported:
     nodes = list_nodes(module)
     if front.stock:
         return _Imported(module, nodes)
-    return _Imported(module, nodes, apply(module, strict=False, **front.rewrite_options(lambda: module)))
+    report = apply(module, strict=False, **front.rewrite_options(lambda: module))
+    if front.strict:
+        report.refuse_warnings()
+    return _Imported(module, nodes, report)
 
 
 def _import_onnx(source: Source, front: Front) -> _Imported:

@@ -15,7 +15,9 @@ from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.supervise import is_mlir, label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.importer import load_model
+from tmpatch.importer.export import export_model
+from tmpatch.importer.reader import read_model
+from tmpatch.report import Lapse
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
 from tmpatch.run.inputs import seeded_inputs
@@ -36,12 +38,14 @@ def load_onnx(
     input_shapes: InputShapes | None,
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
-) -> onnx.ModelProto:
+) -> tuple[onnx.ModelProto, list[Lapse]]:
+    """The model as the importer reads it, and the lapses that this has tidied away."""
     if is_mlir(source):
         raise TmpatchError(
             f"{label(source)} is not an ONNX model, which onnxruntime needs; `tmpatch check` takes MLIR"
         )
-    return load_model(source, dims=dims, input_shapes=input_shapes, constants=constants, data_dir=data_dir)
+    model = read_model(source, dims, input_shapes, constants, data_dir)
+    return export_model(model), model.warnings
 
 
 def choose_inputs(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tmpatch.report import NodeInfo, Report
+from tmpatch.rewrite.table import MACHINE_LAYOUTS, SAVE_EXTENDED
 
 if TYPE_CHECKING:
     from tmpatch.run.goal import Goal
@@ -72,6 +73,8 @@ class CheckResult:
     target: str = ""
     """The target that the rules served."""
     assumptions: tuple[Assumed, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Where the model breaks the specification, and was read as onnxruntime reads it."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,8 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> st
         return (
             f"This is a bug in the rule {obstacle.rule}; `tmpatch reduce` makes a small case for its author."
         )
+    if obstacle.node and obstacle.node.domain in MACHINE_LAYOUTS:
+        return _either(SAVE_EXTENDED)
     if obstacle.kind == "unsupported":
         is_the_targets = goal.route.dialect in obstacle.cause.lower() or "the target" in obstacle.cause
         return _either("export the model without this form of the op", *wider * is_the_targets, own_rule)

@@ -59,6 +59,7 @@ def lower(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    strict: bool = False,
     externalize_params: bool = False,
     params_scope: str = DEFAULT_SCOPE,
     num_elements_threshold: int = DEFAULT_THRESHOLD,
@@ -91,6 +92,7 @@ def lower(
         independent_dims=independent_dims,
         guards=guards,
         data_dir=data_dir,
+        strict=strict,
     )
 
     def lower_into(path: str, archive: str | None) -> CheckResult:

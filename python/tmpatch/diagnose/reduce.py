@@ -18,7 +18,7 @@ from tmpatch.diagnose.search import cause_of, seconds_for
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.subject import Inputs, Subject, listed, load_subject
 from tmpatch.diagnose.supervise import Progress, label, supervised
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import InvalidModel, TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.pipeline import kept_cause
 from tmpatch.run.front import Front
@@ -77,6 +77,7 @@ def reduce(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    strict: bool = False,
 ) -> ReduceResult:
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
@@ -97,14 +98,25 @@ def reduce(
         short_pipeline=goal.is_short,
         independent_dims=independent_dims,
         guards=guards,
+        strict=strict,
     )
     experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
 
     def work(note: Note) -> _Best:
         note("loading")
         subject = load_subject(
-            model, dims, input_shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed
+            model,
+            dims,
+            input_shapes,
+            constants,
+            data_dir,
+            keep_dynamic=keep_dynamic,
+            seed=seed,
+            inputs=inputs,
         )
+        # The parts no longer have these lapses, so there is nothing to reduce.
+        if strict and subject.warnings:
+            raise InvalidModel(subject.warnings[0].summary)
         whole = subject.with_random_ops or subject.model
         if front.keep or front.expand:
             front(whole)  # A choice that matches nothing is an error, not a fault to reduce.

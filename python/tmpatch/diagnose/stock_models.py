@@ -49,7 +49,7 @@ def typed_for_stock(model: onnx.ModelProto, context: ir.Context) -> ir.Module | 
     try:
         # ONNX's inference covers the ops that have no rule to trace.
         inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        module = import_typed(inferred, dims=None, input_shapes=None, rules=(), context=context)
+        module, _ = import_typed(inferred, dims=None, input_shapes=None, rules=(), context=context)
     except (TmpatchError, onnx.shape_inference.InferenceError):
         return None
     for op in find_ops(module, "torch.operator"):

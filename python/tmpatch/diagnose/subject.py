@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import onnx
 
-from tmpatch.diagnose.datasets import Feeds, read_data
+from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
 from tmpatch.diagnose.experiment import load_onnx
 from tmpatch.diagnose.input_sets import InputSet, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
@@ -17,6 +17,7 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer.files_read import without_initializers
 from tmpatch.ir.arrays import to_array
+from tmpatch.report import Lapse
 from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.oracles import RUNNERS, OracleError
 from tmpatch.run.unsigned_weights import with_unsigned_weights
@@ -52,6 +53,10 @@ class Subject:
     """The inputs that are pinned, which the original still takes."""
     with_random_ops: onnx.ModelProto | None = None
     notes: list[str] = field(default_factory=list)
+    ranks: dict[str, list[None]] = field(default_factory=dict)
+    """The inputs' ranks that the user gave, or that came from the data."""
+    warnings: list[Lapse] = field(default_factory=list)
+    """The importer's, which `model` no longer shows."""
 
     def answers(self, inputs: Inputs, seed: int, timeout: float) -> Answers:
         """From onnxruntime if it runs the model, else from outputs stored with the inputs, else the reference."""
@@ -111,9 +116,14 @@ def load_subject(
     *,
     keep_dynamic: bool,
     seed: int,
+    inputs: Inputs = None,
 ) -> Subject:
-    sized = load_onnx(source, dims, input_shapes, constants, data_dir)
-    model = load_onnx(source, None, None, constants, data_dir) if keep_dynamic else sized
+    sized, warnings = load_onnx(source, dims, input_shapes, constants, data_dir)
+    ranks = {} if inputs is None else ranks_in(sized, listed(inputs)[0])
+    if ranks:
+        sized, warnings = load_onnx(source, dims, {**ranks, **(input_shapes or {})}, constants, data_dir)
+    ranks |= {name: [None] * len(shape) for name, shape in (input_shapes or {}).items()}
+    model = load_onnx(source, None, ranks, constants, data_dir)[0] if keep_dynamic else sized
     if drawing := random_nodes(model):
         names = ", ".join(f"{node.name} ({node.op_type})" for node in drawing[:3]) + ", ..." * (
             len(drawing) > 3
@@ -121,9 +131,11 @@ def load_subject(
         note = (
             f"both sides got the same draws in place of the random {names}, whose own numbers are not checked"
         )
-        return Subject(with_same_draws(model, seed), sized, None, {}, model, [note])
+        return Subject(with_same_draws(model, seed), sized, None, {}, model, [note], ranks, warnings)
     pinned = {t.name: to_array(t) for t in sized.graph.initializer if t.name in (constants or {})}
-    return Subject(model, sized, without_initializers(source, pinned, data_dir), pinned)
+    return Subject(
+        model, sized, without_initializers(source, pinned, data_dir), pinned, ranks=ranks, warnings=warnings
+    )
 
 
 def listed(inputs: Data | Sequence[Data]) -> Sequence[Data]:

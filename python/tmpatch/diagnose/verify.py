@@ -20,6 +20,7 @@ from tmpatch.diagnose.subject import Answers, Inputs, load_subject
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.report import Lapse, Report
 from tmpatch.run.compare import Comparison
 from tmpatch.run.front import Front
 from tmpatch.run.goal import Backend, choose_goal, require_tools
@@ -63,6 +64,8 @@ class VerifyResult:
     """Up to the first that goes wrong. `outputs` are that one's, or else the first one's."""
     notes: tuple[str, ...] = ()
     """Where the comparison was not the plain one of the file, as it is, on both sides."""
+    warnings: tuple[str, ...] = ()
+    """As in `check`."""
 
 
 def verify(
@@ -89,6 +92,7 @@ def verify(
     guards: bool = True,
     data_dir: StrPath | None = None,
     vmfb: StrPath | None = None,
+    strict: bool = False,
 ) -> VerifyResult:
     """Compare every output. `inputs` are arrays by name, an .npz, a test_data_set folder, or a list of those.
 
@@ -116,10 +120,24 @@ def verify(
     def work(say: Progress) -> VerifyResult:
         say("loading")
         shapes = input_shapes if vmfb is None else {**pinned_shapes(vmfb), **(input_shapes or {})}
-        subject = load_subject(model, dims, shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed)
+        subject = load_subject(
+            model, dims, shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed, inputs=inputs
+        )
         whole = subject.with_random_ops or subject.model
         if vmfb is not None and subject.with_random_ops:
             raise TmpatchError("a compiled file draws random numbers of its own; verify the model without it")
+
+        if strict:
+            reading = replace(
+                front,
+                dims=dims,
+                input_shapes={**subject.ranks, **(shapes or {})},
+                constants=constants,
+                data_dir=data_dir,
+                strict=True,
+            )
+            if findings := examine(model, reading, replace(goal, stop="patched"), timeout, say).findings:
+                return result(False, "blocked", findings=findings)
 
         def blocked(detail: str = "") -> VerifyResult:
             return result(
@@ -145,7 +163,7 @@ def verify(
                 )
         execute = None if vmfb is None else functools.partial(run_vmfb, vmfb, subject, experiment.timeout)
         drawn = experiment.for_part(subject.model, whole) if subject.with_random_ops else experiment
-        found = _Comparer(drawn, subject.model, execute, say, result).compare(answers)
+        found = _Comparer(drawn, subject.model, subject.warnings, execute, say, result).compare(answers)
         return blocked(found.detail) if found.status == "blocked" else found
 
     return supervised(work, f"verifying {label(model)}", progress)
@@ -155,6 +173,7 @@ def verify(
 class _Comparer:
     experiment: Experiment
     model: onnx.ModelProto
+    warnings: list[Lapse]
     execute: Callable[[list[Feeds]], Outcome] | None
     say: Progress
     result: Callable[..., VerifyResult]
@@ -172,9 +191,17 @@ class _Comparer:
         if status not in ("right", "wrong"):
             runs.append(VerifiedRun(answers.sets[len(runs)].label, status))
         notes = (*answers.notes, *[verdict.note for verdict in verdicts if verdict.note][-1:])
+        warnings = Report(warnings=[*self.warnings, *outcome.report.warnings]).describe_warnings()
         shown = runs[0 if outcome.ok else -1].outputs
         found = self.result(
-            outcome.ok, status, outcome.detail, answers.oracle, shown, runs=tuple(runs), notes=notes
+            outcome.ok,
+            status,
+            outcome.detail,
+            answers.oracle,
+            shown,
+            runs=tuple(runs),
+            notes=notes,
+            warnings=warnings,
         )
         if outcome.ok or status == "hung" or answers.oracle == "stored" or self.execute:
             return found

@@ -6,7 +6,7 @@ import re
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
 
-from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto, defs, helper
+from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto, helper
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, Unsupported
@@ -14,8 +14,10 @@ from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
 from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
+from tmpatch.importer.ranks import require_ranks
 from tmpatch.importer.reader import as_text
 from tmpatch.ir.context import load_dialects, new_context
+from tmpatch.rewrite.schema import pinned_opset
 
 _Values = MutableMapping[str, ir.Value]
 
@@ -38,6 +40,7 @@ _CONSTANT_FORMS = {
 def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
     for name in model.graph.inputs:
         _check_input(name, model.graph.types.get(name, TypeProto()))
+    require_ranks(model.graph)
     if context is None:
         context = new_context()
     else:
@@ -54,14 +57,11 @@ def _check_input(name: str, proto: TypeProto) -> None:
         raise InvalidModel(f"input {name!r} has no type")
     if "vtensor<" not in types.spell(proto):
         raise Unsupported(f"input {name!r} has type {description}, which torch-mlir has no type for")
-    if proto.HasField("tensor_type") and not proto.tensor_type.HasField("shape"):
-        raise Unsupported(
-            f"input {name!r} has an unknown rank; give its shape with --input-shape (input_shapes in Python)"
-        )
 
 
 def _symbol_name(graph_name: str) -> str:
-    usable = re.fullmatch(r"[A-Za-z]\w{0,200}", graph_name, re.ASCII)
+    """MLIR quotes any name. LLVM and IREE keep those with these prefixes for themselves."""
+    usable = graph_name and graph_name.isprintable() and not graph_name.startswith(("__", "llvm."))
     return graph_name if usable and not _C_LIBRARY_NAME.fullmatch(graph_name) else "main"
 
 
@@ -91,7 +91,7 @@ class _Emitter:
     def _function_attributes(self) -> dict[str, ir.Attribute]:
         graph, proto, convert = self._model.graph, self._model.proto, self._convert
         # Stock refuses a function that has no default opset, even if no op needs one.
-        versions = {"": defs.onnx_opset_version()} | self._model.opsets
+        versions = {"": pinned_opset("")} | self._model.opsets
         opsets = {domain: convert.integer(version) for domain, version in versions.items()}
         meta = {
             "opset_version": opsets.pop(""),

@@ -18,12 +18,13 @@ _HEAD_BYTES = 1 << 16
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _ONNX_TEXT = re.compile(rb"(?:\s|#[^\n]*\n)*(?:<|[\w\"]+\s*\([^)]*\)\s*=>)")
+# In an ONNX file that begins with 08 xx 12, the producer's name lies where a flatbuffer has its identifier.
 _FOREIGN_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model; fetch the real file with `git lfs pull`",
     rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint; export the model to ONNX first",
     rb"\x80[\x02-\x05]": "a Python pickle, such as a PyTorch checkpoint; export the model to ONNX first",
-    rb".{4}ORTM": "in onnxruntime's .ort format; use the .onnx file that it was made from",
-    rb".{4}TFL3": "a TensorFlow Lite model; convert it to ONNX first",
+    rb"(?!\x08.\x12).{4}ORTM": "in onnxruntime's .ort format; use the .onnx file that it was made from",
+    rb"(?!\x08.\x12).{4}TFL3": "a TensorFlow Lite model; convert it to ONNX first",
     rb".{4}\0{4}\{\"": "a safetensors file, which holds only weights; export the model to ONNX first",
     rb"GGUF": "a GGUF file; export the model to ONNX first",
     rb"\x89HDF": "an HDF5 file, such as a Keras model; convert it to ONNX first",

@@ -64,6 +64,17 @@ def pin_inputs(graph: Graph, dims: Dims, input_shapes: InputShapes) -> None:
                 dim.dim_value = sizes[dim.dim_param]
 
 
+def unscalar_inputs(graph: Graph, input_shapes: InputShapes) -> list[str]:
+    """Take the rank from the scalar inputs that are given dims: some exporters write no dims for any shape."""
+    names = []
+    for name in graph.inputs:
+        tensor = graph.types.get(name, TypeProto()).tensor_type
+        if len(input_shapes.get(name, ())) and tensor.HasField("shape") and not tensor.shape.dim:
+            graph.types[name] = TypeProto(tensor_type=TypeProto.Tensor(elem_type=tensor.elem_type))
+            names.append(name)
+    return names
+
+
 def pin_constants(graph: Graph, proto: ModelProto, constants: Constants) -> dict[str, np.ndarray]:
     """Turn inputs into initializers, or replace their defaults. Returns the values in the inputs' types."""
     _check_known("input", constants, [*graph.inputs, *(info.name for info in proto.graph.input)])

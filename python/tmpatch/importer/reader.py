@@ -13,11 +13,14 @@ from tmpatch.files import StrPath
 from tmpatch.importer import Constants, Dims, InputShapes, Source
 from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
 from tmpatch.importer.implied_types import add_implied_types
-from tmpatch.importer.pinning import pin_constants, pin_inputs
+from tmpatch.importer.lapses import tidy_constants
+from tmpatch.importer.pinning import pin_constants, pin_inputs, unscalar_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
+from tmpatch.importer.ranks import settle_ranks
 from tmpatch.importer.walk import bodies
+from tmpatch.report import Lapse, NodeInfo
 from tmpatch.rewrite.registry import all_rules
-from tmpatch.rewrite.schema import find_schema
+from tmpatch.rewrite.schema import find_schema, pinned_opset
 
 MAX_CALL_DEPTH = 100
 MAX_INLINED_NODES = 1_000_000
@@ -29,8 +32,8 @@ _FunctionKey = tuple[str, str, str]
 
 def read_model(
     source: Source,
-    dims: Dims | None,
-    input_shapes: InputShapes | None,
+    dims: Dims | None = None,
+    input_shapes: InputShapes | None = None,
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
 ) -> Model:
@@ -42,9 +45,14 @@ def read_model(
     name_nodes(graph)
     sort_and_prune(graph, outer={})
     add_implied_types(graph, reader.opsets)
+    for name in unscalar_inputs(graph, input_shapes or {}):
+        reader.warn(
+            None, f"input {name!r} is declared as a scalar, but is given another rank, as onnxruntime allows"
+        )
     pin_inputs(graph, dims or {}, input_shapes or {})
     pinned = pin_constants(graph, proto, constants or {})
-    return Model(proto, graph, reader.opsets, weights, pinned)
+    settle_ranks(graph, reader.warn)
+    return Model(proto, graph, reader.opsets, weights, pinned, reader.warnings())
 
 
 def as_text(value: str | bytes) -> str:
@@ -109,8 +117,26 @@ class _Reader:
         self._calls: dict[str, int] = {}
         self._call_depth = 0
         self._inlined_nodes = 0
+        self._lapses: list[tuple[ModelNode | None, str]] = []
+        if as_text(model.producer_name).startswith("ORTM"):
+            self.warn(
+                None,
+                "its producer's name begins with 'ORTM', so onnxruntime takes its bytes for an .ort file",
+            )
         if self._functions:
             _check_inlined_size(self._inlined_size(model.graph.node, callers=()) - len(model.graph.node))
+
+    def warn(self, node: ModelNode | None, message: str) -> None:
+        self._lapses.append((node, message))
+
+    def warnings(self) -> list[Lapse]:
+        """Call it once the nodes have their names."""
+
+        def info(node: ModelNode) -> NodeInfo:
+            name = node.name or f"{node.op}_{node.outputs[0]}"
+            return NodeInfo(name, node.op, node.domain, self.opsets[node.domain], name, ())
+
+        return [Lapse(info(node) if node else None, message) for node, message in self._lapses]
 
     def read_graph(self, proto: GraphProto, scope: _Scope, depth: int) -> Graph:
         if depth > MAX_GRAPH_DEPTH:
@@ -125,6 +151,9 @@ class _Reader:
         for infos in (proto.value_info, proto.output, proto.input):
             graph.types.update((rename(info.name), info.type) for info in infos if info.HasField("type"))
         self._read_nodes(proto.node, scope, depth, graph.nodes)
+        if len(graph.initializers) < len(proto.initializer) + len(proto.sparse_initializer):
+            self.warn(None, "two initializers have one name, so the last counts, as in onnxruntime")
+        tidy_constants(graph, depth > 0, self.warn)
         return graph
 
     def _read_nodes(
@@ -158,7 +187,7 @@ class _Reader:
             nodes.append(node)
 
     def _reconcile_opset(self, node: ModelNode, scope: _Scope) -> None:
-        """See that the model has an opset for the node, under which it means what its function meant."""
+        """See that the model has an opset for the node. As in onnxruntime, that counts, and not its function's."""
         wanted = scope.opsets.get(node.domain)
         if node.domain not in self.opsets:
             if not wanted and not node.domain:
@@ -166,13 +195,13 @@ class _Reader:
                     f"the model uses {node.op}, but imports no opset of the default domain; is it truncated?"
                 )
             # onnxruntime lets a model leave the other domains out.
-            newest = onnx.defs.onnx_ml_opset_version() if node.domain == "ai.onnx.ml" else 1
-            self.opsets[node.domain] = wanted or newest
+            self.opsets[node.domain] = wanted or pinned_opset(node.domain)
         actual = self.opsets[node.domain]
         if wanted and wanted != actual and _schema_version(node, wanted) != _schema_version(node, actual):
-            raise InvalidModel(
-                f"a function uses {node.op} at opset {wanted}, which differs from {node.op} "
-                f"at the model's opset {actual}"
+            self.warn(
+                node,
+                f"its function has opset {wanted}, where the op has another version than at the model's "
+                f"opset {actual}; it is read at {actual}, as in onnxruntime",
             )
 
     def _inline(

@@ -9,6 +9,7 @@ from typing import Any
 from torch_mlir import ir
 
 from tmpatch.ir.declared import Declared
+from tmpatch.report import NodeInfo
 
 OP_PREFIX = "onnx."
 ATTRIBUTE_PREFIX = "torch.onnx."
@@ -18,6 +19,8 @@ NODE_NAME = "torch.onnx.onnx_node_name"
 CHECKED = "torch.onnx_meta.checked"
 # On a function whose inputs' dims of one name are checked to be equal.
 GUARDED = "torch.onnx_meta.guarded"
+# On an op whose name has lost its domain: the user's word on which that is. Empty for the standard's own.
+DOMAIN = "torch.onnx_meta.domain"
 # On an op that stays for the user's own back end.
 KEPT = "torch.onnx_meta.kept"
 
@@ -40,6 +43,12 @@ class Node:
 
 def is_returned(result: ir.Value) -> bool:
     return any(use.owner.operation.name == "func.return" for use in result.uses)
+
+
+def node_info(op: ir.Operation, node: Node) -> NodeInfo:
+    name, location = describe_location(op)
+    types = tuple("" if x is None else repr(x) for x in node.inputs)
+    return NodeInfo(name, node.op, node.domain, node.opset, location, types)
 
 
 def describe_location(op: ir.Operation) -> tuple[str, str]:

@@ -197,7 +197,7 @@ class _Driver:
     def _import_typed(self, source: str | bytes) -> ir.Module:
         from tmpatch import api
 
-        return api.import_typed(
+        module, warnings = api.import_typed(
             source,
             dims=self._args.dims,
             input_shapes=self._args.input_shapes,
@@ -207,6 +207,8 @@ class _Driver:
             rules=self._rules,
             context=self._context,
         )
+        self._warn(Report(warnings=warnings))
+        return module
 
     def _run_step(self, step: Step, module: ir.Module) -> None:
         if step.stock:
@@ -238,11 +240,20 @@ class _Driver:
             data_dir=args.data_dir,
         )
 
+    def _warn(self, report: Report) -> None:
+        """Raises if nodes are blocked, which with --strict they are by a warning."""
+        if self._args.strict:
+            report.refuse_warnings()
+        for lapse in report.warnings:
+            warning = Diagnostic(lapse.node.location if lapse.node else self._name, "warning", lapse.summary)
+            self._diagnostics += [warning] * (warning not in self._diagnostics)
+        if report.blockers:
+            raise RewriteError(report)
+
     def _finish_our_step(self, module: ir.Module, report: Report) -> None:
         self._has_kept_nodes |= bool(report.kept)
         self._diagnostics += [Diagnostic(r.node.location, "remark", r.summary) for r in report.remarks]
-        if report.blockers:
-            raise RewriteError(report)
+        self._warn(report)
         if self._args.verify_each:
             with self._timed("verify"):
                 module.operation.verify()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,10 @@ def _parameters(function: Callable[..., Any]) -> _Parameters:
         {p.name: p.default is not p.empty for p in parameters if p.kind is p.KEYWORD_ONLY},
         any(p.kind is p.VAR_KEYWORD for p in parameters),
     )
+
+
+def keywords_of(function: Callable[..., Any]) -> Collection[str]:
+    return _parameters(function).has_default.keys()
 
 
 def bind_rule(

@@ -15,17 +15,19 @@ from tmpatch.ir import trace
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dim import Dim
 from tmpatch.ir.dtype import STRING, DType
-from tmpatch.ir.node import CHECKED, KEPT, Node
+from tmpatch.ir.node import CHECKED, KEPT, Node, node_info
 from tmpatch.ir.spelling import spellable
+from tmpatch.report import Lapse
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.choices import Choice, Identity
 from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
 from tmpatch.rewrite.guards import require_sizes
+from tmpatch.rewrite.leniency import forgive
 from tmpatch.rewrite.operators import spelt_attributes, tensor_of, true_type, true_value
 from tmpatch.rewrite.opset import Opset
 from tmpatch.rewrite.rule import Rule
-from tmpatch.rewrite.schema import LEGACY_HINT, Schema, newest_opsets
+from tmpatch.rewrite.schema import LEGACY_HINT, Schema, find_schema, newest_opsets, pinned_opset
 from tmpatch.rewrite.table import RuleTable
 
 MAX_RULE_DEPTH = 48
@@ -57,12 +59,29 @@ class Dispatcher:
 
     def __init__(self, table: RuleTable, opsets: dict[str, int], may_raise_opset: bool) -> None:
         self.table, self.opsets = table, opsets
-        self.opset = Opset(opsets.get("", newest_opsets()[""]), may_raise_opset)
+        self.opset = Opset(opsets.get("", pinned_opset("")), may_raise_opset)
         self.expanded: set[Identity] = set()
         self.remarks: list[tuple[Rule, str, bool]] = []
         self.assumptions: list[str] = []
+        self.warnings: dict[tuple[str, str], Lapse] = {}
+        self._in_hand: Node | None = None
 
     def evaluate(self, node: Node, location: Any = None) -> Outcome:
+        outer = self._in_hand
+        self._in_hand = outer if node.source is None else node
+        try:
+            return self._evaluate(node, location)
+        finally:
+            self._in_hand = outer
+
+    def warn(self, message: str, node: Node | None = None) -> None:
+        """Of the model's node whose rule is running, unless told. A node may be traced many times."""
+        node = node or self._in_hand
+        assert node is not None and node.source is not None
+        info = node_info(node.source, node)
+        self.warnings[info.location, message] = Lapse(info, message)
+
+    def _evaluate(self, node: Node, location: Any) -> Outcome:
         node.attributes.pop(LEGACY_HINT, None)
         choice = self.table.choices.for_node(node)
         if choice == "expand":
@@ -126,6 +145,8 @@ class Dispatcher:
         try:
             if any(getattr(x, "dtype", None) is STRING for x in (*node.inputs, *node.outputs)):
                 raise Unsupported("MLIR tensors cannot hold strings; do that step outside the model")
+            if node.source is not None:
+                forgive(node, rule, schema)
             bound = schema.check(node) if schema else {}
             if trace.frame().depth > MAX_RULE_DEPTH:
                 raise RuleFault(
@@ -255,16 +276,24 @@ def _record_node(node: Node, marks: dict[str, str], results: list[Any], traced: 
     return [x if x is None else held(value, x) for value, x in zip(values, results)]
 
 
+def _default_opset(op: str, domain: str, dispatcher: Dispatcher) -> int:
+    """An op that came after the pinned opset is taken in its first version."""
+    if domain not in newest_opsets():
+        return dispatcher.opsets.get(domain, 1)
+    versions = range(pinned_opset(domain), newest_opsets()[domain] + 1)
+    return next((version for version in versions if find_schema(domain, op, version)), versions[0])
+
+
 def onnx(
     op: str, *inputs: Any, outputs: int = 1, opset: int | None = None, domain: str = "", **attributes: Any
 ) -> Any:
-    """Build another ONNX op, as of the newest opset unless told. Returns a list if there are several outputs.
+    """Build another ONNX op, as of opset 29 unless told. Returns a list if there are several outputs.
 
     It goes through the rules in turn, so it is always right, and stays an ONNX op where stock is right on it.
     Attributes that are None are left out.
     """
     dispatcher: Dispatcher = trace.frame().engine
-    version = opset or newest_opsets().get(domain) or dispatcher.opsets.get(domain, 1)
+    version = opset or _default_opset(op, domain, dispatcher)
     given = {name: list(v) if isinstance(v, tuple) else v for name, v in attributes.items() if v is not None}
     operands = list(inputs)
     while operands and operands[-1] is None:

@@ -16,7 +16,7 @@ from tmpatch.builder.tensor import Composite, Tensor, type_text
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.ir import trace
 from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location
+from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location, node_info
 from tmpatch.report import Assumption, Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic, was_checked
@@ -31,7 +31,6 @@ from tmpatch.rewrite.reading import (
     FunctionReader,
     Unchecked,
     function_opsets,
-    node_info,
     onnx_name,
     rewrite_of,
 )
@@ -46,7 +45,9 @@ def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: boo
         if functions and not module.context.is_registered_operation(op):
             raise TmpatchError(f"the target {table.target.name} forbids {op}, but there is no such op")
     has_choices = choices.are_given or choices.native
-    nodes = [each for f in functions for each in _identities(f, freshly_imported)] if has_choices else []
+    nodes = (
+        [each for f in functions for each in _identities(f, table, freshly_imported)] if has_choices else []
+    )
     if choices.are_given:
         # An op to expand may also be one that a rule builds, which only the run shows.
         dataclasses.replace(choices, expand=frozenset()).require_matches(nodes)
@@ -60,16 +61,17 @@ def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: boo
             with trace.entered(trace.Frame(dispatcher, vocabulary)):
                 _FunctionDriver(function, dispatcher, emitter, report, freshly_imported).run()
             nodes += dispatcher.expanded
+            report.warnings += dispatcher.warnings.values()
             refuse_leftovers(function, table.target, report)
     if not report.blockers:
         choices.require_matches(nodes)
     return report
 
 
-def _identities(function: ir.Operation, domains_are_kept: bool) -> list[Identity]:
+def _identities(function: ir.Operation, table: RuleTable, domains_are_kept: bool) -> list[Identity]:
     """The name, domain and op of each node. One whose domain may have been dropped is there under every domain."""
     found: list[Identity] = []
-    lost = [] if domains_are_kept else list(function_opsets(function))
+    lost = [] if domains_are_kept else list({*function_opsets(function), *(r.domain for r in table.rules)})
 
     def note(op: ir.Operation) -> ir.WalkResult:
         if name := onnx_name(op):
@@ -174,6 +176,7 @@ class _FunctionDriver:
         outcome = Outcome()
         trace.frame().reads.clear()
         dispatcher.assumptions.clear()
+        warned = len(dispatcher.warnings)
         trace.frame().memo.clear()
         try:
             if len(op.regions):
@@ -203,6 +206,7 @@ class _FunctionDriver:
                 return True
             self._editor.keep(op, node, outcome)
             is_guarded = self._guard(op, node, outcome)
+            is_ordinary &= warned == len(dispatcher.warnings)
             if is_ordinary and not is_guarded and len(node.outputs) == 1:
                 self._set_precedent(op, node, outcome)
         except Exception as error:

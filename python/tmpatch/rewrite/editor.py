@@ -47,6 +47,7 @@ class Editor:
         block = outcome.block
         assert block is not None and outcome.results is not None
         old = list(op.results)
+        self._check_declared(op, node, outcome.results)
         with trace.resume(block):
             results = [
                 self._agreed(
@@ -82,6 +83,7 @@ class Editor:
                 value = Value(declared.text, mlir=result)
                 facts[result] = tensor_of(value, declared) if declared.is_complete else Untyped(None)
             return
+        self._check_declared(op, node, outcome.results)
         shapes = [
             self._sizes(x, d) if isinstance(x, Tensor) else None
             for x, d in zip(outcome.results, node.outputs)
@@ -117,10 +119,23 @@ class Editor:
             self._erase_unused()
             self._update_signature()
 
+    def _check_declared(self, op: ir.Operation, node: Node, results: list[Any]) -> None:
+        """A hint may be stale. The element type of a graph's output is a promise to its caller."""
+        for position, (x, declared) in enumerate(zip(results, node.outputs)):
+            if not isinstance(x, Tensor) or not declared.is_tensor:
+                continue
+            if declared.dtype not in (None, x.dtype):
+                if not self._types_are_hints or is_returned(op.results[position]):
+                    raise InvalidModel(f"its result is {x}, but is declared as {declared.dtype}")
+                stated = str(declared.dtype)
+            elif self._types_are_hints and declared.shape is not None and not _is_true(declared, x):
+                stated = f"[{','.join('?' if size is None else str(size) for size in declared.shape)}]"
+            else:
+                continue
+            trace.frame().engine.warn(f"its result is {x}, so its declaration as {stated} is ignored", node)
+
     def _sizes(self, x: Tensor, declared: Declared) -> list[Size | None]:
         """The inferred shape, with the sizes that only the declared type knows."""
-        if declared.is_tensor and declared.dtype not in (None, x.dtype):
-            raise InvalidModel(f"its result is {x}, but is declared as {declared.dtype}")
         if self._types_are_hints or not declared.is_tensor or not declared.shape:
             return list(x.shape)
         if not _is_true(declared, x):

@@ -14,11 +14,12 @@ from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.ir import trace
 from tmpatch.ir.declared import Declared
+from tmpatch.ir.node import node_info
 from tmpatch.ir.trace import Value
 from tmpatch.report import Blocker, NodeInfo, Rewrite
 from tmpatch.rewrite.decision import Fate
 from tmpatch.rewrite.operators import tensor_of, true_value
-from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, node_info, onnx_name, rewrite_of
+from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, onnx_name, rewrite_of
 
 Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]
 """What became of the nodes in a graph. A NodeInfo is for a kept one; None, for one after a blocked one."""

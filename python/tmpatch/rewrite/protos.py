@@ -12,7 +12,7 @@ from tmpatch.ir.arrays import from_array, to_array
 from tmpatch.ir.declared import Declared, parse_type
 from tmpatch.ir.dtype import DType
 from tmpatch.ir.node import Node
-from tmpatch.rewrite.schema import Schema, decoded
+from tmpatch.rewrite.schema import Schema, decoded, pinned_opset
 
 
 def has_function_body(schema: Schema) -> bool:
@@ -24,10 +24,12 @@ def expand_function_body(node: Node, schema: Schema, call: Callable[[Node], list
     import onnx
 
     if schema.proto.has_function:
-        text = schema.proto.get_function_with_opset_version(max(schema.proto.function_opset_versions))
+        text = schema.proto.get_function_with_opset_version(
+            _body_opset(node, schema.proto.function_opset_versions)
+        )
     else:
         text = schema.proto.get_context_dependent_function_with_opset_version(
-            max(schema.proto.context_dependent_function_opset_versions),
+            _body_opset(node, schema.proto.context_dependent_function_opset_versions),
             _node_proto(node).SerializeToString(),
             [_type_proto(x).SerializeToString() for x in node.inputs],
         )
@@ -53,6 +55,13 @@ def expand_function_body(node: Node, schema: Schema, call: Callable[[Node], list
         )
         values.update((name, result) for name, result in zip(inner.output, results) if name)
     return [values.get(name) for name in function.output]
+
+
+def _body_opset(node: Node, versions: list[int]) -> int:
+    """A body for a later opset may use ops in versions that no rule knows yet."""
+    return max(
+        (version for version in versions if version <= pinned_opset(node.domain)), default=min(versions)
+    )
 
 
 def infer_types(node: Node, schema: Schema) -> list[Declared]:

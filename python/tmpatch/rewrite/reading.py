@@ -13,14 +13,14 @@ from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
 from tmpatch.ir.declared import Declared
 from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.node import OP_PREFIX, Node, describe_location, name_and_position
+from tmpatch.ir.node import DOMAIN, OP_PREFIX, Node, name_and_position, node_info
 from tmpatch.ir.trace import Value
-from tmpatch.report import Blocker, NodeInfo, Rewrite, printable
+from tmpatch.report import Blocker, Rewrite, printable
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
 from tmpatch.rewrite.operators import Reader, elements_tensor, tensor_of
-from tmpatch.rewrite.schema import find_schema, newest_opsets
+from tmpatch.rewrite.schema import find_schema, newest_opsets, pinned_opset
 from tmpatch.rewrite.target import Target
 
 OPSET = "torch.onnx_meta.opset_version"
@@ -70,7 +70,7 @@ class FunctionReader(Reader):
         super().__init__()
         self.facts: dict[ir.Value, Any] = {}
         self._dispatcher = dispatcher
-        self._lost_domains = [] if domains_are_kept else sorted(filter(None, dispatcher.opsets))
+        self._domains_are_kept = domains_are_kept
         self.namesakes: list[tuple[Dim, Dim, str]] = []
         """The inputs' dims that are taken to equal an earlier one of their name, and what to say if they do not."""
         if _INPUT_DIMS in function.attributes and len(function.regions[0].blocks):
@@ -134,7 +134,7 @@ class FunctionReader(Reader):
 
     def complete(self, node: Node, graphs: Sequence[Any]) -> None:
         node.attributes = self.attributes(node.mlir_attributes or {})
-        if self._lost_domains and not node.domain:
+        if not self._domains_are_kept and not node.domain:
             self._recover_domain(node)
         if not node.opset:
             missing = (
@@ -170,9 +170,20 @@ class FunctionReader(Reader):
     def _recover_domain(self, node: Node) -> None:
         """Stock's importer drops domains. Take the one whose op has the node's form, and never guess."""
         table, opsets = self._dispatcher.table, self._dispatcher.opsets
-        domains = [
-            d for d in self._lost_domains if table.for_op(d, node.op) or find_schema(d, node.op, opsets[d])
-        ]
+        if isinstance(stated := (node.mlir_attributes or {}).get(DOMAIN), ir.StringAttr):
+            if (domain := stated.value_bytes.decode(errors="replace")) not in ("", "ai.onnx"):
+                node.domain, node.opset = domain, opsets.get(domain) or pinned_opset(domain)
+            return
+        listed = sorted(filter(None, opsets))
+        domains = [d for d in listed if table.for_op(d, node.op) or find_schema(d, node.op, opsets[d])]
+        if (
+            not domains
+            and not table.for_op("", node.op)
+            and not find_schema("", node.op, newest_opsets()[""])
+        ):
+            # onnxruntime lets a model leave out the opsets of the other domains.
+            domains = table.domains_with(node.op)
+            opsets = {domain: pinned_opset(domain) for domain in domains}
         if not domains:
             return
         if node.opset and find_schema("", node.op, node.opset):
@@ -183,11 +194,13 @@ class FunctionReader(Reader):
         if rivals:
             raise Unsupported(
                 f"stock's importer dropped its domain, and it could as well be the op of '{rivals[0].domain}'; "
-                "give tmpatch the .onnx file"
+                f'give tmpatch the .onnx file, or the op the attribute {DOMAIN} = "{fitting[0].domain}" '
+                f'or "{rivals[0].domain}"'
             )
         node.domain, node.opset = fitting[0].domain, fitting[0].opset
 
     def _fits(self, node: Node) -> bool:
+        warnings = dict(self._dispatcher.warnings)
         try:
             rules, schema = self._dispatcher.table.for_node(node)
             if schema:
@@ -197,6 +210,8 @@ class FunctionReader(Reader):
                 self._dispatcher.evaluate(node)
         except Exception as error:  # a rule need not cope with another op's operands
             return isinstance(error, Unsupported) and "attribute" not in str(error)
+        finally:
+            self._dispatcher.warnings = warnings
         return True
 
     def fallback_types(self, node: Node) -> list[Declared]:
@@ -221,9 +236,3 @@ def rewrite_of(op: ir.Operation, node: Node, outcome: Outcome, target: Target) -
     assert rule is not None
     reason = outcome.reason or target.reason(rule)
     return Rewrite(node_info(op, node), rule.name, rule.flag, reason)
-
-
-def node_info(op: ir.Operation, node: Node) -> NodeInfo:
-    name, location = describe_location(op)
-    types = tuple("" if x is None else repr(x) for x in node.inputs)
-    return NodeInfo(name, node.op, node.domain, node.opset, location, types)

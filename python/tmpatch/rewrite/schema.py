@@ -14,6 +14,9 @@ from tmpatch.private_apis import onnx_opset_ranges
 # A hint about memory in the first opsets, without meaning.
 LEGACY_HINT = "consumed_inputs"
 
+# The built-in rules know every op up to these.
+_PINNED_OPSETS = {"": 29, "ai.onnx.ml": 5}
+
 _ATTRIBUTE_TYPES: dict[str, tuple[type, ...]] = {
     "INT": (int,),
     "FLOAT": (float, int),
@@ -89,6 +92,11 @@ def decoded(value: Any) -> Any:
 @functools.cache
 def newest_opsets() -> dict[str, int]:
     return {domain: newest for domain, (_, newest) in onnx_opset_ranges().items()}
+
+
+def pinned_opset(domain: str) -> int:
+    """The opset to take where nobody names one. A newer onnx does not move it."""
+    return min(_PINNED_OPSETS.get(domain, 1), newest_opsets().get(domain, 1))
 
 
 @functools.cache

@@ -13,6 +13,9 @@ from tmpatch.rewrite.rule import Rule, RuleSet
 from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
 from tmpatch.rewrite.target import Target
 
+MACHINE_LAYOUTS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
+SAVE_EXTENDED = "use the original model, or save it at the extended level, ORT_ENABLE_EXTENDED"
+
 
 @dataclass
 class RuleTable:
@@ -37,6 +40,9 @@ class RuleTable:
     def for_op(self, domain: str, op: str) -> list[Rule]:
         return self._by_op.get((domain, op), [])
 
+    def domains_with(self, op: str) -> list[str]:
+        return sorted(domain for domain, each in self._by_op if each == op)
+
     def for_node(self, node: Node) -> tuple[list[Rule], Schema | None]:
         newest = newest_opsets().get(node.domain)
         if newest is not None and node.opset > newest:
@@ -53,6 +59,10 @@ class RuleTable:
             raise Unsupported(f"no rule is for version {version} of this op")
         if rules or (newest is not None and find_schema(node.domain, node.op, newest)):
             raise InvalidModel("the op does not exist yet at this opset")
+        if node.domain in MACHINE_LAYOUTS:
+            raise Unsupported(
+                f"onnxruntime's optimiser wrote this op for one machine's layout; {SAVE_EXTENDED}"
+            )
         raise Unsupported(
             "neither ONNX nor any loaded rule knows this op; add a rule with --load-rules, "
             "or pass it on to your own back end with --keep"

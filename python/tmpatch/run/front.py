@@ -44,6 +44,8 @@ class Front:
     independent_dims: bool = False
     guards: bool = True
     data_dir: StrPath | None = None
+    strict: bool = False
+    """Whether warnings are blockers."""
 
     def __post_init__(self) -> None:
         for name in ("keep", "expand"):
@@ -77,7 +79,10 @@ class Front:
         from tmpatch.api import import_and_rewrite
 
         options = self.rewrite_options(lambda: import_graph(source, **self.reading))
-        return import_and_rewrite(source, context=context, **self.reading, **options)
+        module, report = import_and_rewrite(source, context=context, **self.reading, **options)
+        if self.strict:
+            report.refuse_warnings()
+        return module, report
 
     def rewrite_options(self, module: Callable[[], ir.Module]) -> dict[str, Any]:
         """The keywords of `apply`. `module` gives the nodes that are to be rewritten."""

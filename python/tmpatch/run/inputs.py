@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -75,7 +76,10 @@ def seeded_inputs(
 
 def _shape(value: onnx.ValueInfoProto, dims: dict[str, int]) -> list[int]:
     if not value.type.tensor_type.HasField("shape"):
-        raise TmpatchError(f"input {value.name!r} has no rank; give it a shape with --input-shape")
+        flag = shlex.quote(f"{value.name}=?,?")
+        raise TmpatchError(
+            f"input {value.name!r} has no rank; give --inputs, or for rank 2 --input-shape {flag}"
+        )
     declared = value.type.tensor_type.shape.dim
     sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in declared]
     is_image = len(sizes) >= 4 and sizes[-2:] == [None, None]

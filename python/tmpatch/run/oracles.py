@@ -122,6 +122,8 @@ def _session(model: onnx.ModelProto) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    # Or it goes by bytes 4 to 8, where the producer's name begins.
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     model = with_unsigned_weights(model)
     providers = ["CPUExecutionProvider"]
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _LARGEST_MESSAGE:

@@ -75,6 +75,7 @@ def compile(
     independent_dims: bool = False,
     guards: bool = True,
     data_dir: StrPath | None = None,
+    strict: bool = False,
     rules: Sequence[Plugin] = (),
     timeout: float | None = None,
     progress: Progress | None = None,
@@ -100,6 +101,7 @@ def compile(
         independent_dims=independent_dims,
         guards=guards,
         data_dir=data_dir,
+        strict=strict,
     )
     plan = plan_externalizing(
         externalize_params, output, save_params_to, params_scope, num_elements_threshold, save_params

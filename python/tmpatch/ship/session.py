@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import ModelWarning, TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.vmfb.metadata import Value
 from tmpatch.vmfb.model import CompiledModel, is_vmfb
@@ -108,6 +108,8 @@ class Session:
         # The files are mapped, so they outlive their names.
         with tempfile.TemporaryDirectory(prefix="tmpatch-", ignore_cleanup_errors=True) as folder:
             result = compile(source, os.path.join(folder, "model.vmfb"), **self._options)
+            for line in result.warnings:
+                warnings.warn(line, ModelWarning, stacklevel=3)
             return CompiledModel(result.output, self._threads)
 
 

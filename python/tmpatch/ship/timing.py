@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tmpatch.diagnose.datasets import ranks_in
 from tmpatch.diagnose.experiment import choose_inputs, load_onnx
 from tmpatch.diagnose.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
@@ -47,6 +48,7 @@ class BenchResult:
     flags: tuple[str, ...]
     note: str = ""
     """Why there are no `nodes`, if IREE's profiler failed."""
+    warnings: tuple[str, ...] = ()
 
 
 def bench(
@@ -70,12 +72,22 @@ def bench(
     if threads < 1:
         raise TmpatchError(f"`threads` must be at least 1, not {threads}")
     given = shlex.split(flags) if isinstance(flags, str) else list(flags)
-    if not keep_dynamic:
-        options |= {"dims": dims, "input_shapes": input_shapes}
 
     def work(folder: Path, say: Progress) -> BenchResult:
         say("loading")
-        loaded = load_onnx(model, dims, input_shapes, options.get("constants"), options.get("data_dir"))
+        loaded, _ = load_onnx(model, dims, input_shapes, options.get("constants"), options.get("data_dir"))
+        ranks = {} if inputs is None else ranks_in(loaded, inputs)
+        if ranks:
+            loaded, _ = load_onnx(
+                model,
+                dims,
+                {**ranks, **(input_shapes or {})},
+                options.get("constants"),
+                options.get("data_dir"),
+            )
+        ranks |= {name: [None] * len(shape) for name, shape in (input_shapes or {}).items()}
+        options["input_shapes"] = ranks if keep_dynamic else {**ranks, **(input_shapes or {})}
+        options["dims"] = None if keep_dynamic else dims
         feeds, _ = choose_inputs(loaded, inputs, seed)
         # Only the user's own file may be over protobuf's 2 GiB.
         is_plain = isinstance(model, str | os.PathLike) and sniff(model) == "onnx"
@@ -99,7 +111,17 @@ def bench(
             note = str(error)
         shapes = {name: np.shape(array) for name, array in feeds.items()}
         return BenchResult(
-            label(model), threads, shapes, len(pairs), ours, theirs, ratio, nodes, built.flags, note
+            label(model),
+            threads,
+            shapes,
+            len(pairs),
+            ours,
+            theirs,
+            ratio,
+            nodes,
+            built.flags,
+            note,
+            built.warnings,
         )
 
     with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:
@@ -112,6 +134,7 @@ def _onnxruntime(model: str | bytes, threads: int, feeds: Mapping[str, np.ndarra
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     # Its threads would otherwise spin on through our turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:

@@ -56,3 +56,8 @@ def dynamic_slice(d: Draw) -> None:
         d.awkward(shape, d.pick(*(dtype for dtype in PLAIN if dtype.name != "bfloat16"))),
         *(d.parameter(np.array(each, index)) for each in (starts, ends, axes) if each),
     )
+
+
+@recipe("MemcpyFromHost MemcpyToHost", versions=(1, 17))
+def copy_between_devices(d: Draw) -> None:
+    d.node(d.awkward(d.shape(), d.pick("float32", "int64", "bool")))
