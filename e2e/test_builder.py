@@ -213,6 +213,14 @@ def test_control_flow():
     check([*CONTROL, growing], [([x], shapes) for x in samples for shapes in (None, [["n"]])])
 
 
+def test_a_size_chooses_between_floats():
+    def by_length(x):
+        return ops.where(ops.constant(x.shape[0]) > 1, ops.constant([0.25, np.inf]), -1.5)
+
+    formula = by_length, lambda x: np.float32([0.25, np.inf] if len(x) > 1 else [-1.5, -1.5])
+    check([formula], [([np.arange(length)], [["n"]]) for length in (1, 2)])
+
+
 def test_iree_agrees():
     pytest.importorskip("iree.compiler")
     check(LAYOUT, [([np.arange(24, dtype=np.float32).reshape(2, 3, 4)], SHAPES[1])], "iree")

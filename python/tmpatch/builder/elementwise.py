@@ -66,6 +66,8 @@ def pointwise(
             return concrete(*arrays)
         if symbolic is None or (name in _MAY_WRAP and any(map(holds_data, arrays))):
             return None
+        if any(array.dtype.kind not in "Obiu" for array in arrays):  # A formula holds no fractions.
+            return None
         result = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), object)
         for index, sizes in zip(np.ndindex(result.shape), np.broadcast(*arrays)):
             result[index] = symbolic(*(x if isinstance(x, Dim) else int(x) for x in sizes))
