@@ -25,6 +25,14 @@ def resource(data: memoryview, key: str, tensor_type: ir.Type, alignment: int) -
     return attribute
 
 
+def viewed(attribute: ir.Attribute, dtype: DType) -> ir.Attribute:
+    """A resource's bytes as another type of the same width. Those of our own resources are not copied."""
+    shape = ir.ShapedType(attribute.type).shape
+    tensor_type = ir.RankedTensorType.get(shape, ir.Type.parse(dtype.mlir))
+    data = memoryview(_resource_bytes(attribute))
+    return resource(data, f"as_{dtype.mlir}", tensor_type, dtype.numpy.itemsize)
+
+
 def raw_bytes(attribute: ir.Attribute, dtype: DType, shape: tuple[int, ...]) -> memoryview:
     """The packed elements of a type that is not narrow. Those of our own resources are not copied."""
     if is_resource(attribute):

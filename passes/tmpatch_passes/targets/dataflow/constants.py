@@ -9,7 +9,7 @@ import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder import aten, creation
-from tmpatch.builder.tensor import FOLD_LIMIT
+from tmpatch.builder.tensor import FOLD_LIMIT, type_text
 from tmpatch.ir import constants
 from tmpatch.ir.declared import parse_type
 from tmpatch.ir.dtype import SIGNED_BY_BITS
@@ -50,18 +50,17 @@ def arange(start: int, end: Size, step: int, *_: object, shape: Sequence[Size], 
 
 @dataflow.spells(aten.literal)
 def literal(attribute: Any, type: str) -> Value:
-    """Stock cannot lower every unsigned constant, unless it is a resource."""
+    """Stock cannot lower every unsigned constant, and MLIR cannot take one that is a resource on from StableHLO."""
     declared = parse_type(type)
     dtype, shape = declared.dtype, tuple(size or 0 for size in declared.shape or ())
-    is_array = isinstance(attribute, np.ndarray)
-    if (
-        dtype is None
-        or not dtype.is_unsigned
-        or 0 in shape
-        or (not is_array and constants.is_resource(attribute))
-    ):
+    if dtype is None or not dtype.is_unsigned or 0 in shape:
         raise NotApplicable
-    array = attribute if is_array else constants.read(attribute, dtype, shape)
-    signed = ops.constant(array.astype(SIGNED_BY_BITS[dtype.bits].numpy))
+    bits = SIGNED_BY_BITS[dtype.bits]
+    if isinstance(attribute, np.ndarray):
+        signed = ops.constant(attribute.astype(bits.numpy))
+    elif constants.is_resource(attribute):
+        signed = Tensor(shape, bits, aten.literal(constants.viewed(attribute, bits), type_text(shape, bits)))
+    else:
+        signed = ops.constant(constants.read(attribute, dtype, shape).astype(bits.numpy))
     # Stock would fold a cast into that very constant.
     return plain("bitwise_or.Tensor", signed, signed, shape=shape, dtype=dtype).value

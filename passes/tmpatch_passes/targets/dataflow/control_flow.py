@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeGuard
 
 from tmpatch import Dim, InvalidModel, NotApplicable, Size, Tensor, Unsupported, ops
 from tmpatch.builder.creation import as_tensor
@@ -18,6 +18,9 @@ from tmpatch_passes.targets.dataflow.target import dataflow
 
 _Branch = Callable[[], Sequence[Tensor]]
 _Body = Callable[..., Sequence[Tensor]]
+
+# How far a loop is unrolled in the mere hope that it ends, which takes a few seconds.
+_MOST_OPS_ON_TRIAL = 50_000
 
 # How many copies of the code in hand the loops round it make.
 _copies: ContextVar[int] = ContextVar("tmpatch_unrolled_copies", default=1)
@@ -42,7 +45,7 @@ def _too_long(count: Size | None) -> Exception:
     limit, lacks = ops.target_option("unroll_limit"), f"{_target()} has no loops"
     if isinstance(count, Dim) and count.is_of_sizes:
         return _refusal(f"{lacks}, and a dynamic dim decides how often this one runs; pin it with --dim")
-    if not isinstance(count, int) or count > 1 << 30:
+    if not _is_true_count(count):
         return _refusal(
             f"{lacks}, and only a run shows how often this one runs; give it a constant trip count, "
             f"or promise that it ends within N iterations by naming the target {_target()}:while-limit=N"
@@ -133,30 +136,35 @@ def collect(steps: Size, step: rnn.TimeStep, state: list[Tensor], outputs: int) 
 def iterate(
     limit: Size | None, enter: Tensor | None, step: loops.Step, state: list[Any]
 ) -> tuple[list[Any], list[Packed], Size]:
-    """After an early exit that only a run shows, the iterations go on, but their state is not taken."""
-    most = _promised_turns(limit)
+    """After an early exit that only a run shows, the iterations go on, but their state is not taken.
+
+    Without a bound, they go on from their own state, so that a counter stays a constant and can end the loop.
+    """
+    most, promised = _promised_turns(limit), ops.target_option("while_limit")
     going, count = ops.constant(True) if enter is None else enter.reshape([]), ops.constant(0)
     collected: list[list[Tensor]] = []
-    with _unrolled(most or 1):
-        # Without a bound, the loop may yet end by a condition that is worked out here.
-        for i in itertools.count():
-            going = going if limit is None else going & as_tensor(limit > i, ops.BOOL)
-            if going.is_constant and not going.numpy():
+    now, recorded = state, len(trace.current().ops)
+    for i in itertools.count():
+        going = going if limit is None else going & as_tensor(limit > i, ops.BOOL)
+        if i == most or (going.is_constant and not going.numpy()):
+            break
+        if most is None:
+            if not going.is_constant and 0 < promised <= i:
+                assume(f"it ends within {i} iterations")
                 break
-            if most is None and (i >= _most_turns() or not going.is_constant):
-                if i >= _most_turns() or not ops.target_option("while_limit"):
-                    raise _too_long(limit)
-                most = min(max(ops.target_option("while_limit"), i), _most_turns())
-                assume(f"it ends within {most} iterations")
-            if i == most:
-                break
-            again, following, rows = step(i, state)
-            if most is None and again is None:
-                raise _too_long(limit)
-            state = [_selected(going, new, old) for new, old in zip(following, state)]
-            count = count + going.to(ops.I64)
-            going = going if again is None else going & again.reshape([])
-            collected.append(rows)
+            is_promised = promised and not going.is_constant
+            is_worth_trying = len(trace.current().ops) - recorded < _MOST_OPS_ON_TRIAL
+            if i >= _most_turns() or not (is_promised or _may_end(limit, going, now, is_worth_trying)):
+                raise _too_long(promised if is_promised else limit)
+        with _unrolled(most or i + 1):
+            again, following, rows = step(i, now)
+        if most is None and again is None and not promised:
+            raise _too_long(limit)
+        state = [_selected(going, new, old) for new, old in zip(following, state)]
+        now = following if most is None else state
+        count = count + going.to(ops.I64)
+        going = going if again is None else going & again.reshape([])
+        collected.append(rows)
     if not collected:  # the body is traced all the same, for its types
         return state, [Packed(row[None][:0], count, {}) for row in step(0, state)[2]], 0
     outputs = [packed(Listed(column, column[0].dtype)) for column in zip(*collected)]
@@ -167,3 +175,15 @@ def _promised_turns(limit: Size | None) -> int | None:
     """How often a loop runs at most, if that is known and within the limit."""
     most = None if limit is None else max(dim.bounds(limit)[1], 0)
     return most if most is not None and most <= _most_turns() else None
+
+
+def _may_end(limit: Size | None, going: Tensor, state: list[Any], is_worth_trying: bool) -> bool:
+    """Whether a loop that has no bound within the limit may yet end by a condition that is worked out here."""
+    if going.is_constant:
+        return is_worth_trying or not _is_true_count(limit)
+    return is_worth_trying and any(isinstance(x, Tensor) and x.is_constant and x.size == 1 for x in state)
+
+
+def _is_true_count(count: Size | None) -> TypeGuard[int]:
+    """Exporters write a huge trip count for a loop that has none."""
+    return isinstance(count, int) and count <= 1 << 30

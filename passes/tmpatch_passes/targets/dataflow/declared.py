@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,15 +14,50 @@ from tmpatch.ir import dim, trace
 from tmpatch.ir.node import Node
 from tmpatch.rewrite.dispatch import apply_rule, assume
 from tmpatch_passes.lib import loops
-from tmpatch_passes.lib.axes import axis_flags
+from tmpatch_passes.lib.axes import axis_flags, for_axis
 from tmpatch_passes.targets.dataflow.target import dataflow
+from tmpatch_passes.targets.linalg.common import are_constant
 
 _Rule = Callable[[Node], Any]
 
-# For each op, which input is its result's shape.
-_SHAPES = {"ConstantOfShape": 0, "Expand": 1, "MaxUnpool": 2, "Resize": 3}
-# The ops whose first input is one size of their result, and which.
-_LENGTHS = {"BlackmanWindow": 0, "HammingWindow": 0, "HannWindow": 0, "MelWeightMatrix": 1}
+_Values = Callable[[Node, list[int]], list[int] | None]
+
+
+def _whole(node: Node, shape: list[int]) -> list[int] | None:
+    return None if {"axes", "keep_aspect_ratio_policy"} & node.attributes.keys() else shape
+
+
+def _on_axis(default: int) -> _Values:
+    return lambda node, shape: _on_axes(shape, [node.attributes.get("axis", default)])
+
+
+def _on_axes(shape: list[int], axes: Sequence[int]) -> list[int] | None:
+    return [shape[axis] for axis in axes] if all(-len(shape) <= axis < len(shape) for axis in axes) else None
+
+
+def _repeats(node: Node, shape: list[int]) -> list[int] | None:
+    x = node.inputs[0]
+    fits = x.is_static and 0 not in x.shape and len(shape) == x.rank and len(node.inputs) == 2
+    return [new // old for new, old in zip(shape, x.shape)] if fits else None
+
+
+# For each op, which input gives the shape of its result, and how to get that input back from the shape.
+_OPERANDS: dict[str, tuple[int, _Values]] = {
+    "AffineGrid": (1, lambda _, shape: [shape[0], 1, *shape[1:-1]]),
+    "CenterCropPad": (1, lambda node, shape: _on_axes(shape, node.attributes.get("axes", range(len(shape))))),
+    "Col2Im": (1, lambda _, shape: shape[2:]),
+    "ConstantOfShape": (0, _whole),
+    "Expand": (1, _whole),
+    "MaxUnpool": (2, _whole),
+    "MelWeightMatrix": (0, lambda _, shape: shape[1:]),
+    "OneHot": (1, _on_axis(-1)),
+    "Resize": (3, _whole),
+    "Tile": (1, _repeats),
+    "TopK": (1, _on_axis(-1)),
+    **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow"], (0, _whole)),
+}
+_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze")
+_RUNNING = ("CumSum", "CumProd")
 _MOST_CANDIDATES = 20
 _MOST_PAIRS = 1 << 24
 
@@ -39,17 +75,31 @@ _count: ContextVar[_Count | None] = ContextVar("tmpatch_declared_count", default
 
 @dataflow.spells(apply_rule)
 def with_declared_shape(node: Node, rule: _Rule) -> Any:
-    shape = node.outputs[0].shape if node.outputs and node.outputs[0].is_tensor and not node.domain else None
-    if node.op == "NonMaxSuppression" and shape and shape[0]:
-        return _with_declared_count(node, rule, shape[0])
-    place = 0 if node.op in _LENGTHS else _SHAPES.get(node.op, 1)
-    operand = node.inputs[place] if place < len(node.inputs) else None
-    if shape is None or None in shape or not _is_data(operand):
+    if node.domain or not node.outputs or not all(isinstance(x, Tensor | None) for x in node.inputs):
         return rule(node)
-    result = _stand_in(node, rule, [size for size in shape if size is not None], place)
+    if node.op in _RUNNING and node.inputs[0].rank and _is_data(node, 1):
+        return _on_chosen_axis(node, rule)
+    shapes = [each.shape if each.is_tensor else None for each in node.outputs]
+    if node.op == "NonMaxSuppression" and shapes[0] and shapes[0][0]:
+        return _with_declared_count(node, rule, shapes[0][0])
+    static = [
+        [n for n in shape if n is not None] for shape in shapes if shape is not None and None not in shape
+    ]
+    result = _stand_in(node, rule, static) if len(static) == len(shapes) else None
     if result is None:
         return rule(node)
-    assume(f"its result has the declared shape {list(shape)}")
+    trace.frame().note_respelt("an op with sizes read from a tensor", 1)
+    assume(f"its result has the declared shape {static[0]}")
+    return result
+
+
+def _on_chosen_axis(node: Node, rule: _Rule) -> Tensor:
+    """The shape is the same on every axis, so the operand selects among their results."""
+    x, axis = node.inputs[0], node.inputs[1].reshape([])
+    result: Tensor = _given(node, rule, 1, [0])
+    for each in range(1, x.rank):
+        is_meant = ops.equal(axis, each) | ops.equal(axis, each - x.rank)
+        result = ops.where(is_meant, _given(node, rule, 1, [each]), result)
     return result
 
 
@@ -84,44 +134,68 @@ def flatnonzero(mask: Tensor) -> Tensor:
     return ops.minimum(indices, size - 1).to(ops.I64)
 
 
-def _is_data(x: Any) -> bool:
+def _is_data(node: Node, place: int) -> bool:
     """A declared size that contradicts a dynamic dim is more likely a relic of the export."""
-    if not isinstance(x, Tensor) or x.is_constant or not x.dtype.is_integer or x.rank > 1:
+    x = node.inputs[place] if place < len(node.inputs) else None
+    if x is None or x.is_constant or x.rank > 1:
         return False
     return x.known is None or any(isinstance(n, Dim) and not n.is_of_sizes for n in x.known.flat)
 
 
-def _stand_in(node: Node, rule: _Rule, shape: list[int], place: int) -> Any:
-    def given(values: list[int]) -> Any:
-        trace.frame().note_respelt("an op with sizes read from a tensor", 1)
-        return rule(
-            replace(node, inputs=[*node.inputs[:place], ops.constant(values), *node.inputs[place + 1 :]])
-        )
+def _given(node: Node, rule: _Rule, place: int, values: list[int]) -> Any:
+    return rule(replace(node, inputs=[*node.inputs[:place], ops.constant(values), *node.inputs[place + 1 :]]))
 
-    x = node.inputs[0]
+
+def _stand_in(node: Node, rule: _Rule, shapes: list[list[int]]) -> Any:
+    """The results, if an operand that is data decides their shapes, and the declared ones can take its place."""
+    place, values = _OPERANDS.get(node.op, (1, None))
+    places = {"Range": (0, 1, 2), "Slice": (1, 2)}.get(node.op, (place,))
+    if not any(_is_data(node, each) for each in places) or (x := node.inputs[0]) is None:
+        return None
+    shape = shapes[0]
     # Stock's importer writes `[]` for an unknown rank.
-    if not shape and not (node.op.startswith("Reduce") or x.size == 1):
+    if not shape and not (node.op.startswith("Reduce") or (node.op in _RESHAPES and x.size == 1)):
         return None
-    if node.op in ("Reshape", "Squeeze", "Unsqueeze"):
+    if node.op in _RESHAPES:
         return x.reshape(shape) if not x.is_static or x.size == ops.product(shape) else None
-    if node.op in _LENGTHS:
-        return given(shape[_LENGTHS[node.op] :][:1]) if shape else None
-    if node.op in _SHAPES:
-        is_whole = not {"axes", "keep_aspect_ratio_policy"} & node.attributes.keys()
-        return (
-            given(shape)
-            if is_whole and (node.op == "Expand" or node.inputs[place].size == len(shape))
-            else None
-        )
-    if not x.is_static or (0 in x.shape and not node.op.startswith("Reduce")):
+    if values is not None:
+        listed = values(node, shape)
+        fits = listed is not None and (node.op == "Expand" or node.inputs[place].size == len(listed))
+        return _given(node, rule, place, listed) if listed and fits else None
+    if node.op == "Range" and len(shape) == 1:
+        start, _, delta = (each.reshape([]).widen() for each in node.inputs)
+        return ops.arange(shape[0], start.dtype) * delta + start
+    if not x.is_static:
         return None
-    if node.op == "Tile" and len(shape) == x.rank:
-        return given([new // old for new, old in zip(shape, x.shape)])
-    if node.op == "TopK" and len(shape) == x.rank:
-        return given([shape[x.axis(node.attributes.get("axis", -1))]])
+    if node.op == "Slice" and len(shape) == x.rank:
+        return _sliced(shape, *node.inputs)
+    if node.op == "Split" and all(len(each) == x.rank for each in shapes):
+        return _given(node, rule, 1, [each[x.axis(node.attributes.get("axis", 0))] for each in shapes])
     if node.op.startswith("Reduce") and node.inputs[1].is_static and node.inputs[1].size != 0:
-        return _reduced(node, shape, given)
+        return _reduced(node, shape, lambda axes: _given(node, rule, 1, axes))
     return None
+
+
+def _sliced(
+    shape: list[int],
+    x: Tensor,
+    starts: Tensor,
+    _ends: Tensor,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor | None:
+    """A window of the declared size, at a place that only a run shows."""
+    if not starts.is_static or not are_constant(axes, steps) or any(map(operator.gt, shape, x.shape)):
+        return None
+    begins = starts.ints()
+    listed = range(len(begins)) if axes is None else axes.ints()
+    strides = [1] * len(begins) if steps is None else steps.ints()
+    for axis, size in enumerate(x.shape):
+        start, step = for_axis(axis, x.rank, listed, begins, 0), for_axis(axis, x.rank, listed, strides, 1)
+        start = ops.clip(ops.where(start < 0, start + size, start), 0, max(size - 1, 0))
+        if (start, step, shape[axis]) != (0, 1, size):
+            x = ops.take(x, ops.clip(ops.arange(shape[axis]) * step + start, 0, max(size - 1, 0)), axis)
+    return x
 
 
 def _reduced(node: Node, shape: list[int], given: Callable[[list[int]], Tensor]) -> Tensor | None:

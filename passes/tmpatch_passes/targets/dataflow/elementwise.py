@@ -59,3 +59,20 @@ def extreme(name: str, a: Any, b: Any) -> Tensor:
     if not x.dtype.is_float:
         raise NotApplicable
     return elementwise.pointwise(name, [x.widen(), y.widen()], getattr(np, name)).to(x.dtype)
+
+
+@dataflow.spells("aten.logical_and")
+def logical_and(a: Tensor, b: Tensor, *, shape: Sequence[Size], **_: object) -> Tensor:
+    """A count that has run out ends an unrolled loop, whatever else its condition asks."""
+    return _decided(False, a, b, shape)
+
+
+@dataflow.spells("aten.logical_or")
+def logical_or(a: Tensor, b: Tensor, *, shape: Sequence[Size], **_: object) -> Tensor:
+    return _decided(True, a, b, shape)
+
+
+def _decided(flag: bool, a: Tensor, b: Tensor, shape: Sequence[Size]) -> Tensor:
+    if ops.product(shape) != 1 or not any(x.is_constant and x.load().item() == flag for x in (a, b)):
+        raise NotApplicable
+    return ops.full(shape, flag, ops.BOOL)

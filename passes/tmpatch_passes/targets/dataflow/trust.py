@@ -43,6 +43,7 @@ def trust_stock(
         ),
         (_BY_SHAPE, "stock reads its dynamic sizes in a way that does not lower", is_dynamic),
         (_POOLS, "stock is right only on plain windows of two dims", _has_unusual_window),
+        (["GlobalAveragePool"], "stock has no pool of three dims", _has_three_dims),
         (["Conv", *_POOLS], "stock pads it to a dynamic shape", _pads_automatically),
         (["Constant"], "stock cannot lower every unsigned constant", _is_unsigned),
         (["Slice"], "stock slices one axis after another, through dynamic shapes", _has_several_axes),
@@ -65,6 +66,10 @@ def _has_computed_operand(_: Tensor, *operands: Tensor | None) -> bool:
 
 def _has_unusual_window(x: Tensor, *, ceil_mode: int = 0, dilations: Sequence[int] | None) -> bool:
     return x.rank != 4 or bool(ceil_mode) or max(dilations or [1]) > 1
+
+
+def _has_three_dims(x: Tensor) -> bool:
+    return x.rank > 4
 
 
 def _pads_automatically(*, auto_pad: str) -> bool:

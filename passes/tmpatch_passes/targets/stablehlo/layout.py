@@ -23,4 +23,4 @@ def cast_value(value: Value, type: str) -> Value:
     old, new = parse_type(value.type).shape or (), parse_type(type).shape or ()
     if new.count(None) >= old.count(None):
         raise NotApplicable
-    return aten.scalar_op("view", value, list(aten.fresh_shape(value, new)), type=type)
+    return aten.scalar_op("broadcast_to", value, [-1 if size is None else size for size in new], type=type)

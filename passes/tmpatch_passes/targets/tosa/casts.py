@@ -17,18 +17,16 @@ def to(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
         return _from_unsigned(_cast(x, SIGNED_BY_BITS[source.bits]), dtype)
     if dtype.is_unsigned:
         return _cast(x.to(SIGNED_BY_BITS[dtype.bits]), dtype)
-    if source is ops.I64 and dtype.is_float and dtype is not ops.F64:
-        low = x.to(ops.I32)
-        high = (x >> 32).to(ops.I32).to(ops.F32) + (low < 0).to(ops.F32)
-        return (high * 2.0**32 + low.to(ops.F32)).to(dtype)
+    if source is ops.I64 and dtype.is_float:
+        low, wide = x.to(ops.I32), dtype.accumulator
+        high = (x >> 32).to(ops.I32).to(wide) + (low < 0).to(wide)
+        return (high * 2.0**32 + low.to(wide)).to(dtype)
     if source.is_float and dtype.is_integer:
         x = exact(x)
         if dtype is not ops.I64:
             return _cast(x, dtype)
-        x = ops.where(
-            abs(x.widen()) < 2.0**63, x.widen(), -(2.0**63)
-        )  # as onnxruntime has it; TOSA saturates
-        return _cast(x, dtype) if source is ops.F64 else _to_int64(x)
+        # What does not fit becomes the lowest int64, as in onnxruntime. TOSA would saturate.
+        return _to_int64(ops.where(abs(x.widen()) < 2.0**63, x.widen(), -(2.0**63)))
     if ops.I64 in (source, dtype) and {source, dtype} & {ops.I8, ops.I16}:
         return x.to(ops.I32).to(dtype)
     return _cast(x, dtype)
