@@ -137,3 +137,10 @@ def test_a_scale_of_the_wrong_length_is_refused():
     inputs = operands((4, 3, 5))
     inputs[1] = inputs[1][:2]
     assert_refused(training_node(inputs, 14)[0], "is invalid: .*scale")
+
+
+def test_statistics_that_are_all_left_out_mean_inference():
+    text = """g (float[2,1] x) => (float[2,1] y) <float[1] one = {1}, float[1] zero = {0}>
+        { y, "", "", "", "" = BatchNormalization<epsilon=0.0>(x, one, zero, zero, one) }"""
+    x = np.float32([[1], [5]])
+    assert_matches(text, {"x": x}, expected=x, opset=13)

@@ -161,6 +161,8 @@ class _Reader:
     ) -> None:
         for proto in protos:
             inputs, outputs = scope.rename_all(proto.input[:]), scope.rename_all(proto.output[:])
+            if proto.op_type == "BatchNormalization" and not any(outputs[1:]):
+                del outputs[1:]  # Before opset 14, their number tells training from inference.
             node = ModelNode(
                 as_text(proto.name), as_text(proto.op_type), _domain(proto.domain), inputs, outputs
             )
