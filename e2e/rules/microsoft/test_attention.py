@@ -1,4 +1,4 @@
-"""Attention and MultiHeadAttention, as onnxruntime's transformer optimiser writes them."""
+"""The attention ops that onnxruntime's transformer optimiser writes."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import tmpatch
-from e2e.harness import as_model, assert_all_match
+from e2e.harness import as_model, assert_all_match, make_case, single_node
 from e2e.nodes import MICROSOFT, case, drawn, floats
 from e2e.rules.microsoft.test_group_query_attention import gqa
 from tmpatch.pipeline import stock_import, to_bytecode
@@ -68,6 +68,34 @@ def test_forms_that_the_cpu_kernel_lacks():
             ),
         ]
     )
+
+
+def test_a_4d_mask_is_read_at_the_rows_of_this_step():
+    x, weights, bias, past = floats(2, 2, 4), floats(4, 12), floats(12), floats(2, 2, 2, 3, 2)
+    square = (floats(2, 1, 7, 7) > 0).astype(np.int32) | np.eye(7, dtype=np.int32)
+    options = {"num_heads": 2, "outputs": 2, **MICROSOFT}
+    expected = case("Attention", x, weights, bias, square[:, 0, 3:5, :5].copy(), past, **options).expected
+    assert_all_match(
+        [case("Attention", x, weights, bias, square, past, expected=expected, dynamic=True, **options)]
+    )
+
+
+def test_decoder_masked_attention_gives_its_scores():
+    inputs = floats(2, 1, 6), floats(2, 2, 4, 3), floats(2, 2, 4, 3, seed=1)
+    options = {"outputs": ["y", "", "", "qk"], "num_heads": 2, "output_qk": 1, **MICROSOFT}
+    model, feeds = single_node("DecoderMaskedMultiHeadAttention", inputs, **options)
+    model.graph.output[1].type.tensor_type.elem_type = TensorProto.FLOAT  # onnxruntime does not infer it.
+    assert_all_match([make_case(model, feeds)])
+
+
+def test_relative_position_bias_has_the_buckets_of_t5():
+    """The distances at which each of its 16 buckets for one direction begins."""
+    starts = [*range(8), 8, 12, 16, 23, 32, 46, 64, 91]
+    ahead = np.arange(140) - np.arange(140)[:, None]
+    buckets = np.searchsorted(starts, abs(ahead), "right") - 1 + 16 * (ahead > 0)
+    table, length = floats(2, 32), np.int64(140)
+    options = {"max_distance": 128, "is_bidirectional": 1, "expected": table[None, :, buckets], **MICROSOFT}
+    assert_all_match([case("RelativePositionBias", table.reshape(32, 2), length, length, **options)])
 
 
 def _by_stocks_importer(each):

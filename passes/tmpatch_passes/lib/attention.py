@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
 
@@ -47,6 +47,11 @@ def attend_projected(
     if do_rotary:
         q, k = (_rotated_as_neox(each, start, rotary_embedding_dim) for each in (q, k))
     total = start + k.shape[2]
+    if mask is not None and mask.rank == 4:
+        # Megatron's: one square for the longest sequence, of which each step reads its own rows.
+        square = ops.with_shape(mask, [mask.shape[0], 1, *mask.shape[2:]])[:, 0]
+        ops.require(total <= ops.minimum(*square.shape[1:]), "the 4-D mask is shorter than the sequence")
+        mask = ops.narrow(ops.narrow(square, 1, start, q.shape[2]), 2, 0, total)
     if past is not None:
         k, v = (cached(past[i], new, start, past_present_share_buffer) for i, new in enumerate((k, v)))
     scores = masked_scores(
@@ -102,8 +107,6 @@ def masked_scores(
 
 def _unmasked(mask: Tensor, scores: Tensor) -> Tensor:
     batch, _, queries, keys = scores.shape
-    if mask.rank == 4:
-        raise Unsupported("onnxruntime's CPU kernel defines no 4-D mask; pass [batch, queries, keys] instead")
     check_rank(mask, "the mask", 1, 2, 3)
     if mask.rank == 3:
         return ops.with_shape(mask, [batch, queries, keys])[:, None] > 0

@@ -1,14 +1,22 @@
-"""Attention and MultiHeadAttention, as onnxruntime's transformer optimiser writes them."""
+"""The attention ops that onnxruntime's transformer optimiser writes."""
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, ops
+import numpy as np
+
+from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.attention import attend_projected, cached, masked_scores
 from tmpatch_passes.lib.checks import check_rank
 from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-attention", "Attention and MultiHeadAttention", "com.microsoft")
+rules = family(
+    "decompose-microsoft-attention",
+    "Attention, MultiHeadAttention, DecoderMaskedMultiHeadAttention and RelativePositionBias",
+    "com.microsoft",
+)
+
+_LONGEST_DISTANCE = 1 << 20
 
 
 @rules.rule("Attention", 1, name="projected_attention")
@@ -91,9 +99,90 @@ def multi_head_attention(
     keys, values = (ops.narrow(x, 2, 0, total) for x in (k, v))
     if beams is not None and past_key is not None:
         keys, values = (_from_beams(x, beams, start) for x in (keys, values))
+        if attention_bias is not None and attention_bias.shape[0] != 1:
+            # The kernel reads the bias by the number of the batch entry, not of the beam.
+            entry = ops.minimum(ops.arange(q.shape[0]) / beams.shape[1], attention_bias.shape[0] - 1)
+            attention_bias = ops.take(attention_bias, entry)
     scores = masked_scores(q, keys, scale, attention_bias, mask, mask_filter_value, unidirectional, start)
     y = heads.merge_heads(heads.attended(scores, values)[0])
     return [x.to(query.dtype) for x in (y, k, v, scores)]
+
+
+@rules.rule("DecoderMaskedMultiHeadAttention", 1)
+def decoder_masked_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    past_length: Tensor | None = None,
+    beam_width: Tensor | None = None,
+    beams: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: int = 0,
+    output_qk: int = 0,
+) -> list[Tensor]:
+    """MultiHeadAttention for one token, with the cache in a buffer of fixed length."""
+    check_rank(query, "query", 3)
+    query = ops.with_shape(query, [query.shape[0], 1, query.shape[2]])
+    if key is None:
+        query, key, value = heads.split_last(query, [heads.share(query.shape[2], 3, "projections")] * 3)
+    if value is None:
+        raise InvalidModel("key goes with value")
+    if past_key is None:
+        check_rank(key, "without a past, key", 4)
+    elif past_length is None or not past_present_share_buffer:
+        raise InvalidModel("a past needs past_present_share_buffer and past_sequence_length")
+    else:
+        key, value = (ops.with_shape(x, query.shape) for x in (key, value))
+    if beams is not None and past_key is not None:
+        check_rank(beams, "cache_indirection", 3)
+        width = 1 if beam_width is None else ops.maximum(beam_width.item(), 1)
+        beams = beams.reshape([query.shape[0] // width, width, beams.shape[2]])
+    return multi_head_attention(
+        query, key, value, bias, mask, attention_bias, past_key, past_value, past_length, beams,
+        num_heads=num_heads, scale=scale, mask_filter_value=mask_filter_value,
+    )  # fmt: skip
+
+
+@rules.rule("RelativePositionBias", 1)
+def relative_position_bias(
+    table: Tensor, queries: Tensor, keys: Tensor, *, max_distance: int, is_bidirectional: int = 0
+) -> Tensor:
+    """T5's bias: near distances have a bucket each, and far ones share buckets on a logarithmic scale."""
+    check_rank(table, "bias_table", 2)
+    buckets, count = table.shape
+    if not isinstance(buckets, int):
+        raise Unsupported("the number of buckets must be static; pin it with --input-shape")
+    if max_distance > _LONGEST_DISTANCE:
+        raise Unsupported(f"max_distance is beyond the limit of {_LONGEST_DISTANCE}")
+    side = buckets // 2 if is_bidirectional else buckets
+    near = side // 2
+    if not 0 < near < max_distance:
+        raise InvalidModel(f"{buckets} buckets do not suit a max_distance of {max_distance}")
+    # Worked out here, since a back end's logarithm may put a distance on the wrong side of a boundary.
+    distances = np.arange(near, max_distance + 1, dtype=np.float32)
+    far = (
+        np.log(distances / np.float32(near))
+        / np.log(np.float32(max_distance / near))
+        * np.float32(side - near)
+    )
+    bucket_of = np.concatenate([np.arange(near), np.minimum(near + far.astype(np.int64), side - 1)])
+
+    ahead = ops.arange(ops.maximum(keys.item(), 0)) - ops.arange(ops.maximum(queries.item(), 0))[:, None]
+    bucket = ops.take(
+        ops.constant(bucket_of), ops.clip(abs(ahead) if is_bidirectional else -ahead, 0, max_distance)
+    )
+    if is_bidirectional:
+        bucket = ops.where(ahead > 0, bucket + side, bucket)
+    # The table is stored head by head, whatever its shape says.
+    return ops.take(table.reshape([count, buckets]), bucket, 1)[None]
 
 
 def _unpacked(q: Tensor, k: Tensor | None, v: Tensor | None, count: int) -> list[Tensor]:

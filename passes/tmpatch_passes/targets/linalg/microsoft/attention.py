@@ -19,3 +19,18 @@ linalg.fault(
         { y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, k) }""",
     domain=MICROSOFT,
 )
+linalg.fault(
+    "DecoderMaskedMultiHeadAttention",
+    NO_CONVERTER,
+    witness="""(float[1,1,4] q, float[1,2,3,2] k) => (float[1,1,4] y)
+        { y = com.microsoft.DecoderMaskedMultiHeadAttention<num_heads=2>(q, k, k) }""",
+    domain=MICROSOFT,
+)
+linalg.fault(
+    "RelativePositionBias",
+    NO_CONVERTER,
+    witness="""(float[4,1] table = {1, 2, 3, 4}) => (float[1,1,2,2] y)
+        <int64 n = {2}, float[1,1,2,2] expected_y = {1, 4, 2, 1}>
+        { y = com.microsoft.RelativePositionBias<max_distance=4, is_bidirectional=1>(table, n, n) }""",
+    domain=MICROSOFT,
+)
