@@ -14,3 +14,10 @@ def choice(name: str, value: str, *allowed: str) -> str:
     if value not in allowed:
         raise InvalidModel(f"{name} must be one of {', '.join(allowed)}, but is '{value}'")
     return value
+
+
+def required(x: Tensor | None, name: str) -> Tensor:
+    """For an input that follows an optional one, where a rule's signature cannot say so."""
+    if x is None:
+        raise InvalidModel(f"{name} is required")
+    return x

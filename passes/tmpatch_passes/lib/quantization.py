@@ -12,6 +12,11 @@ from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.convolution import convolve
 from tmpatch_passes.lib.windows import along
 
+INT8_ACTIVATIONS = 4
+"""The `accuracy_level` at which onnxruntime rounds the left operand of a blockwise product."""
+LARGEST_INT8_BLOCK = 256
+"""onnxruntime's int8 kernels take no larger block."""
+
 
 def scalar(x: Tensor) -> Tensor:
     if isinstance(x.size, int) and x.size != 1:
@@ -146,3 +151,22 @@ def blockwise_product(x: Tensor, b: Tensor, scales: Tensor, zeros: Tensor, bits:
     weights = (fields(b, bits).to(ops.I32) - zeros[..., None]) * scales[..., None]
     weights = weights.reshape([b.shape[0], ops.product(weights.shape[1:])])
     return x @ ops.narrow(weights, 1, 0, x.shape[-1]).transpose([1, 0])
+
+
+def zero_points(zeros: Tensor | None, rows: Size, blocks: Size, bits: int) -> Tensor:
+    """As [rows, blocks] floats, from floats or from codes that are packed row by row."""
+    if zeros is None:
+        return ops.full([rows, blocks], 1 << bits - 1, ops.F32)
+    if zeros.dtype.is_float:
+        return zeros.reshape([rows, blocks]).widen()
+    return fields(zeros.reshape([rows, block_count(blocks * bits, 8)]), bits)[:, :blocks].to(ops.F32)
+
+
+def rounded_to_int8(x: Tensor, block_size: int) -> Tensor:
+    """What onnxruntime keeps of the input: each block as 127 steps up to its largest magnitude."""
+    *rows, depth = x.shape
+    blocks = block_count(depth, block_size)
+    x = ops.pad(x, [(0, blocks * block_size - depth)]).reshape([*rows, blocks, block_size])
+    largest = abs(x).max(-1, keepdims=True)
+    x = ops.rint(x * ops.where(largest > 0, 127 / largest, 0)) * (largest / 127)
+    return ops.narrow(x.reshape([*rows, blocks * block_size]), -1, 0, depth)

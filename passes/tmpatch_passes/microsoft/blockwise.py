@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.family import family
@@ -13,9 +13,6 @@ rules = family(
     "decompose-microsoft-blockwise", "MatMulNBits, MatMulBnb4 and GatherBlockQuantized", "com.microsoft"
 )
 
-_INT8_ACTIVATIONS = 4
-# onnxruntime cuts larger blocks into ones of this size.
-_LARGEST_INT8_BLOCK = 256
 # The sixteen values of bitsandbytes' FP4 and NF4.
 _BNB_LEVELS = {
     0: [sign * value / 12 for sign in (1, -1) for value in (0, 0.0625, 8, 12, 4, 6, 2, 3)],
@@ -67,36 +64,16 @@ def matmul_nbits(
             and (zeros is None or zeros.dtype is ops.U8)
             and (bits > 2 or 32 <= block_size <= 128)
         )
-        if accuracy_level == _INT8_ACTIVATIONS and has_kernel:
-            x = _rounded_to_int8(x, min(block_size, _LARGEST_INT8_BLOCK))
+        if accuracy_level == quantization.INT8_ACTIVATIONS and has_kernel:
+            x = quantization.rounded_to_int8(x, min(block_size, quantization.LARGEST_INT8_BLOCK))
         b = b.reshape([N, blocks, block_size * bits // 8])
-        scales, zeros = scales.reshape([N, blocks]).widen(), _zero_points(zeros, N, blocks, bits)
+        scales, zeros = scales.reshape([N, blocks]).widen(), quantization.zero_points(zeros, N, blocks, bits)
         if groups is None:
             y = blockwise_product(x, b, scales, zeros, bits)
         else:
             codes, groups = fields(b, bits).reshape([N, -1])[:, :K], ops.clip(groups[:K], 0, blocks - 1)
             y = x @ ((codes - zeros[:, groups]) * scales[:, groups]).transpose([1, 0])
     return (y if bias is None else y + ops.with_shape(bias, [N]).widen()).to(a.dtype)
-
-
-def _zero_points(zeros: Tensor | None, rows: int, blocks: Size, bits: int) -> Tensor:
-    if zeros is None:
-        return ops.full([rows, blocks], 1 << bits - 1, ops.F32)
-    if zeros.dtype.is_float:
-        return zeros.reshape([rows, blocks]).widen()
-    return fields(zeros.reshape([rows, quantization.block_count(blocks * bits, 8)]), bits)[:, :blocks].to(
-        ops.F32
-    )
-
-
-def _rounded_to_int8(x: Tensor, block_size: int) -> Tensor:
-    """What onnxruntime keeps of the input: each block as 127 steps up to its largest magnitude."""
-    *rows, depth = x.shape
-    blocks = quantization.block_count(depth, block_size)
-    x = ops.pad(x, [(0, blocks * block_size - depth)]).reshape([*rows, blocks, block_size])
-    largest = abs(x).max(-1, keepdims=True)
-    x = ops.rint(x * ops.where(largest > 0, 127 / largest, 0)) * (largest / 127)
-    return ops.narrow(x.reshape([*rows, blocks * block_size]), -1, 0, depth)
 
 
 @rules.rule("MatMulBnb4", 1, name="matmul_bnb4")

@@ -4,6 +4,7 @@ from tmpatch_passes.targets.linalg.microsoft import (  # noqa: F401
     activations,
     attention,
     blockwise,
+    experts,
     group_query_attention,
     images,
     integer_products,
