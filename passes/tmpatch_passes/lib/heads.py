@@ -54,6 +54,18 @@ def aligned(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
 
 
+def grouped(
+    q: Tensor, k: Tensor | None, v: Tensor | None, count: int, kv_count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Queries with `count` heads, and keys and values with fewer. Without those, `q` holds all three."""
+    counts = count, kv_count, kv_count
+    if k is None or v is None:
+        check_rank(q, "query", 3)
+        width = share(q.shape[2], sum(counts), "heads")
+        q, k, v = split_last(q, [each * width for each in counts])
+    return aligned(*map(split_heads, (q, k, v), counts))
+
+
 def like_cache(past: Tensor, new: Tensor, length: Size | None = None) -> Tensor:
     """A cache, stated to differ from the new keys or values only in its length."""
     check_rank(past, "the past", 4)

@@ -12,6 +12,7 @@ from tmpatch_passes.microsoft import (
     products,
     qlinear,
     rotary,
+    sparse_attention,
     standardized,
 )
 
@@ -28,5 +29,6 @@ RULE_SETS = (
     products.rules,
     qlinear.rules,
     rotary.rules,
+    sparse_attention.rules,
     standardized.rules,
 )

@@ -58,7 +58,7 @@ def group_query_attention(
         raise InvalidModel("seqlens_k and total_sequence_length are required")
     if (key is None) != (value is None) or (past_key is None) != (past_value is None):
         raise InvalidModel("key goes with value, and past_key with past_value")
-    q, k, v = _unpacked(query, key, value, num_heads, kv_num_heads)
+    q, k, v = heads.grouped(query, key, value, num_heads, kv_num_heads)
     q = _normalised(q, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
     k = _normalised(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon)
     batch, _, queries, _ = q.shape
@@ -202,17 +202,6 @@ def _evicted(tokens: Tensor, capacity: Size, window: int) -> Tensor:
     """How many of the oldest tokens a window-sized cache has dropped. It drops a block at a time."""
     block = capacity - window + 1
     return (ops.maximum(tokens - capacity, 0) + (block - 1)) // block * block
-
-
-def _unpacked(
-    q: Tensor, k: Tensor | None, v: Tensor | None, count: int, kv_count: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    counts = count, kv_count, kv_count
-    if k is None or v is None:
-        check_rank(q, "query", 3)
-        width = heads.share(q.shape[2], sum(counts), "heads")
-        q, k, v = heads.split_last(q, [each * width for each in counts])
-    return heads.aligned(*map(heads.split_heads, (q, k, v), counts))
 
 
 def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:

@@ -12,5 +12,6 @@ from tmpatch_passes.targets.linalg.microsoft import (  # noqa: F401
     products,
     qlinear,
     rotary,
+    sparse_attention,
     standardized,
 )
