@@ -5,6 +5,7 @@ from tmpatch_passes.targets.linalg.microsoft import (  # noqa: F401
     attention,
     blockwise,
     experts,
+    generation,
     group_query_attention,
     images,
     integer_products,
