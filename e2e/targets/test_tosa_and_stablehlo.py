@@ -52,6 +52,7 @@ def test_integers_keep_their_sign_and_all_their_bits(to):
                 'g (uint32[2] x) => (y) <uint32[2] c = {1, 31}> { y = BitShift<direction="RIGHT">(x, c) }',
                 x=np.uint32([2**32 - 1, 2**31]),
             ),
+            case("g (uint8[2,3] x) => (y) <uint8[1] zero = {0}> { y = Mul(zero, x) }"),
             case("g (bool[2,3] x) => (y) <int64[1] a = {1}> { y = ReduceMin(x, a) }"),
         ],
         to=to,
@@ -89,6 +90,7 @@ def test_quantised_ops(to):
                 { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }""",
                 x=f32([0.5, -0.25, 99, -99]),
             ),
+            case("g (float[2] x) => (y, s, z) { y, s, z = DynamicQuantizeLinear(x) }", x=f32([1.5, -1.5])),
             case("""g (uint8[1,2,4,4] x, uint8[2,2,3,3] w) => (y) <uint8 a = {131}, uint8 b = {7}>
                 { y = ConvInteger<pads=[1,1,1,1]>(x, w, a, b) }"""),
             case("""g (uint8[1,2,5] x, uint8[2,1,3] w, uint8 a, uint8 b) => (y)
@@ -132,6 +134,7 @@ def test_ops_that_are_built_from_simpler_ones(to):
             case(
                 'g (float[1,1,3,4] x) => (y) <float[4] s = {1,1,2,1.5}> { y = Resize<mode="linear">(x, "", s) }'
             ),
+            case("g (double[1,2,4,3] x) => (y) { y = MaxPool<kernel_shape=[3,1], strides=[2,1]>(x) }"),
             case("g (float[1,2,3,2,3] x) => (y) { y = GlobalAveragePool(x) }"),
             case("g (float[1,64,3,3] x, float[32,2,2,2] w) => (y) { y = Conv<group=32>(x, w) }"),
         ],
@@ -319,3 +322,42 @@ def test_unsigned_weights(to):
     table = np.arange(256, dtype=np.uint8).repeat(80).reshape(256, 80)
     model.graph.initializer.append(numpy_helper.from_array(table, "table"))
     assert_all_match([make_case(model, {"i": i64([3, 250])})], to=to)
+
+
+def test_a_quotient_is_exact_where_a_later_node_jumps():
+    whole = np.arange(1, 200, dtype=f32)
+    quotient = (
+        "g (float[199] x, float[199] z) => (y) <float three = {3}, float one = {1}> { q = Div(x, z) REST }"
+    )
+    rests = ("y = Equal(q, three)", "d = Sub(q, one) t = Transpose(d) y = Cast<to=7>(t)")
+    means = """g (float[8,41] x) => (a, y) <int64[1] axes = {1}>
+        { a = ReduceMean(x, axes) n = Abs(x) m = ReduceMean(n, axes) y = Floor(m) }"""
+    assert_all_match(
+        [
+            *(case(quotient.replace("REST", rest), x=whole * 3, z=whole) for rest in rests),
+            case(means, x=whole[:8, None].repeat(41, 1)),
+        ],
+        to="tosa",
+    )
+
+
+@both
+def test_a_loop_ends_before_it_reads_past_a_tensor(to):
+    text = """g (float[4] x, int64 n) => (float y) <int64 ten = {10}, bool go = {1}, float zero = {0}> { y = Loop<
+        body = b (int64 i, bool c, float s) => (bool d, float t)
+        { v = Gather(x, i) t = Add(s, v) d = Greater(v, zero) }>(COUNT, go, zero) }"""
+    texts = [text.replace("COUNT", count) for count in ("ten", "n", '""')]
+    runs = [([1, 2, 3, -4], 4), ([1, -2, 3, 4], 1)]
+    assert_all_match([case(t, x=f32(x), n=np.array(n)) for t in texts for x, n in runs], to=to)
+    (assumption,) = report(texts[1], to).assumptions
+    assert "ends within 4 iterations" in assumption.message
+    assert_refused(texts[0].replace("Greater(v, zero)", "Identity(c)"), "out of range", to=to)
+
+
+@both
+def test_max_roi_pool_takes_no_loop_over_the_pixels(to):
+    text = """g (float[2,2,38,50] x, float[3,5] r) => (y)
+        { y = MaxRoiPool<pooled_shape=[2,3], spatial_scale=1.0>(x, r) }"""
+    x = np.random.default_rng(0).normal(size=(2, 2, 38, 50)).astype(f32)
+    boxes = f32([[0, 0, 0, 149, 75], [1, 3, 30, 25, 37], [1, 7, 7, 7, 8]])
+    assert_all_match([case(text, x=x, r=boxes)], to=to)

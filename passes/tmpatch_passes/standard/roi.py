@@ -5,26 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import neighbours, to_index, total
+from tmpatch_passes.lib.regions import bin_maxima, over_samples, reader
 from tmpatch_passes.lib.windows import along
 
 rules = family("decompose-onnx-regions", "RoiAlign and MaxRoiPool")
-
-
-def _reader(x: Tensor, image: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function from rows and columns to all channels of those pixels, in each box's own image."""
-    if x.rank != 4:
-        raise InvalidModel(f"its input must have rank 4, but is {x}")
-    batch, _, height, width = x.shape
-    pixels, image = x.widen().transpose([0, 2, 3, 1]), ops.clip(image, 0, batch - 1)[:, None, None]
-    return lambda row, column: ops.gather(
-        pixels, [image, ops.clip(row, 0, height - 1), ops.clip(column, 0, width - 1)]
-    )
 
 
 def _columns(rois: Tensor, count: int) -> list[Tensor]:
@@ -39,21 +29,6 @@ def _bins(shape: Sequence[int], like: Tensor) -> list[Tensor]:
     if len(shape) != 2 or min(shape) < 1:
         raise InvalidModel(f"its result must have a positive height and width, but has {list(shape)}")
     return [ops.iota([1, *shape], axis, like.dtype) for axis in (1, 2)]
-
-
-def _over_samples(
-    extents: Sequence[Tensor],
-    step: Callable[[Tensor, Size, Size], Tensor],
-    y: Tensor,
-    most: Sequence[Size] = (),
-) -> Tensor:
-    """`y = step(y, row, column)` for as many samples as the largest bin has, which is at `most` so many."""
-    if 0 in y.shape:
-        return y
-    rows, columns = (ops.maximum(extent.max().item(), 0) for extent in extents)
-    if most:
-        rows, columns = map(ops.minimum, (rows, columns), most)
-    return ops.for_loop(rows * columns, lambda i, y: [step(y, i // columns, i % columns)], [y])[0]
 
 
 @rules.rule("RoiAlign", (10, 16, 22))
@@ -75,7 +50,7 @@ def roi_align(
     is_mean = choice("mode", mode.lower(), "avg", "max") == "avg"
     is_centred, pooled = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
     left, top, right, bottom = (edge * spatial_scale - 0.5 * is_centred for edge in _columns(rois, 4))
-    read = _reader(x, ops.with_shape(batch_indices, rois.shape[:1]))
+    read = reader(x, ops.with_shape(batch_indices, rois.shape[:1]))
     lengths = [n if is_centred else ops.maximum(n, 1.0) for n in (bottom - top, right - left)]
     steps = [length / count for length, count in zip(lengths, pooled)]
     starts = [edge + i * step for edge, i, step in zip((top, left), _bins(pooled, top), steps)]
@@ -102,7 +77,7 @@ def roi_align(
         y = values.mean(0) if is_mean else values.max(0)
     else:
         y = ops.full((rois.shape[0], *pooled, x.shape[1]), 0.0 if is_mean else -math.inf, top.dtype)
-        y = _over_samples([to_index(n) for n in grid], accumulate, y)
+        y = over_samples([to_index(n) for n in grid], accumulate, y)
         y = y / (grid[0] * grid[1])[..., None] if is_mean else y
         y = ops.where(((grid[0] > 0) & (grid[1] > 0))[..., None], y, 0.0)
     return y.transpose([0, 3, 1, 2])
@@ -111,7 +86,8 @@ def roi_align(
 @rules.rule("MaxRoiPool", (1, 22))
 def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float) -> Tensor:
     image, *edges = _columns(rois, 5)
-    read = _reader(x, to_index(image[:, 0, 0]))
+    if x.rank != 4:
+        raise InvalidModel(f"its input must have rank 4, but is {x}")
     left, top, right, bottom = (_round_away(edge * spatial_scale) for edge in edges)
     starts, extents = [], []
     for first, last, i, count, size in zip(
@@ -123,14 +99,7 @@ def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatia
         )
         starts.append(start)
         extents.append(end - start)
-
-    def accumulate(y: Tensor, *place: Size) -> Tensor:
-        # A small bin reads its last pixel again.
-        row, column = (start + ops.minimum(n - 1, i) for start, n, i in zip(starts, extents, place))
-        return ops.maximum(y, read(row, column))
-
-    y = ops.full((rois.shape[0], *pooled_shape, x.shape[1]), -math.inf, top.dtype)
-    y = _over_samples(extents, accumulate, y, x.shape[2:])
+    y = bin_maxima(x, to_index(image[:, 0, 0]), starts, extents)
     return ops.where(((extents[0] > 0) & (extents[1] > 0))[..., None], y, 0.0).transpose([0, 3, 1, 2])
 
 

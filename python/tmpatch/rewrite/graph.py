@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from torch_mlir import ir
@@ -23,6 +24,18 @@ from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, onnx_nam
 
 Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]
 """What became of the nodes in a graph. A NodeInfo is for a kept one; None, for one after a blocked one."""
+
+_is_on_trial: ContextVar[bool] = ContextVar("tmpatch_graphs_on_trial", default=False)
+
+
+@contextlib.contextmanager
+def on_trial(holds: bool = True) -> Iterator[None]:
+    """Meanwhile a graph's invalid node raises InvalidModel and is not blocked, since it may never be reached."""
+    token = _is_on_trial.set(holds)
+    try:
+        yield
+    finally:
+        _is_on_trial.reset(token)
 
 
 class Graph:
@@ -132,11 +145,14 @@ class Graph:
     def _build(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> list[Any]:
         reader, dispatcher = self._reader, trace.frame().engine
         node = reader.node(op, name, fact)
-        self._findings.pop(op, None)
+        earlier = self._findings.pop(op, None)
         try:
             reader.complete(node, graphs_of(op, reader, fact, self._findings, is_in_place=False))
             results, outcome = dispatcher.call(node, op.location)
         except Exception as error:
+            if isinstance(error, InvalidModel) and _is_on_trial.get():
+                self._findings.update({op: earlier} if earlier else {})
+                raise
             self._findings[op] = None if isinstance(error, Unchecked) else reader.blocker(op, node, error)
             types = reader.fallback_types(node)
             return [tensor_of(Value(t.text), t) if t.is_complete else Untyped(None) for t in types]

@@ -21,6 +21,11 @@ from tmpatch.ir.node import NODE_NAME, Node
 _CONSTANT_VALUE = "torch.onnx.value"
 
 
+def set_no_precedent() -> None:
+    """Say that more than its form decides what becomes of the node in hand."""
+    trace.frame().memo[set_no_precedent] = True
+
+
 @dataclass(slots=True)
 class Precedent:
     """The one result of a node that stayed. `new_type` is None if the declared type was right already."""
@@ -84,6 +89,8 @@ class Precedents:
         """Note that the op which `follow` saw last has stayed."""
         form, x = self._form, precedent.result
         if form is None or x.dtype.is_narrow or any(map(block.owns, x.shape)):
+            return
+        if set_no_precedent in trace.frame().memo:
             return
         if not x.is_constant and x.known is not None and any(map(block.owns, x.known.flat)):
             return

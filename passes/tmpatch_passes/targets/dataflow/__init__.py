@@ -8,6 +8,7 @@ from tmpatch_passes.targets.dataflow import (  # noqa: F401  (each fills the tar
     elementwise,
     ordering,
     refusals,
+    regions,
     sizes,
     slicing,
     windows,

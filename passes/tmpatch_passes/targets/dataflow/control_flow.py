@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeGuard
 
@@ -12,6 +12,7 @@ from tmpatch import Dim, InvalidModel, NotApplicable, Size, Tensor, Unsupported,
 from tmpatch.builder.creation import as_tensor
 from tmpatch.ir import dim, trace
 from tmpatch.rewrite.dispatch import assume
+from tmpatch.rewrite.graph import on_trial
 from tmpatch_passes.lib import loops, rnn
 from tmpatch_passes.lib.containers import Listed, Packed, packed, parts_of
 from tmpatch_passes.targets.dataflow.target import dataflow
@@ -96,7 +97,8 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
     flag = as_tensor(condition, ops.BOOL).reshape([])
     if flag.is_constant:
         raise NotApplicable
-    left, right = list(then()), list(otherwise())
+    with on_trial(False):
+        left, right = list(then()), list(otherwise())
     if len(left) != len(right):
         raise InvalidModel(f"one branch has {len(left)} results, and the other {len(right)}")
     return [_selected(flag, a, b) for a, b in zip(left, right)]
@@ -104,7 +106,7 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
 
 @dataflow.spells(ops.for_loop)
 def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
-    with _unrolled(count) as turns:
+    with _unrolled(count) as turns, on_trial(False):
         for i in turns:
             runs = as_tensor(count > i, ops.BOOL)
             state = [_selected(runs, new, old) for new, old in zip(body(i, *state), state)]
@@ -139,11 +141,12 @@ def iterate(
     """After an early exit that only a run shows, the iterations go on, but their state is not taken.
 
     Without a bound, they go on from their own state, so that a counter stays a constant and can end the loop.
+    An iteration that would be an error, as by reading past a tensor's end, is one that no valid run reaches.
     """
     most, promised = _promised_turns(limit), ops.target_option("while_limit")
     going, count = ops.constant(True) if enter is None else enter.reshape([]), ops.constant(0)
     collected: list[list[Tensor]] = []
-    now, recorded = state, len(trace.current().ops)
+    now, recorded, meets_error = state, len(trace.current().ops), False
     for i in itertools.count():
         going = going if limit is None else going & as_tensor(limit > i, ops.BOOL)
         if i == most or (going.is_constant and not going.numpy()):
@@ -154,10 +157,19 @@ def iterate(
                 break
             is_promised = promised and not going.is_constant
             is_worth_trying = len(trace.current().ops) - recorded < _MOST_OPS_ON_TRIAL
-            if i >= _most_turns() or not (is_promised or _may_end(limit, going, now, is_worth_trying)):
+            may_go_on = is_promised or meets_error or _may_end(limit, going, now, is_worth_trying)
+            if not may_go_on and not going.is_constant:
+                may_go_on = meets_error = _is_error(step, _most_turns(), now)
+            if i >= _most_turns() or not may_go_on:
                 raise _too_long(promised if is_promised else limit)
-        with _unrolled(most or i + 1):
-            again, following, rows = step(i, now)
+        try:
+            with _unrolled(most or i + 1), nullcontext() if going.is_constant else on_trial(i > 0):
+                again, following, rows = step(i, now)
+        except InvalidModel as error:
+            if going.is_constant or i == 0:
+                raise
+            assume(f'it ends within {i} iterations, since the next would raise the error "{error}"')
+            break
         if most is None and again is None and not promised:
             raise _too_long(limit)
         state = [_selected(going, new, old) for new, old in zip(following, state)]
@@ -166,9 +178,19 @@ def iterate(
         going = going if again is None else going & again.reshape([])
         collected.append(rows)
     if not collected:  # the body is traced all the same, for its types
-        return state, [Packed(row[None][:0], count, {}) for row in step(0, state)[2]], 0
+        with on_trial(False):
+            return state, [Packed(row[None][:0], count, {}) for row in step(0, state)[2]], 0
     outputs = [packed(Listed(column, column[0].dtype)) for column in zip(*collected)]
     return state, outputs, ops.clip(count.item(), 0, len(collected))
+
+
+def _is_error(step: loops.Step, i: int, state: list[Any]) -> bool:
+    try:
+        with trace.scope(), on_trial():
+            step(i, state)
+    except InvalidModel:
+        return True
+    return False
 
 
 def _promised_turns(limit: Size | None) -> int | None:

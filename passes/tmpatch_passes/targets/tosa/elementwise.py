@@ -60,10 +60,15 @@ def subtract(x: Tensor, y: Tensor, _alpha: int, *, dtype: DType, **_: object) ->
 
 @tosa.spells("aten.mul.Tensor")
 def multiply(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    """MLIR folds a product with 0 to 0, though the other factor may be infinite or NaN."""
+    """MLIR folds a product with 0 to 0, though the other factor may be infinite or NaN.
+
+    Stock folds one of integers too, and then fails on a cast of that constant to an unsigned type.
+    """
     zero, other = (x, y) if is_zero(x) else (y, x)
-    if not dtype.is_float or not is_zero(zero):
+    if not is_zero(zero) or not (dtype.is_float or other.is_static):
         raise NotApplicable
+    if not dtype.is_float:
+        return ops.full(shape, 0, dtype)
     return ops.broadcast_to(other - other, shape)
 
 

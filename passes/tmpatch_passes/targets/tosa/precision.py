@@ -16,6 +16,7 @@ from tmpatch.ir import trace
 from tmpatch.ir.node import Node
 from tmpatch.rewrite.dispatch import apply_rule
 from tmpatch_passes.targets.dataflow.declared import with_declared_shape
+from tmpatch_passes.targets.tosa.division import dividing_as_needed
 from tmpatch_passes.targets.tosa.target import tosa
 
 _DOUBLE, _SINGLE = ",f64>", ",f32>"
@@ -25,7 +26,7 @@ _DOUBLE, _SINGLE = ",f64>", ",f32>"
 def in_single_precision(node: Node, rule: Callable[[Node], Any]) -> Any:
     block = trace.current()
     single = aten.operand(casting.torch_code(ops.F32))
-    returned = with_declared_shape(node, rule)
+    returned = dividing_as_needed(node, lambda: with_declared_shape(node, rule))
     results = list(returned) if isinstance(returned, list | tuple) else [returned]
     results = [_passed_on(x, node) for x in results]
     if _needs_double(node, results):

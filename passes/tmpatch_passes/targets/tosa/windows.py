@@ -57,3 +57,12 @@ def average_pool(x: Tensor, kernel: _Ints, strides: _Ints, *_: object, **__: obj
     if x.dtype is not ops.F64:
         raise NotApplicable
     return by_axis(x, kernel, strides, [1] * len(kernel), Tensor.mean)
+
+
+@tosa.spells("aten.max_pool1d", "aten.max_pool2d")
+def max_pool(
+    x: Tensor, kernel: _Ints, strides: _Ints, _pads: _Ints, dilations: _Ints, *_: bool, **__: object
+) -> Tensor:
+    if x.dtype is not ops.F64:
+        raise NotApplicable
+    return by_axis(x, kernel, strides, dilations, Tensor.max)
