@@ -38,6 +38,8 @@ def is_looser(name):
 
 
 def as_array(value):
+    if value is None or isinstance(value, list):
+        return value and [as_array(item) for item in value]
     return onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
@@ -49,7 +51,7 @@ def is_deterministic(node, feeds):
 
 
 def with_data(test):
-    """The case with its inputs and outputs, which must all be tensors."""
+    """The case with its inputs and outputs."""
     inputs, outputs = test.data_sets[0]
     feeds = {value.name: as_array(given) for value, given in zip(runtime_inputs(test.model), inputs)}
     tolerance = Tolerance(test.rtol, DEFAULT_TOLERANCE.atol if is_looser(test.name) else test.atol)

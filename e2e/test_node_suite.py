@@ -11,11 +11,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper
 
-from e2e.node_suite import LOOSER, PLAIN_TYPES, collect_tests, is_deterministic, is_looser, with_data
+from e2e.node_suite import LOOSER, collect_tests, is_deterministic, is_looser, with_data
 from tmpatch.run.batch import run_trials
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.trial import Case
@@ -29,68 +27,34 @@ def expected_failures():
 
 def refusal(model):
     """A regular expression for why tmpatch must refuse the model, or None if it must not."""
-    types = [value.type for value in (*model.graph.input, *model.graph.output)]
-    elements = {each.tensor_type.elem_type for each in types}
-    if not all(each.HasField("tensor_type") for each in types):
-        return "only tensors can cross the boundary|cannot return (sequence|optional)"
-    if TensorProto.STRING in elements:
+    if model.graph.node[0].op_type.startswith(("String", "Regex")):
         return "cannot hold strings"
-    if elements & {TensorProto.INT2, TensorProto.UINT2}:
-        return r"int2\), which torch-mlir has no type for|cannot return u?int2"
     if model.graph.node[0].op_type == "ImageDecoder":
         return "decode outside the model"
     return None
 
 
-def is_narrow(value):
-    return value.type.tensor_type.elem_type not in PLAIN_TYPES
-
-
 def within_range(case):
     """The spec leaves a cast undefined where a float does not fit the integer type, so those become 0."""
     (y,), (name, x) = case.expected, next(iter(case.feeds.items()))
-    if not case.name.startswith("test_cast") or x.dtype.kind != "f" or "int" not in y.dtype.name:
+    if x.dtype.kind != "f" or "int" not in y.dtype.name:
         return case
     fits = (x >= ml_dtypes.iinfo(y.dtype).min) & (x <= ml_dtypes.iinfo(y.dtype).max)
     x, y = (np.where(fits, each, np.zeros_like(each)) for each in (x, y))
     return replace(case, feeds={**case.feeds, name: x}, expected=[y])
 
 
-def through_float32(case):
-    """The case with casts around it, since the JIT cannot take or return a narrow type."""
-    model, feeds, expected = onnx.ModelProto(), dict(case.feeds), list(case.expected)
-    model.CopyFrom(case.model)
-    graph = model.graph
-    for value in filter(is_narrow, graph.input):
-        name, tensor_type = value.name, value.type.tensor_type
-        graph.node.insert(
-            0, helper.make_node("Cast", [f"wide_{name}"], [name], to=tensor_type.elem_type, saturate=0)
-        )
-        value.name, tensor_type.elem_type = f"wide_{name}", TensorProto.FLOAT
-        feeds[value.name] = feeds.pop(name).astype(np.float32)
-    for index, value in enumerate(graph.output):
-        if is_narrow(value):
-            graph.node.append(
-                helper.make_node("Cast", [value.name], [f"wide_{value.name}"], to=TensorProto.FLOAT)
-            )
-            value.name, value.type.tensor_type.elem_type = f"wide_{value.name}", TensorProto.FLOAT
-            expected[index] = expected[index].astype(np.float32)
-    return replace(case, name=f"{case.name}_through_float32", model=model, feeds=feeds, expected=expected)
-
-
-def cases_of(test):
+def case_of(test):
     if refusal(test.model):
-        return [Case(test.name, test.model)]
-    case, graph = with_data(test), test.model.graph
-    if any(is_narrow(value) for value in (*graph.input, *graph.output)):
-        return [Case(test.name, test.model), through_float32(within_range(case))]
-    if not all(is_deterministic(node, case.feeds) for node in graph.node):
-        return [replace(case, expected=None)]
-    return [case]
+        return Case(test.name, test.model)
+    case = with_data(test)
+    if not all(is_deterministic(node, case.feeds) for node in test.model.graph.node):
+        return replace(case, expected=None)
+    return within_range(case) if case.name.startswith("test_cast") else case
 
 
 TESTS = collect_tests()
-CASES = {case.name: case for test in TESTS.values() for case in cases_of(test)}
+CASES = {name: case_of(test) for name, test in TESTS.items()}
 EXPECTED_FAILURES = expected_failures()
 
 
@@ -129,8 +93,6 @@ def test_case(name, outcomes):
     case, outcome = CASES[name], outcomes[name]
     if words := refusal(case.model):
         assert outcome.status == "refused" and re.search(words, outcome.detail), str(outcome)
-    elif case.feeds is None:
-        assert outcome.status == "lowered", str(outcome)
     elif case.expected is None:
         # A random draw: no one else has our numbers.
         assert outcome.status == "ran", str(outcome)

@@ -180,6 +180,7 @@ def _import(
         _forget_dim_names(module.operation)
     report = rewrite_module(module.operation, table, freshly_imported=True)
     report.warnings[:0] = model.warnings
+    report.interface = model.interface
     return module, report
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tmpatch.errors import InvalidModel
+
+if TYPE_CHECKING:
+    from tmpatch.ir.interface import Interface
 
 _BLOCKERS_SHOWN = 20
 _WARNINGS_SHOWN = 10
@@ -129,6 +132,8 @@ class Report:
     """The nodes that stay for the user's own back end."""
     assumptions: list[Assumption] = field(default_factory=list)
     warnings: list[Lapse] = field(default_factory=list)
+    interface: Interface | None = field(default=None, repr=False)
+    """How the values of a model that was just imported cross, unless all cross as they are."""
 
     @property
     def counts(self) -> Counter[str]:

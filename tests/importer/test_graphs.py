@@ -174,5 +174,5 @@ def test_inputs_that_torch_cannot_hold():
     with pytest.raises(Unsupported, match=r"'x' has an unknown rank.*--input-shape"):
         import_graph(unranked)
     assert "(!torch.vtensor<[],f32>) -> !torch.vtensor<*,f32>" in asm(unranked, input_shapes={"x": ()})
-    with pytest.raises(Unsupported, match=r"'x' has type tensor\(int2\)"):
-        import_graph(model("g (int2[4] x) => (int2[4] y) { y = Identity(x) }"))
+    with pytest.raises(Unsupported, match=r"'x' has type map"):
+        import_graph(model("g (map(int64, float) x) => (float[] y) { y = Identity(x) }"))

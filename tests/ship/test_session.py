@@ -192,7 +192,7 @@ def test_metadata_may_gain_keys_but_not_kinds():
     value = '{"name": "x", "type": "tensor(float)", "shape": [], "element": 1, "kind": "tensor", "new": 1}'
     text = f'{{"version": 1, "inputs": [{value}], "outputs": [], "defaults": [], "constants": {{}}, "archive": null}}'
     assert Metadata.from_json(text).inputs[0].dtype == np.float32
-    for newer in (text.replace('"tensor"', '"sequence"'), text.replace('"version": 1', '"version": 2')):
+    for newer in (text.replace('"tensor"', '"sparse"'), text.replace('"version": 1', '"version": 2')):
         with pytest.raises(tmpatch.TmpatchError, match="a newer tmpatch"):
             Metadata.from_json(newer)
 

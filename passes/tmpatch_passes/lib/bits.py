@@ -70,7 +70,8 @@ def pattern_of(x: Tensor) -> Tensor:
         np.array([math.inf, math.nan]).astype(dtype.numpy).view(f"i{dtype.numpy.itemsize}").tolist()
     )
     # The one type without a sign has no zero or subnormals either, so its exponents start at 0.
-    pattern = ops.where(is_finite, pattern if is_signed else pattern - 1, infinity)
+    # Its least value is subnormal in float32, which a back end may flush to 0.
+    pattern = ops.where(is_finite, pattern if is_signed else ops.maximum(pattern - 1, 0), infinity)
     if is_signed:
         pattern = ops.where((wide < 0) | (1 / wide < 0), pattern | -(1 << dtype.bits - 1), pattern)
     return ops.where(ops.isnan(wide), nan, pattern)

@@ -8,6 +8,11 @@ from dataclasses import dataclass, replace
 
 from tmpatch import Composite, DType, InvalidModel, Size, Tensor, Unsupported, ops
 
+ONE_RANK = (
+    "a sequence that is read at run time needs items of one rank; "
+    "if it is an input that states none, give its items' shape with --input-shape"
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Listed(Composite):
@@ -113,11 +118,52 @@ class Packed(Composite):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Mixed(Composite):
+    """A sequence whose items have no common rank that is known: two ragged sequences of vectors.
+
+    A shape may end in any number of -1, which are no axes.
+    """
+
+    elements: Packed
+    shapes: Packed
+
+    @property
+    def parts(self) -> Sequence[Tensor]:
+        return [*self.elements.parts, *self.shapes.parts]
+
+    def with_parts(self, parts: Sequence[Tensor]) -> Mixed:
+        half = len(parts) // 2
+        return Mixed(self.elements.with_parts(parts[:half]), self.shapes.with_parts(parts[half:]))
+
+    @property
+    def dtype(self) -> DType:
+        return self.elements.dtype
+
+    @property
+    def length(self) -> Size:
+        return self.elements.length
+
+    def __repr__(self) -> str:
+        return f"sequence({self.dtype} of any rank, ...)"
+
+    def at(self, index: Size, rank: int | None) -> Tensor:
+        """`rank` is the one that the model declares for the item."""
+        if rank is None:
+            raise Unsupported(ONE_RANK)
+        sizes = self.shapes.at(index)
+        ops.require(ops.equal((sizes >= 0).to(ops.I64).sum().item(), rank), "an item has an undeclared rank")
+        shape = [ops.maximum(sizes[axis].item(), 0) for axis in range(rank)]
+        elements = self.elements.at(index)
+        ops.require(ops.product(shape) <= elements.shape[0], "an item is longer than its row")
+        return ops.narrow(elements, 0, 0, ops.product(shape)).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Maybe(Composite):
     """An optional that may be empty; without a `value`, it is. One that is surely present is just its value."""
 
     is_present: Tensor
-    value: Tensor | Listed | Packed | None
+    value: Tensor | Listed | Packed | Mixed | None
 
     @property
     def parts(self) -> Sequence[Tensor]:
@@ -140,7 +186,7 @@ def parts_of(value: Tensor | Composite | None) -> Sequence[Tensor]:
 def common_shape(shapes: Sequence[Sequence[Size | None]]) -> list[Size | None]:
     """None for each axis on which they are not provably equal."""
     if len({len(shape) for shape in shapes}) > 1:
-        raise Unsupported("a sequence that is indexed or resized at run time needs items of one rank")
+        raise Unsupported(ONE_RANK)
     return [sizes[0] if sizes.count(sizes[0]) == len(sizes) else None for sizes in zip(*shapes)]
 
 
@@ -164,6 +210,46 @@ def packed(sequence: Listed | Packed) -> Packed:
     widest = [functools.reduce(ops.maximum, sizes) for sizes in zip(*shapes)]
     rows = ops.stack([_padded(item, widest) for item in sequence.items])
     return Packed(rows, ops.constant(sequence.length), extents)
+
+
+def has_one_rank(*sequences: Listed | Packed | Mixed) -> bool:
+    if any(isinstance(each, Mixed) for each in sequences):
+        return False
+    ranks = {each.rows.rank - 1 for each in sequences if isinstance(each, Packed)}
+    return len(ranks | {x.rank for each in sequences if isinstance(each, Listed) for x in each.items}) <= 1
+
+
+def as_vectors(item: Tensor) -> tuple[Tensor, Tensor]:
+    """Its elements and its shape, as a `Mixed` holds them."""
+    return item.reshape([item.size]), ops.constant([*item.shape] or [-1])
+
+
+def mixed(sequence: Listed | Packed | Mixed) -> Mixed:
+    if isinstance(sequence, Mixed):
+        return sequence
+    if isinstance(sequence, Packed):
+        return _flattened(sequence)
+    if not sequence.items:
+        return Mixed(empty(sequence.dtype or ops.F32, [None]), empty(ops.I64, [None]))
+    columns = zip(*map(as_vectors, sequence.items))
+    return Mixed(*(packed(Listed(vectors, vectors[0].dtype)).ragged([0]) for vectors in columns))
+
+
+def _flattened(sequence: Packed) -> Mixed:
+    room, *widest = sequence.rows.shape
+    sizes = list(sequence.ragged(range(len(widest))).extents.values())
+    shape = [room, ops.product(widest)]
+    if sequence.extents.keys() <= {0}:
+        rows = sequence.rows.reshape(shape)
+    else:
+        rest, indices = ops.iota(shape, 1), list[Tensor]()
+        for size in reversed(sizes):
+            divisor = ops.maximum(size, 1)[:, None]
+            indices.insert(0, rest - rest / divisor * divisor)
+            rest = rest / divisor
+        rows = ops.gather(sequence.rows, [ops.iota(shape, 0), *indices])
+    shapes = ops.stack(sizes, 1) if sizes else ops.full([room, 1], -1, ops.I64)
+    return Mixed(*(Packed(table, sequence.count, {}).ragged([0]) for table in (rows, shapes)))
 
 
 def _padded(x: Tensor, shape: Sequence[Size]) -> Tensor:

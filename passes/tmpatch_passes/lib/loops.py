@@ -12,7 +12,17 @@ from typing import Any
 from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch.builder.control import lessons
 from tmpatch_passes.lib.axes import pinning_advice
-from tmpatch_passes.lib.containers import Listed, Maybe, Packed, common_shape, empty, packed, parts_of
+from tmpatch_passes.lib.containers import (
+    Listed,
+    Maybe,
+    Packed,
+    common_shape,
+    empty,
+    has_one_rank,
+    mixed,
+    packed,
+    parts_of,
+)
 from tmpatch_passes.lib.family import family
 
 IsOuter = Callable[[Size], bool]
@@ -220,6 +230,8 @@ def _widened(value: Any, other: Any, is_outer: IsOuter) -> Any:
         raise InvalidModel(f"a value is {value} on one path and {other} on another")
     if isinstance(value, Tensor) or value is other or _pair_up(value, other):
         return value
+    if not has_one_rank(value, other):
+        return mixed(value if value.dtype else Listed((), other.dtype))
     if isinstance(value, Listed) and not value.items:
         return empty(other.dtype, _outer(common_shape(_item_shapes(other)), is_outer))
     shape = common_shape([*_item_shapes(value), *_item_shapes(other)])

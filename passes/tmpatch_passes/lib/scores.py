@@ -28,7 +28,9 @@ def matrix(values: Sequence[float] | None, rows: int, name: str) -> np.ndarray:
 
 def class_labels(integers: Sequence[int] | None, strings: Sequence[str] | None) -> np.ndarray:
     if strings:
-        raise Unsupported("MLIR tensors cannot hold strings; export the model with integer class labels")
+        raise Unsupported(
+            "MLIR tensors cannot hold strings, so such labels lower only in an .onnx file that processes no text"
+        )
     if not integers:
         raise InvalidModel("it has no class labels")
     return np.array(integers, np.int64)

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tmpatch import Declared, Dim, DType, Graph, InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.containers import Listed, Maybe, Packed, packed
+from tmpatch import Declared, Dim, DType, Graph, InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch_passes.lib.containers import (
+    ONE_RANK,
+    Listed,
+    Maybe,
+    Mixed,
+    Packed,
+    as_vectors,
+    has_one_rank,
+    mixed,
+    packed,
+)
 from tmpatch_passes.lib.loops import control_flow_family, iterate
 
 rules = control_flow_family()
@@ -15,8 +25,8 @@ rules = control_flow_family()
 _LONGEST_LISTED = 16
 
 
-def _sequence(x: Any, item: Tensor | None = None) -> Listed | Packed:
-    if not isinstance(x, Listed | Packed):
+def _sequence(x: Any, item: Tensor | None = None) -> Listed | Packed | Mixed:
+    if not isinstance(x, Listed | Packed | Mixed):
         raise InvalidModel(f"it needs a sequence, but is given {x}")
     if item is not None and x.dtype not in (None, item.dtype):
         raise InvalidModel(f"a sequence of {x.dtype} cannot hold {item}")
@@ -50,24 +60,30 @@ def sequence_length(sequence: Any) -> Tensor:
 
 
 @rules.rule("SequenceAt", 11)
-def sequence_at(sequence: Any, position: Tensor) -> Tensor:
+def sequence_at(sequence: Any, position: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
     length = _sequence(sequence).length
-    return _at(sequence, _index(position, length, length - 1))
+    return _at(sequence, _index(position, length, length - 1), outputs[0].rank)
 
 
-def _at(sequence: Listed | Packed, index: Size) -> Tensor:
+def _at(sequence: Listed | Packed | Mixed, index: Size, declared_rank: int | None) -> Tensor:
     if isinstance(sequence, Listed) and isinstance(index, int):
         return sequence.items[index]
+    if isinstance(sequence, Mixed) or not has_one_rank(sequence):
+        return mixed(sequence).at(index, declared_rank)
     return packed(sequence).at(index)
 
 
 @rules.rule("SequenceInsert", 11)
-def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None) -> Listed | Packed:
+def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None) -> Any:
     length = _sequence(sequence, item).length
     index = _index(position, length, length)
     if isinstance(sequence, Listed) and (isinstance(index, int) or not sequence.items):
         at = index if isinstance(index, int) else 0
         return Listed((*sequence.items[:at], item, *sequence.items[at:]), item.dtype)
+    if not has_one_rank(sequence, Listed((item,), item.dtype)):
+        flat = mixed(sequence)
+        pairs = zip((flat.elements, flat.shapes), as_vectors(item))
+        return Mixed(*(sequence_insert(vectors, vector, position) for vectors, vector in pairs))
     longer = packed(sequence).appended(item)
     if position is None:
         return longer
@@ -76,11 +92,14 @@ def sequence_insert(sequence: Any, item: Tensor, position: Tensor | None = None)
 
 
 @rules.rule("SequenceErase", 11)
-def sequence_erase(sequence: Any, position: Tensor | None = None) -> Listed | Packed:
+def sequence_erase(sequence: Any, position: Tensor | None = None) -> Any:
     length = _sequence(sequence).length
     index = _index(position, length, length - 1)
     if isinstance(sequence, Listed) and isinstance(index, int):
         return sequence.with_parts([*sequence.items[:index], *sequence.items[index + 1 :]])
+    if not has_one_rank(sequence):
+        flat = mixed(sequence)
+        return Mixed(sequence_erase(flat.elements, position), sequence_erase(flat.shapes, position))
     k = ops.arange(length)
     return packed(sequence).picked(ops.minimum(k + (k >= index).to(ops.I64), length - 1), length - 1)
 
@@ -134,6 +153,8 @@ def concat_from_sequence(sequence: Any, *, axis: int, new_axis: int) -> Tensor:
     ops.require(length > 0, "the sequence is empty")
     if isinstance(sequence, Listed):
         return (ops.stack if new_axis else ops.concat)(sequence.items, axis)
+    if isinstance(sequence, Mixed):
+        raise Unsupported(ONE_RANK)
     if new_axis:
         return ops.moveaxis(sequence.stacked(length), 0, axis)
     axis = sequence.rows[0].axis(axis)
@@ -159,12 +180,15 @@ def sequence_map(
     length, inputs = _sequence(first).length, [first, *others]
     if len(body.outputs) != len(outputs):
         raise InvalidModel(f"its body has {len(body.outputs)} outputs, but must have {len(outputs)}")
+    if len(body.inputs) != len(inputs):
+        raise InvalidModel(f"its body has {len(body.inputs)} inputs, but must have {len(inputs)}")
     for x in others:
         if not isinstance(x, Tensor):
             ops.require(ops.equal(_sequence(x).length, length), "the sequences differ in length")
 
     def apply(i: Size, operands: Sequence[Any]) -> list[Tensor]:
-        results = body(*(x if isinstance(x, Tensor) else _at(x, i) for x in operands))
+        pairs = zip(operands, body.inputs)
+        results = body(*(x if isinstance(x, Tensor) else _at(x, i, declared.rank) for x, declared in pairs))
         if not all(isinstance(result, Tensor) for result in results):
             raise InvalidModel("its body must give tensors")
         return results
@@ -174,7 +198,7 @@ def sequence_map(
     if isinstance(first, Listed):
         columns = zip(*(apply(i, inputs) for i in range(first.length)))
         return [Listed(items, items[0].dtype) for items in columns]
-    inputs = [x if isinstance(x, Tensor) else packed(x) for x in inputs]
+    inputs = [x if isinstance(x, Tensor | Mixed) else packed(x) for x in inputs]
     mapped = iterate(length, None, lambda i, _: (None, [], apply(i, inputs)), [])[1]
     return [Packed(each.rows, ops.constant(length), each.extents) for each in mapped]
 

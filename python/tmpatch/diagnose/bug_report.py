@@ -63,9 +63,7 @@ def _fill(
     model, outcome = specimen.model, specimen.outcome
     (folder / _MODEL).write_bytes(model.SerializeToString())
     if specimen.expected:
-        write_data_set(
-            folder / _DATA, specimen.feeds, [value.name for value in model.graph.output], specimen.expected
-        )
+        write_data_set(folder / _DATA, model, specimen.feeds, specimen.expected)
     # There is no IR if the import is what fails.
     text = isolated(lambda _: str(experiment.front(model)[0]), timeout=experiment.timeout).value
     if text:

@@ -20,7 +20,12 @@ def pinned_shapes(vmfb: StrPath) -> dict[str, list[int | None]]:
     if not is_vmfb(vmfb):
         raise TmpatchError(f"{os.fspath(vmfb)} is not a file that `tmpatch compile` wrote")
     inputs = CompiledModel(vmfb, threads=1).metadata.inputs
-    return {v.name: [size if isinstance(size, int) else None for size in v.shape] for v in inputs}
+    shapes = {value.name: value.item_shape if value.is_sequence else value.shape for value in inputs}
+    return {
+        name: [size if isinstance(size, int) else None for size in shape]
+        for name, shape in shapes.items()
+        if shape is not None
+    }
 
 
 def run_vmfb(vmfb: StrPath, subject: Subject, timeout: float, all_feeds: list[Feeds]) -> Outcome:

@@ -12,6 +12,7 @@ import onnx
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.importer.pinning import dim_name
+from tmpatch.importer.types import innermost
 from tmpatch.run.inputs import DEFAULT_DIM, IMAGE_SIDE, runtime_inputs, seeded_inputs
 from tmpatch.run.oracles import OracleError
 
@@ -78,7 +79,7 @@ def made_up_sets(
 def _free_dims(model: onnx.ModelProto) -> list[_FreeDim]:
     found: dict[str, _FreeDim] = {}
     for value in runtime_inputs(model):
-        dims = value.type.tensor_type.shape.dim
+        dims = innermost(value.type).tensor_type.shape.dim
         is_image = len(dims) >= 4 and not any(map(_is_static, dims[-2:]))
         for axis, dim in enumerate(dims):
             for name in () if _is_static(dim) else _terms(dim, value.name, axis):
@@ -105,9 +106,12 @@ def _shapes(model: onnx.ModelProto, sizes: Mapping[str, int]) -> dict[str, list[
         return sum(int(term) if term.isdecimal() else sizes[term] for term in _terms(dim, input, axis))
 
     return {
-        value.name: [size(dim, value.name, axis) for axis, dim in enumerate(value.type.tensor_type.shape.dim)]
+        value.name: [
+            size(dim, value.name, axis)
+            for axis, dim in enumerate(innermost(value.type).tensor_type.shape.dim)
+        ]
         for value in runtime_inputs(model)
-        if value.type.tensor_type.HasField("shape")
+        if innermost(value.type).tensor_type.HasField("shape")
     }
 
 

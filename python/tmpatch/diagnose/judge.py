@@ -15,7 +15,7 @@ from tmpatch.diagnose.precision import Precision, scales
 from tmpatch.diagnose.stretches import cut_at, exposing, given_name
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.errors import TmpatchError
-from tmpatch.run.compare import Comparison, Tolerance, compare, with_sign_of
+from tmpatch.run.compare import Comparison, Tolerance, compare, elements, with_sign_of
 
 Ask = Callable[[onnx.ModelProto, Feeds], list[np.ndarray]]
 
@@ -111,7 +111,10 @@ class Judge:
         exposed, runs = self._exposed
         names = [value.name for value in exposed.graph.output]
         plain = self._ask(exposed, feeds)
-        ours = {n: with_sign_of(got, like.dtype) for n, got, like in zip(names, runs[position], plain)}
+        ours = {
+            n: with_sign_of(got, like.dtype) if isinstance(like, np.ndarray) else got
+            for n, got, like in zip(names, runs[position], plain)
+        }
         given = {name: ours[name] for name in self._cuts}
         theirs = dict(
             zip(names, self._ask(cut_at(exposed, given), feeds | {given_name(n): given[n] for n in given}))
@@ -133,20 +136,21 @@ class Judge:
         parts: Callable[[], Feeds],
         given: Collection[str] = (),
     ) -> Comparison:
-        usual = self._precision.tolerance(name, want.dtype, given)
+        usual = self._precision.tolerance(name, elements(want).dtype, given)
         rtol, atol = self._asked or (None, None)
         tolerance = Tolerance(usual.rtol if rtol is None else rtol, usual.atol if atol is None else atol)
         plain = compare(got, want, tolerance, name)
         if not plain.mismatch or plain.max_abs_error is None:
             return plain
         if plain.tolerance is None:
-            is_tie = given and self._precision.is_code(name)
+            if not (given and self._precision.is_code(name)):
+                return plain
             few = np.count_nonzero(with_sign_of(got, want.dtype) != want) <= max(1, _TIES * want.size)
-            return compare(got, want, None, name, slack=np.ones(())) if is_tie and few else plain
+            return compare(got, want, None, name, slack=np.ones(())) if few else plain
         if atol is not None:
             return plain
         own = [parts()[part] for part in self._precision.joined_parts(name) if part in parts()]
-        return compare(got, want, tolerance, name, slack=usual.rtol * scales(want, own))
+        return compare(got, want, tolerance, name, slack=usual.rtol * scales(elements(want), own))
 
     def _parts(self, feeds: Feeds) -> Feeds:
         """The oracle's values of all that the outputs are joined from."""
@@ -163,7 +167,9 @@ def _loosely(
     name: str, got: np.ndarray, want: np.ndarray, parts: Mapping[str, np.ndarray], seen: float = 0
 ) -> Comparison:
     """Within a few quantisation steps of each part, or a few times a difference `seen` in a right run."""
-    largest = scales(want, list(parts.values()), largest=True)
+    if elements(want).dtype.kind in "OU":
+        return compare(got, want, None, name)
+    largest = scales(elements(want), list(parts.values()), largest=True)
     share = max(_SPREAD, _SPREAD_MARGIN * seen / (largest.max(initial=0) or 1))
     return compare(got, want, None, name, slack=share * largest)
 

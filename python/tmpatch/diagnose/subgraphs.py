@@ -86,7 +86,7 @@ class Subgraphs:
     def _declare(self, name: str, value: np.ndarray | None) -> onnx.ValueInfoProto:
         """Dynamic dims stay dynamic, since many faults need that."""
         known = self._types.get(name)
-        if value is not None and not (known and known.tensor_type.HasField("shape")):
+        if isinstance(value, np.ndarray | np.generic) and not (known and known.tensor_type.HasField("shape")):
             known = helper.make_tensor_type_proto(type_code(value.dtype), value.shape)
         if known is None or (known.HasField("tensor_type") and not known.tensor_type.HasField("shape")):
             return onnx.ValueInfoProto(name=name)

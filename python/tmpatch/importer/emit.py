@@ -6,17 +6,19 @@ import re
 from collections import ChainMap
 from collections.abc import MutableMapping, Sequence
 
-from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto, helper
+from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 from torch_mlir import ir
 
-from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.errors import InvalidModel
 from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
+from tmpatch.importer.boundary import flatten_boundary
 from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.ranks import require_ranks
 from tmpatch.importer.reader import as_text
 from tmpatch.ir.context import load_dialects, new_context
+from tmpatch.ir.interface import ATTRIBUTE as INTERFACE
 from tmpatch.rewrite.schema import pinned_opset
 
 _Values = MutableMapping[str, ir.Value]
@@ -38,9 +40,9 @@ _CONSTANT_FORMS = {
 
 
 def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
-    for name in model.graph.inputs:
-        _check_input(name, model.graph.types.get(name, TypeProto()))
+    """The model is used up."""
     require_ranks(model.graph)
+    model.interface = flatten_boundary(model)
     if context is None:
         context = new_context()
     else:
@@ -49,14 +51,6 @@ def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
         module = ir.Module.create()
         _Emitter(model).function(module)
     return module
-
-
-def _check_input(name: str, proto: TypeProto) -> None:
-    description = types.describe(proto)
-    if "undefined" in description:
-        raise InvalidModel(f"input {name!r} has no type")
-    if "vtensor<" not in types.spell(proto):
-        raise Unsupported(f"input {name!r} has type {description}, which torch-mlir has no type for")
 
 
 def _symbol_name(graph_name: str) -> str:
@@ -105,6 +99,8 @@ class _Emitter:
         if any(map(any, dim_names)):
             meta["input_dims"] = ir.ArrayAttr.get([convert.strings(names) for names in dim_names])
         attributes = {f"torch.onnx_meta.{key}": value for key, value in meta.items()}
+        if self._model.interface:
+            attributes[INTERFACE] = ir.StringAttr.get(self._model.interface.to_json())
         return attributes | {"sym_name": ir.StringAttr.get(_symbol_name(graph.name))}
 
     def _types_of(self, names: list[str], graph: Graph) -> list[ir.Type]:

@@ -11,6 +11,7 @@ from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, Typ
 
 from tmpatch.errors import InvalidModel
 from tmpatch.importer.weights import Weights
+from tmpatch.ir.interface import Interface
 from tmpatch.report import Lapse
 
 _NOT_A_NODE = -1
@@ -50,6 +51,8 @@ class Model:
     constants: dict[str, np.ndarray] = field(default_factory=dict)
     """The inputs that the user pinned to a value. They are initializers now."""
     warnings: list[Lapse] = field(default_factory=list)
+    interface: Interface | None = None
+    """Set when the graph's boundary is flattened to plain tensors."""
 
 
 def all_nodes(graph: Graph) -> Iterator[ModelNode]:

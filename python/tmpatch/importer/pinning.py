@@ -13,6 +13,7 @@ from onnx import ModelProto, TensorShapeProto, TypeProto
 from tmpatch.errors import TmpatchError
 from tmpatch.importer import Constants, Dims, InputShapes
 from tmpatch.importer.graph import Graph
+from tmpatch.importer.types import innermost
 from tmpatch.ir.arrays import from_array
 from tmpatch.ir.dtype import STRING, DType
 
@@ -121,22 +122,16 @@ def _is_static(dim: TensorShapeProto.Dimension) -> bool:
     return dim.HasField("dim_value") and dim.dim_value >= 0
 
 
-def _innermost(proto: TypeProto) -> TypeProto:
-    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        proto = getattr(proto, kind).elem_type
-    return proto
-
-
 def _dims_of(proto: TypeProto) -> Sequence[TensorShapeProto.Dimension]:
-    return _innermost(proto).tensor_type.shape.dim
+    return innermost(proto).tensor_type.shape.dim
 
 
 def _match_rank(
     name: str, proto: TypeProto, shape: Sequence[int | str | None]
 ) -> Iterable[tuple[TensorShapeProto.Dimension, int | str | None]]:
-    if not _innermost(proto).HasField("tensor_type"):
+    if not innermost(proto).HasField("tensor_type"):
         raise TmpatchError(f"input {name!r} is not a tensor, so it takes no shape")
-    tensor = _innermost(proto).tensor_type
+    tensor = innermost(proto).tensor_type
     if not tensor.HasField("shape"):
         tensor.shape.CopyFrom(TensorShapeProto(dim=[TensorShapeProto.Dimension() for _ in shape]))
     if len(tensor.shape.dim) != len(shape):

@@ -10,6 +10,7 @@ from onnx import TensorProto, TensorShapeProto, TypeProto
 from tmpatch.errors import Unsupported
 from tmpatch.importer.graph import Graph, ModelNode, all_nodes
 from tmpatch.importer.lapses import Warn
+from tmpatch.importer.types import innermost, wrappers
 
 # The result has the rank of the first input.
 _KEEP_RANK = """Abs Acos Acosh Asin Asinh Atan Atanh AveragePool BatchNormalization BitwiseNot Cast CastLike Ceil
@@ -80,11 +81,13 @@ def settle_ranks(graph: Graph, warn: Warn) -> None:
 
 
 def require_ranks(graph: Graph) -> None:
-    names = [
-        name
+    """A sequence's items need none until one is read."""
+    tensors = {
+        name: innermost(proto).tensor_type
         for name in graph.inputs
-        if _is_tensor(graph, name) and not graph.types[name].tensor_type.HasField("shape")
-    ]
+        if "sequence_type" not in wrappers(proto := graph.types.get(name, TypeProto()))
+    }
+    names = [name for name, tensor in tensors.items() if tensor.elem_type and not tensor.HasField("shape")]
     if names:
         flags = " ".join(f"--input-shape {shlex.quote(f'{name}=?,?')}" for name in names)
         raise Unsupported(

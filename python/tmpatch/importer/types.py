@@ -10,6 +10,7 @@ from onnx import TensorProto, TypeProto
 from tmpatch.ir.dtype import BOOL, BY_CODE
 
 UNTYPED = "vtensor"
+_WRAPPERS = ("sequence_type", "optional_type")
 _NOT_IN_TORCH = {"float6_e2m3fn": "f6E2M3FN", "float6_e3m2fn": "f6E3M2FN", "int2": "si2", "uint2": "ui2"}
 
 
@@ -62,6 +63,30 @@ def describe(proto: TypeProto) -> str:
         code = proto.tensor_type.elem_type
         known = code in TensorProto.DataType.values()
         return f"tensor({TensorProto.DataType.Name(code).lower() if known else code})"
-    if kind in ("sequence_type", "optional_type"):
+    if kind in _WRAPPERS:
         return f"{kind.removesuffix('_type')}({describe(getattr(proto, kind).elem_type)})"
     return kind.removesuffix("_type")
+
+
+def wrappers(proto: TypeProto) -> tuple[str, ...]:
+    """The sequences and optionals around a type, outermost first."""
+    kind = proto.WhichOneof("value")
+    return (kind, *wrappers(getattr(proto, kind).elem_type)) if kind in _WRAPPERS else ()
+
+
+def innermost(proto: TypeProto) -> TypeProto:
+    for kind in wrappers(proto):
+        proto = getattr(proto, kind).elem_type
+    return proto
+
+
+def element_of(proto: TypeProto | None) -> int:
+    """0 where it is not stated."""
+    return 0 if proto is None else innermost(proto).tensor_type.elem_type
+
+
+def with_element(proto: TypeProto, code: int) -> TypeProto:
+    copy = TypeProto()
+    copy.CopyFrom(proto)
+    innermost(copy).tensor_type.elem_type = code
+    return copy

@@ -113,7 +113,7 @@ class FunctionReader(Reader):
         if not declared.is_tensor:
             return Untyped(
                 f"an operand from outside the graph is a {declared.text}, and only tensors can cross "
-                "the boundary of a compiled function"
+                "the boundary of a compiled function; give tmpatch the .onnx file, whose inputs it flattens"
             )
         if not declared.is_complete:
             return Untyped(

@@ -176,8 +176,9 @@ class _Batch:
                     continue
                 if goal.route.to_linalg:
                     pipeline.run_passes(module, self._passes(goal.route.to_linalg))
-                if is_large(module, case.arguments) or len(module.body.operations) > 1:
-                    self._note(self._judged(index, compile_linalg(module, case.arguments)))
+                arguments = case.arguments(report)
+                if is_large(module, arguments) or len(module.body.operations) > 1:
+                    self._note(self._judged(index, compile_linalg(module, arguments)))
                 else:
                     small[index] = module
         return small
@@ -192,7 +193,8 @@ class _Batch:
         except TmpatchError:
             for index, module in modules.items():
                 with self._working_on(index):
-                    self._note(self._judged(index, compile_linalg(module, self._cases[index].arguments)))
+                    arguments = self._cases[index].arguments(self._reports[index])
+                    self._note(self._judged(index, compile_linalg(module, arguments)))
             return
         waiting = deque(modules)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 
 from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.importer.types import element_of, innermost, wrappers
 from tmpatch.ir.arrays import numpy_type
 
 DEFAULT_DIM = 2
@@ -17,6 +20,7 @@ DEFAULT_DIM = 2
 
 IMAGE_SIDE = 32
 """Survives the five halvings of the usual convolutional network."""
+_SEQUENCE_LENGTH = 3
 _MOST_ELEMENTS = 1 << 31
 _KEEPS_VALUES = {
     "Cast",
@@ -46,41 +50,61 @@ def seeded_inputs(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
-) -> dict[str, np.ndarray]:
+) -> dict[str, Any]:
     """Normal floats, indices within the tables that they look up, masks of ones, other integers small."""
     random = np.random.default_rng(seed)
-    feeds, sizes = {}, dict(dims or {})
+    feeds, sizes = dict[str, Any](), dict(dims or {})
     for value in runtime_inputs(model):
-        if not value.type.HasField("tensor_type") or value.type.tensor_type.elem_type in (0, 8):
-            raise Unsupported(
-                f"cannot make up a value for input {value.name!r}: it is not a tensor of numbers"
-            )
+        element = element_of(value.type)
+        if not element:
+            raise Unsupported(f"cannot make up a value for input {value.name!r}: it holds no tensors")
         shape = (input_shapes or {}).get(value.name)
         shape = _shape(value, sizes) if shape is None else shape
         if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise Unsupported(f"input {value.name!r} is too large to make up: {list(shape)}")
-        dtype = numpy_type(value.type.tensor_type.elem_type)
-        values: np.ndarray
-        if "mask" in value.name.lower():
-            values = np.ones(shape)
-        elif dtype == np.bool_:
-            values = random.integers(0, 2, shape)
-        elif "int" in dtype.name:
-            rows = _smallest_table(model.graph, value.name)
-            values = random.integers(0, rows, shape) if rows else random.integers(1, 4, shape)
-        else:
-            values = random.standard_normal(shape)
-        feeds[value.name] = np.asarray(values).astype(dtype)
+        draw = functools.partial(_drawn, model.graph, value.name, numpy_type(element), shape, random)
+        is_sequence = "sequence_type" in wrappers(value.type)
+        feeds[value.name] = [draw() for _ in range(_SEQUENCE_LENGTH)] if is_sequence else draw()
     return feeds
 
 
+def _drawn(
+    graph: onnx.GraphProto, name: str, dtype: np.dtype, shape: Sequence[int], random: np.random.Generator
+) -> np.ndarray:
+    values: np.ndarray
+    if dtype.kind == "O":
+        words = np.array(_categories(graph, name) or ["a", "b"], object)
+        values = words[random.integers(0, len(words), shape)]
+    elif "mask" in name.lower():
+        values = np.ones(shape)
+    elif dtype == np.bool_:
+        values = random.integers(0, 2, shape)
+    elif "int" in dtype.name:
+        rows = _smallest_table(graph, name)
+        values = random.integers(0, rows, shape) if rows else random.integers(1, 4, shape)
+    else:
+        values = random.standard_normal(shape)
+    return np.asarray(values).astype(dtype)
+
+
+def _categories(graph: onnx.GraphProto, name: str) -> list[str]:
+    """The strings that the encoders downstream of an input know. The nodes must be sorted."""
+    reached, words = {name}, list[bytes]()
+    for node in graph.node:
+        if not reached.isdisjoint(node.input):
+            reached.update(node.output)
+            keys = [each for each in node.attribute if each.name.startswith(("cats_", "classes_", "keys_"))]
+            words += [word for each in keys for word in (*each.strings, *each.t.string_data)]
+    return [word.decode(errors="replace") for word in dict.fromkeys(words)]
+
+
 def _shape(value: onnx.ValueInfoProto, dims: dict[str, int]) -> list[int]:
-    if not value.type.tensor_type.HasField("shape"):
+    if not innermost(value.type).tensor_type.HasField("shape"):
         flag = shlex.quote(f"{value.name}=?,?")
         raise TmpatchError(
             f"input {value.name!r} has no rank; give --inputs, or for rank 2 --input-shape {flag}"
         )
-    declared = value.type.tensor_type.shape.dim
+    declared = innermost(value.type).tensor_type.shape.dim
     sizes = [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in declared]
     is_image = len(sizes) >= 4 and sizes[-2:] == [None, None]
     shape = []

@@ -36,9 +36,13 @@ def onnxruntime_runner(model: onnx.ModelProto) -> Runner:
         session = _session(model)
     quiet = onnxruntime.RunOptions()
     quiet.log_severity_level = 4
+    types = [value.type for value in (*session.get_inputs(), *session.get_outputs())]
+    is_plain = all(each.startswith("tensor(") and each != "tensor(string)" for each in types)
 
     def run(feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         with _blaming("onnxruntime"):
+            if not is_plain:
+                return list(session.run(None, dict(feeds), quiet))
             values = {name: _to_ort(np.asarray(array)) for name, array in feeds.items()}
             return [_from_ort(value) for value in session.run_with_ort_values(None, values, quiet)]
 
@@ -50,14 +54,22 @@ def reference_runner(model: onnx.ModelProto) -> Runner:
 
     with _blaming("onnx.reference"), _silence():
         _require_readable_types(model)
+        if any(value.type.HasField("optional_type") for value in (*model.graph.input, *model.graph.output)):
+            raise TypeError("it holds an optional now as a list and now as its element")
         evaluator = ReferenceEvaluator(model)
 
     def run(feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         with _blaming("onnx.reference"), _silence():
-            copies = {name: np.array(array) for name, array in feeds.items()}
-            return [np.asarray(output) for output in evaluator.run(None, copies)]
+            copies = {name: _copy(value) for name, value in feeds.items()}
+            return [_copy(output) for output in evaluator.run(None, copies)]
 
     return run
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copy(item) for item in value]
+    return value if value is None else np.array(value)
 
 
 def _require_readable_types(model: onnx.ModelProto) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
 from tmpatch.ir.arrays import numpy_type
+from tmpatch.ir.interface import Crossing, Interface
 from tmpatch.pipeline import Complaint, LoweringError, hand_over, lower_module, require_none_kept, run_passes
 from tmpatch.report import Report
 from tmpatch.rewrite.target import Target
@@ -58,8 +59,12 @@ class Case:
             front.short_pipeline
         )
 
+    def arguments(self, report: Report) -> list[np.ndarray]:
+        """The tensors that the function takes, given the report of its import."""
+        return Crossing(report.interface).arguments(self.values) if report.interface else self.values
+
     @property
-    def arguments(self) -> list[np.ndarray]:
+    def values(self) -> list[Any]:
         feeds = self.feeds or {}
         if isinstance(self.model, bytes):
             return list(feeds.values())
@@ -135,7 +140,7 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     note("run")
     if goal.route.to_linalg:
         run_passes(module, goal.route.to_linalg)
-    return judged_runs(case, compile_linalg(module, case.arguments), report, note)
+    return judged_runs(case, compile_linalg(module, case.arguments(report)), report, note)
 
 
 def reach(goal: Goal, module: ir.Module, note: Note) -> None:
@@ -157,12 +162,19 @@ def judged_runs(case: Case, call: Call, report: Report, note: Note = lambda outp
     """Call compiled code on each of the case's feeds. The outputs of all runs but the last are noted."""
     earlier: list[list[np.ndarray]] = []
     for run in case.runs:
-        outcome = judged(run, call(run.arguments), report)
+        outcome = judged(run, _called(call, run.values, report.interface), report)
         if not outcome.ok or len(earlier) == len(case.reruns):
             break
         earlier.append(outcome.outputs or [])
         note(earlier[-1])
     return replace(outcome, earlier=earlier)
+
+
+def _called(call: Call, values: list[Any], interface: Interface | None) -> list[Any]:
+    if interface is None:
+        return call(values)
+    crossing = Crossing(interface)
+    return crossing.results(call(crossing.arguments(values)))
 
 
 def judged(case: Case, outputs: list[np.ndarray], report: Report) -> Outcome:

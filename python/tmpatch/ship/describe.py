@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from torch_mlir import ir
@@ -9,8 +12,9 @@ from torch_mlir import ir
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.ir.declared import parse_type
 from tmpatch.ir.dtype import DType
+from tmpatch.ir.interface import ATTRIBUTE, Interface, Value
 from tmpatch.pipeline import entry_function, functions
-from tmpatch.vmfb.metadata import ENTRY, KEY, Archive, Metadata, Value, fingerprint
+from tmpatch.vmfb.metadata import ENTRY, KEY, Archive, Metadata, fingerprint
 
 if TYPE_CHECKING:
     from tmpatch.importer.graph import Model
@@ -22,14 +26,21 @@ def describe_entry(module: ir.Module, model: Model | None, archive: Archive | No
     """Without the `model`, as for MLIR, the names are `input0`, `output0` and so on."""
     function = entry_function(module)
     types = function.attributes["function_type"].value
-    inputs = model.graph.inputs if model else [f"input{index}" for index in range(len(types.inputs))]
-    outputs = model.graph.outputs if model else [f"output{index}" for index in range(len(types.results))]
+    stated = function.attributes.get(ATTRIBUTE)
+    interface = Interface.from_json(stated.value) if isinstance(stated, ir.StringAttr) else None
+    if interface is None:
+        inputs = model.graph.inputs if model else [f"input{index}" for index in range(len(types.inputs))]
+        outputs = model.graph.outputs if model else [f"output{index}" for index in range(len(types.results))]
+        interface = Interface(
+            [_stated(name, model) for name in inputs], [_stated(name, model) for name in outputs]
+        )
     metadata = Metadata(
-        [_value(name, each, model) for name, each in zip(inputs, types.inputs, strict=True)],
-        [_value(name, each, model) for name, each in zip(outputs, types.results, strict=True)],
+        _as_compiled(interface.inputs, types.inputs),
+        _as_compiled(interface.outputs, types.results),
         _defaults(model) if model else [],
         {name: fingerprint(array) for name, array in model.constants.items()} if model else {},
         archive,
+        interface.strings,
     )
     if any(other != function and other.attributes["sym_name"].value == ENTRY for other in functions(module)):
         raise TmpatchError(f"the first public function becomes @{ENTRY}, but another has that name")
@@ -38,19 +49,36 @@ def describe_entry(module: ir.Module, model: Model | None, archive: Archive | No
         function.attributes["iree.reflection"] = ir.DictAttr.get({KEY: ir.StringAttr.get(metadata.to_json())})
 
 
-def _value(name: str, compiled: ir.Type, model: Model | None) -> Value:
-    declared = parse_type(str(compiled))
-    if not declared.is_tensor or declared.dtype is None or declared.shape is None:
-        raise Unsupported(f"{name!r} has the type {compiled}, which cannot cross to or from IREE")
+def _stated(name: str, model: Model | None) -> Value:
+    """Only the names of its dims count."""
     stated = model.graph.types.get(name) if model else None
     names = [dim.dim_param for dim in stated.tensor_type.shape.dim] if stated else []
-    if len(names) != len(declared.shape):
-        names = [""] * len(declared.shape)
+    return Value(name, "", [dim if dim and isinstance(dim, str) else None for dim in names], 0)
+
+
+def _as_compiled(values: list[Value], types: Sequence[ir.Type]) -> list[Value]:
+    starts = [0, *itertools.accumulate(value.tensor_count for value in values)]
+    if starts[-1] != len(types):
+        raise TmpatchError(f"the function's {ATTRIBUTE} does not fit its type")
+    return [_refined(value, types[start + value.is_optional]) for value, start in zip(values, starts)]
+
+
+def _refined(value: Value, compiled: ir.Type) -> Value:
+    """With the type and sizes of the tensor that holds its elements."""
+    declared = parse_type(str(compiled))
+    if not declared.is_tensor or declared.dtype is None or declared.shape is None:
+        raise Unsupported(f"{value.name!r} has the type {compiled}, which cannot cross to or from IREE")
+    names = value.shape if len(value.shape) == len(declared.shape) else [None] * len(declared.shape)
     shape = [
-        size if size is not None else dim if dim and isinstance(dim, str) else None
+        size if size is not None else dim if isinstance(dim, str) else None
         for size, dim in zip(declared.shape, names)
     ]
-    return Value.tensor(name, declared.dtype, shape)
+    if value.kind == "tensor":
+        return Value.tensor(value.name, declared.dtype, shape)
+    value = replace(value, element=value.element or declared.dtype.code)
+    if value.carrier is not declared.dtype:
+        raise TmpatchError(f"the function's {ATTRIBUTE} does not fit its type")
+    return value if value.is_sequence or value.kind == "maps" else replace(value, shape=shape)
 
 
 def _defaults(model: Model) -> list[Value]:

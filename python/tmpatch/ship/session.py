@@ -11,11 +11,9 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tmpatch.errors import ModelWarning, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.vmfb.metadata import Value
+from tmpatch.ir.interface import Value
 from tmpatch.vmfb.model import CompiledModel, is_vmfb
 
 if TYPE_CHECKING:
@@ -69,7 +67,7 @@ class Session:
         run_options: Any = None,
         *,
         input_feed: Mapping[str, Any] | None = None,
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         """The named outputs, or all of them. Raises `InvalidInput` or `RunError`, and stays usable.
 
         `input_feed` is onnxruntime's name for `feeds`. Its `run_options` have no effect.

@@ -21,10 +21,11 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import sniff
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ir.interface import Crossing
 from tmpatch.pipeline import one_line
 from tmpatch.ship.build import compile
 from tmpatch.ship.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
-from tmpatch.ship.session import Session
+from tmpatch.vmfb.model import CompiledModel
 
 if TYPE_CHECKING:
     from tmpatch.importer import Dims, InputShapes, Source
@@ -94,7 +95,8 @@ def bench(
         is_plain = is_plain and not (options.get("constants") or options.get("data_dir"))
         peer = _onnxruntime(label(model) if is_plain else loaded.SerializeToString(), threads, feeds)
         built = compile(model, folder / "model.vmfb", flags=given, progress=say, **options)
-        session = Session(built.output, threads)
+        session = CompiledModel(built.output, threads)
+        interface = session.metadata.interface
         say("timing")
         pairs = _time_pairs(lambda: session.run(None, feeds), peer, seconds)
         ours, theirs = map(statistics.median, zip(*pairs))
@@ -102,14 +104,14 @@ def bench(
         say("profiling")
         nodes: tuple[NodeTime, ...] = ()
         try:
-            arguments = [np.asarray(feeds[value.name]) for value in session.get_inputs()]
+            arguments = Crossing(interface).arguments([feeds[value.name] for value in interface.inputs])
             kernels = kernel_times(built.output, arguments, folder)
             flow = compile(model, folder / "flow.mlir", flags=[*built.flags, *FLOW_FLAGS], **options)
             ops = {node.name: node.op_type for node in all_nodes(loaded.graph.node)}
             nodes, note = node_times(kernels, Path(flow.output).read_text(errors="replace"), ops), ""
         except TmpatchError as error:
             note = str(error)
-        shapes = {name: np.shape(array) for name, array in feeds.items()}
+        shapes = {name: (len(x),) if isinstance(x, list) else np.shape(x) for name, x in feeds.items()}
         return BenchResult(
             label(model),
             threads,

@@ -4,42 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from tmpatch.errors import TmpatchError
-from tmpatch.ir.dtype import DType
+from tmpatch.ir.interface import KINDS, Interface, Value, record
 
 ENTRY = "main"
 KEY = "tmpatch.metadata"
 VERSION = 1
 """Raised only when an older reader would misread a file. It ignores new keys, and refuses a new `kind`."""
-
-_Record = TypeVar("_Record")
-
-
-@dataclass(frozen=True)
-class Value:
-    """An input or an output. `name`, `type` and `shape` are as on onnxruntime's `NodeArg`."""
-
-    name: str
-    type: str
-    """Such as `tensor(float)`."""
-    shape: list[int | str | None]
-    element: int
-    """The `TensorProto.DataType` of the tensor that crosses."""
-    kind: str = "tensor"
-    """How the value crosses. A `tensor` is one argument or result, as it is."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        return DType.from_onnx(self.element).numpy
-
-    @staticmethod
-    def tensor(name: str, dtype: DType, shape: list[int | str | None]) -> Value:
-        return Value(name, f"tensor({dtype.onnx_name})", shape, dtype.code)
 
 
 @dataclass(frozen=True)
@@ -58,6 +33,11 @@ class Metadata:
     constants: dict[str, str] = field(default_factory=dict)
     """The `fingerprint` of each input that the user pinned to a value."""
     archive: Archive | None = None
+    strings: list[str] = field(default_factory=list)
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(self.inputs, self.outputs, self.strings)
 
     def to_json(self) -> str:
         return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))
@@ -67,21 +47,21 @@ class Metadata:
         try:
             data = json.loads(text)
             values = {
-                key: [_record(Value, each) for each in data[key]] for key in ("inputs", "outputs", "defaults")
+                key: [record(Value, each) for each in data[key]] for key in ("inputs", "outputs", "defaults")
             }
             kinds = {value.kind for each in values.values() for value in each}
-            if data["version"] > VERSION or kinds - {"tensor"}:
+            if data["version"] > VERSION or not kinds.issubset(KINDS):
                 raise TmpatchError("a newer tmpatch compiled this file; upgrade, or compile it again")
-            archive = data["archive"] and _record(Archive, data["archive"])
-            return Metadata(**values, constants=data["constants"], archive=archive)
+            archive = data["archive"] and record(Archive, data["archive"])
+            return Metadata(
+                **values, constants=data["constants"], archive=archive, strings=data.get("strings", [])
+            )
         except (ValueError, KeyError, TypeError):
             raise TmpatchError("the file's metadata is damaged, or from a newer tmpatch") from None
 
 
 def fingerprint(array: np.ndarray) -> str:
     """Equal for arrays of one type that hold the same elements."""
+    if array.dtype.kind in "OSU":
+        return hashlib.sha256(json.dumps(array.astype(str).ravel().tolist()).encode()).hexdigest()
     return hashlib.sha256(array.dtype.name.encode() + array.tobytes()).hexdigest()
-
-
-def _record(kind: type[_Record], data: dict[str, Any]) -> _Record:
-    return kind(**{each.name: data[each.name] for each in fields(kind)})  # type: ignore[arg-type]

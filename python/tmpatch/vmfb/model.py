@@ -11,8 +11,8 @@ import numpy as np
 
 from tmpatch.errors import InvalidInput, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.ir.dtype import DType
-from tmpatch.vmfb.metadata import ENTRY, KEY, Archive, Metadata, Value, fingerprint
+from tmpatch.ir.interface import Crossing
+from tmpatch.vmfb.metadata import ENTRY, KEY, Archive, Metadata, fingerprint
 from tmpatch.vmfb.runtime import Program
 
 _HEAD_BYTES = 256
@@ -47,10 +47,10 @@ class CompiledModel:
         if archive := self.metadata.archive:
             self._program.add_archive(archive.scope, params or _find_archive(source, archive))
         self._program.start()
-        self._results = [output.dtype for output in self.metadata.outputs]
+        self._results = self.metadata.interface.result_types
 
-    def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Any]) -> list[np.ndarray]:
-        """The named outputs, or all of them. Compiled code trusts its types, so a misfit must stop here."""
+    def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Any]) -> list[Any]:
+        """The named outputs, or all of them."""
         known = [output.name for output in self.metadata.outputs]
         if isinstance(output_names, str):
             raise InvalidInput(f"the outputs' names go in a list, such as [{output_names!r}]")
@@ -58,8 +58,9 @@ class CompiledModel:
             if name not in known:
                 raise InvalidInput(f"the model has no output named {name!r}; it has {_listed(known)}")
         self._check_names(feeds)
-        arguments = [_as_argument(value, feeds[value.name]) for value in self.metadata.inputs]
-        results = self._program.call(ENTRY, arguments, self._results)
+        crossing = Crossing(self.metadata.interface)
+        arguments = crossing.arguments([feeds.get(value.name) for value in self.metadata.inputs])
+        results = crossing.results(self._program.call(ENTRY, arguments, self._results))
         return [results[known.index(name)] for name in output_names] if output_names else results
 
     def _check_names(self, feeds: Mapping[str, Any]) -> None:
@@ -78,42 +79,8 @@ class CompiledModel:
                 )
             else:
                 raise InvalidInput(f"the model has no input named {name!r}; it has {_listed(known)}")
-        if missing := [name for name in known if name not in feeds]:
+        if missing := [v.name for v in metadata.inputs if v.name not in feeds and not v.is_optional]:
             raise InvalidInput(f"no value is given for the input {_listed(missing)}")
-
-
-def _as_argument(value: Value, given: Any) -> np.ndarray:
-    dtype = value.dtype
-    array = _as_array(value, given)
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype != dtype:
-        raise InvalidInput(f"input {value.name!r} has the type {array.dtype}, but the model takes {dtype}")
-    if array.ndim != len(value.shape):
-        problem = f"rank {array.ndim}, but the model takes rank {len(value.shape)}"
-    else:
-        sizes = enumerate(zip(array.shape, value.shape))
-        misfits = [
-            f"size {size} on axis {axis}, but the model takes {fixed}"
-            for axis, (size, fixed) in sizes
-            if isinstance(fixed, int) and size != fixed
-        ]
-        if not misfits:
-            return array
-        problem = misfits[0]
-    raise InvalidInput(f"input {value.name!r} has {problem}: {list(array.shape)} does not fit {value.shape}")
-
-
-def _as_array(value: Value, given: Any) -> np.ndarray:
-    """Python's lists and numbers have no width, and take the input's, as in onnxruntime."""
-    try:
-        array = np.asarray(given)
-        if type(given) not in (list, tuple, bool, int, float):
-            return array
-        is_lossy = array.size and array.dtype.kind == "f" and not DType.from_onnx(value.element).is_float
-        return array if is_lossy or array.dtype.kind in "OSU" else np.array(given, value.dtype)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InvalidInput(f"input {value.name!r} is not an array of {value.dtype}: {error}") from None
 
 
 def _find_archive(source: StrPath | bytes, archive: Archive) -> Path:
