@@ -29,7 +29,7 @@ def recurrence(
         )
     dtype, state_dtype = q.dtype, (q if past is None else past).dtype
     count = v.shape[1]
-    q = _repeated(q, count) if q.shape[1] < count else q
+    q = q if (count <= q.shape[1]) is True else _repeated(q, count)
     q, k, v = heads.aligned(q, _repeated(k, count), v)
     batch, _, steps, width = q.shape
     q = heads.scaled(q, scale or None)

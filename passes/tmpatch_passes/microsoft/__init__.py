@@ -2,8 +2,10 @@
 
 from tmpatch_passes.microsoft import (
     activations,
+    alignment,
     attention,
     blockwise,
+    delta_net,
     experts,
     generation,
     group_query_attention,
@@ -19,8 +21,10 @@ from tmpatch_passes.microsoft import (
 
 RULE_SETS = (
     activations.rules,
+    alignment.rules,
     attention.rules,
     blockwise.rules,
+    delta_net.rules,
     experts.rules,
     generation.rules,
     group_query_attention.rules,

@@ -2,8 +2,10 @@
 
 from tmpatch_passes.targets.linalg.microsoft import (  # noqa: F401
     activations,
+    alignment,
     attention,
     blockwise,
+    delta_net,
     experts,
     generation,
     group_query_attention,
