@@ -75,6 +75,13 @@ def test_floats_at_their_edges(to):
             ),
             case("g (float[10] x) => (y) <float e = {-3}> { y = Pow(x, e) }", x=edges),
             case("g (float[10] x) => (y) <float zero = {0}> { y = Mul(x, zero) }", x=edges),
+            case("g (float[10] x) => (y) <float zero = {0}> { y = Div(zero, x) }", x=edges),
+            case("g (float[10] x) => (y) <float far = {inf}> { y = Div(x, far) }", x=edges),
+            case(
+                """g (float[10] x) => (y, codes) <int64[2] s = {2000, 10}>
+                { zeros = ConstantOfShape(s) y = Mul(x, zeros) codes = Cast<to=2>(zeros) }""",
+                x=edges,
+            ),
             *(case(f"g (float[10] x) => (y) {{ y = {op}(x) }}", x=edges) for op in functions),
         ],
         to=to,
@@ -361,3 +368,19 @@ def test_max_roi_pool_takes_no_loop_over_the_pixels(to):
     x = np.random.default_rng(0).normal(size=(2, 2, 38, 50)).astype(f32)
     boxes = f32([[0, 0, 0, 149, 75], [1, 3, 30, 25, 37], [1, 7, 7, 7, 8]])
     assert_all_match([case(text, x=x, r=boxes)], to=to)
+
+
+@both
+def test_long_sums_of_halves_are_taken_in_float32(to):
+    forms = {"MatMul": ([1, 4096], [4096, 1]), "Gemm": ([1, 4096], [4096, 1]), "Conv": ([1, 512, 3, 3],) * 2}
+    assert_all_match(
+        [
+            case(
+                f"g (float16{a} x, float16{b} w) => (y) {{ y = {op}(x, w) }}",
+                x=np.ones(a, np.float16),
+                w=np.ones(b, np.float16),
+            )
+            for op, (a, b) in forms.items()
+        ],
+        to=to,
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,35 @@ def fold(
     with np.errstate(all="ignore"):
         result = function(*(x.load() for x in operands))
     return None if result is None else ops.constant(np.asarray(result).reshape(tuple(shape)), dtype)
+
+
+@dataclass(eq=False)
+class _Filled:
+    """The origin of a tensor that is too large to fold here, but that stock will fold."""
+
+    element: Tensor
+
+
+def is_filled_with(x: Tensor, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether all its elements are known to pass the test."""
+    x = x.origin.element if isinstance(x.origin, _Filled) else x
+    return is_foldable(x.shape, x) and bool(test(x.load()).all())
+
+
+@dataflow.spells("aten.broadcast_to")
+def fill(x: Tensor, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
+    if not x.is_constant or x.size != 1 or 0 in shape or not isinstance(ops.product(shape), int):
+        raise NotApplicable
+    filled = plain("broadcast_to", x, sizes, shape=shape, dtype=dtype)
+    return Tensor(filled.shape, dtype, filled.value, origin=_Filled(x))
+
+
+@dataflow.spells("aten.to.dtype")
+def cast_filled(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
+    """Stock would fold it into an unsigned constant."""
+    if not isinstance(x.origin, _Filled):
+        raise NotApplicable
+    return ops.full(x.shape, x.origin.element.to(dtype), dtype)
 
 
 @dataflow.spells("aten.arange.start_step")

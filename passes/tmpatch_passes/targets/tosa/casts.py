@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from tmpatch import DType, Tensor, ops
+from contextlib import suppress
+
+from tmpatch import DType, NotApplicable, Tensor, ops
 from tmpatch.builder import casting, creation
 from tmpatch.ir.dtype import SIGNED_BY_BITS
 from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch_passes.targets.dataflow.constants import cast_filled
 from tmpatch_passes.targets.tosa.division import exact
 from tmpatch_passes.targets.tosa.target import tosa
 
 
 @tosa.spells("aten.to.dtype")
 def to(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
+    with suppress(NotApplicable):
+        return cast_filled(x, dtype=dtype)
     source = x.dtype
     if source.is_unsigned:
         return _from_unsigned(_cast(x, SIGNED_BY_BITS[source.bits]), dtype)

@@ -20,6 +20,7 @@ from tmpatch.rewrite.dispatch import assume
 from tmpatch.rewrite.precedents import set_no_precedent
 from tmpatch.rewrite.reading import onnx_name
 from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch_passes.targets.dataflow.constants import is_filled_with
 from tmpatch_passes.targets.tosa.target import tosa
 
 _REMAINDER_STEPS = 4
@@ -65,6 +66,11 @@ def divide(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tens
         raise NotApplicable
     if dtype.is_half:
         return (x.widen() / y.widen()).to(dtype)
+    # MLIR would fold these two, as products with 0.
+    if is_filled_with(x, np.logical_not):
+        return ops.broadcast_to(ops.where(abs(y) > 0, ops.constant(0, dtype), np.nan), shape)
+    if is_filled_with(y, np.isinf):
+        return ops.broadcast_to(x - x, shape)
     rough = plain("div.Tensor", x, y, shape=shape, dtype=dtype)
     quotient = Tensor(rough.shape, dtype, rough.value, origin=_Quotient(x, y))
     return exact(quotient) if _is_exact.get() else quotient

@@ -11,7 +11,7 @@ import numpy as np
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder import elementwise
 from tmpatch_passes.targets.dataflow.common import plain
-from tmpatch_passes.targets.dataflow.constants import is_foldable
+from tmpatch_passes.targets.dataflow.constants import is_filled_with
 from tmpatch_passes.targets.linalg import substitutes
 from tmpatch_passes.targets.tosa.casts import joined
 from tmpatch_passes.targets.tosa.target import tosa
@@ -73,7 +73,7 @@ def multiply(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Te
 
 
 def is_zero(x: Tensor) -> bool:
-    return x.is_constant and is_foldable(x.shape) and not x.load().any()
+    return is_filled_with(x, np.logical_not)
 
 
 @tosa.spells(elementwise.extreme)
