@@ -103,7 +103,7 @@ class Search:
                 hope = ops.take(totals.reshape([2 * rows]), entry * beams + rank).max(1)
                 is_done = is_done & ~(best_scores.min(1) < per_token(hope, length))
 
-            going_on = ops.narrow(ops.argsort(ends.to(ops.I32), 1), 1, 0, beams)
+            going_on = _in_order((~ends).to(ops.I32), beams)
             sources, tokens, totals = (
                 ops.where(was_done, idle, ops.take_along_axis(x, going_on, 1)).reshape([rows])
                 for x, idle in ((sources, 0), (tokens, self.pad_token), (totals, 0))
@@ -192,9 +192,19 @@ def _merged(beams: _Beams, sequences: Tensor, scores: Tensor) -> list[Tensor]:
     """The best of those that have finished and these new ones, and their scores. Of equals, the older stays."""
     batch, count = beams.best_scores.shape
     scores = ops.concat([beams.best_scores, scores], 1)
-    order = ops.narrow(ops.argsort(scores, 1, descending=True), 1, 0, count)
+    order = _in_order(scores, count)
     both = ops.concat([beams.best, sequences], 1)
     return [ops.gather(both, [ops.arange(batch)[:, None], order]), ops.take_along_axis(scores, order, 1)]
+
+
+def _in_order(keys: Tensor, count: Size) -> Tensor:
+    """Where the largest of each short row are, with equals in their order.
+
+    By comparing all pairs, since IREE fails on a dynamic sort that is both before a loop and in it.
+    """
+    place, mine, other = ops.arange(keys.shape[1]), keys[:, :, None], keys[:, None]
+    rank = ((other > mine) | (ops.equal(other, mine) & (place < place[:, None]))).to(ops.I32).sum(2)
+    return ops.where(ops.equal(rank[:, None], ops.arange(count)[:, None]), place, 0).max(2)
 
 
 def _largest(scores: Tensor, count: Size) -> tuple[Tensor, Tensor]:
