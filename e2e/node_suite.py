@@ -31,6 +31,8 @@ LOOSER = {
     "test_mish": "stock's softplus is log(1 + exp(x)), which loses digits far below 0",
 }
 """The cases that pass only with the `atol` of `tmpatch verify`, 1e-5, and why."""
+LOOSER_ON_SOME_CPUS = {"test_mish"}
+"""Its expected values come from NumPy, whose last digits depend on the CPU."""
 
 
 def is_looser(name):

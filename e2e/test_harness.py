@@ -12,14 +12,14 @@ from e2e.harness import (
 )
 from tmpatch.rewrite.registry import find_target
 
-RELU = "g (float[2,3] x) => (float[2,3] y) { y = Relu(x) }"
+TANH = "g (float[2,3] x) => (float[2,3] y) { y = Tanh(x) }"
 
 
 @pytest.mark.parametrize("to", ["linalg", "iree", "tosa", "stablehlo"])
 def test_a_model_runs_on_each_target(to):
-    assert_matches(RELU, to=to)
-    assert_all_match([make_case(RELU)], to=to)
-    assert_left_to_stock(RELU, to=to)
+    assert_matches(TANH, to=to)
+    assert_all_match([make_case(TANH)], to=to)
+    assert_left_to_stock(TANH, to=to)
 
 
 def test_the_rules_serve_the_target():

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from e2e.node_suite import LOOSER, collect_tests, is_deterministic, is_looser, with_data
+from e2e.node_suite import LOOSER, LOOSER_ON_SOME_CPUS, collect_tests, is_deterministic, is_looser, with_data
 from tmpatch.run.batch import run_trials
 from tmpatch.run.compare import Tolerance, first_mismatch
 from tmpatch.run.trial import Case
@@ -100,7 +100,7 @@ def test_case(name, outcomes):
         assert [(y.dtype, y.shape) for y in outcome.outputs] == [(y.dtype, y.shape) for y in expected]
     else:
         assert outcome.status == "right", str(outcome)
-        if is_looser(name):
+        if is_looser(name) and name not in LOOSER_ON_SOME_CPUS:
             own = Tolerance(TESTS[name].rtol, TESTS[name].atol)
             assert first_mismatch(outcome.outputs, case.expected, own), "it no longer needs to be in LOOSER"
 

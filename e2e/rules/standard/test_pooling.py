@@ -20,9 +20,9 @@ def test_pools():
     )
     assert_all_match(
         [
-            # The last window hangs over the end. That counts only if it is dilated.
+            # The last window hangs over the end, and that part is not counted.
             case("AveragePool", x, oracle="onnxruntime", pads=[0, 0], **options),
-            case("AveragePool", x, oracle="reference", dilations=[2], **options),
+            case("AveragePool", x, oracle="onnxruntime", dilations=[2], **options),
             case(
                 "MaxPool", floats(2, 2, 3, 4), kernel_shape=[2, 2], outputs=2, storage_order=1, dynamic=True
             ),

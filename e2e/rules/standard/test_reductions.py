@@ -106,3 +106,12 @@ def test_indices_of_ties():
             case("ArgMin", f32(INF, INF), expected=i64(0)),
         ]
     )
+
+
+def test_a_product_that_drops_its_first_axes():
+    assert_all_match(
+        [
+            case("ReduceProd", floats(2, 2, 1), opset=11, axes=[-3], keepdims=0),
+            case("ReduceProd", floats(2, 3, 1, 2, 5), opset=16, axes=[0, 1], keepdims=0),
+        ]
+    )

@@ -24,8 +24,9 @@ def reduce_sum(x: Tensor, axes: Tensor | None = None) -> bool:
 
 
 @linalg.converts("ReduceProd")
-def reduce_prod(x: Tensor, axes: Tensor | None = None) -> bool:
-    return reduce_sum(x, axes) and x.is_static
+def reduce_prod(x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1) -> bool:
+    """Without `keepdims`, stock can give its intermediate result a shape that it does not have."""
+    return reduce_sum(x, axes) and x.is_static and bool(keepdims)
 
 
 @linalg.converts("ReduceMean")
