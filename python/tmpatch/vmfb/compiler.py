@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from torch_mlir import ir
@@ -18,7 +19,8 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.forking import BEFORE_TOOL
 from tmpatch.pipeline import Complaint, LoweringError, one_line, places, write_module
-from tmpatch.vmfb.flags import ATTEMPTS, HOST, SYSTEM_LINKER, command_flags
+from tmpatch.vmfb.flags import ATTEMPTS, HOST, OLDER_TILING, SYSTEM_LINKER, TILING, command_flags
+from tmpatch.vmfb.tiling import counts_in_tiles, kernel_dump, multiplies_in_dynamic_loop
 from tmpatch.vmfb.tools import require_iree
 
 _ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
@@ -28,6 +30,7 @@ _BAD_FLAG = re.compile(
     re.MULTILINE,
 )
 _MISSING_FUNCTION = "undefined symbol"
+_WRONG_IF_TILED = "error: data tiling would give wrong numbers on this model; compile without it"
 _PROGRESS_SECONDS = 1.0
 
 
@@ -55,7 +58,10 @@ def compile_to_file(
         while pending:
             chosen = command_flags([*pending[0], *linker], cpu, flags)
             step = "compiling with IREE" + ", with safer flags" * (len(pending) < len(attempts))
-            code, log = _run([source, *chosen, "-o", os.fspath(output)], folder, timeout, step, progress)
+            run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
+            arguments = [source, *chosen, "-o", os.fspath(output)]
+            tiled = TILING in chosen or OLDER_TILING in chosen
+            code, log = _run_tiled(module, arguments, folder, run) if tiled else run(arguments)
             if bad_flag := _BAD_FLAG.search(log):
                 raise TmpatchError(one_line(bad_flag[0]))
             if code == 0:
@@ -75,6 +81,18 @@ def compile_to_bytes(
         output = Path(folder, "model.vmfb")
         compile_to_file(module, output, flags, attempts=attempts)
         return output.read_bytes()
+
+
+def _run_tiled(
+    module: ir.Module, arguments: list[str], folder: str, run: Callable[[list[str]], tuple[int | None, str]]
+) -> tuple[int | None, str]:
+    """As `run`, but it fails where the tiling is known to be wrong."""
+    if multiplies_in_dynamic_loop(module):
+        return 1, _WRONG_IF_TILED
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        dump, kernels = kernel_dump(arguments, scratch)
+        code, log = run(arguments if dump in arguments else [*arguments, dump])
+        return (1, _WRONG_IF_TILED) if code == 0 and counts_in_tiles(kernels) else (code, log)
 
 
 def _offer_linker(folder: str) -> None:

@@ -13,11 +13,10 @@ ALWAYS = (
     "--iree-input-demote-i64-to-i32=false",
 )
 
-_TILED_PRODUCTS = (
-    "--iree-opt-data-tiling",
-    "--iree-llvmcpu-enable-ukernels=all",
-    "--iree-llvmcpu-matmul-tile-bytes=1000000",
-)
+TILING = "--iree-opt-data-tiling"
+OLDER_TILING = "--iree-global-opt-data-tiling"
+"""It fuses less, and so escapes the faults that come of fusing."""
+_KERNELS = ("--iree-llvmcpu-enable-ukernels=all", "--iree-llvmcpu-matmul-tile-bytes=1000000")
 # The `iree` target computes images with their channels last. This turns IREE's own convolution that way too.
 _CHANNELS_LAST = (
     "--iree-preprocessing-pass-pipeline="
@@ -27,11 +26,12 @@ _CHANNELS_LAST = (
 _NO_EVALUATION = "--iree-opt-const-eval=false"
 
 ATTEMPTS: tuple[tuple[str, ...], ...] = (
-    (*_TILED_PRODUCTS, _CHANNELS_LAST, _NO_EVALUATION),
+    (TILING, *_KERNELS, _CHANNELS_LAST, _NO_EVALUATION),
+    (OLDER_TILING, *_KERNELS, _CHANNELS_LAST, _NO_EVALUATION),
     (_NO_EVALUATION,),
     ("--iree-global-opt-use-im2col-for-convs=true",),
 )
-"""Fastest first. Each is tried only if the one before it does not compile."""
+"""Fastest first. Each is tried only if the one before it does not compile, or would be wrong."""
 
 SYSTEM_LINKER = ("--iree-llvmcpu-link-embedded=false",)
 """For the float64 functions that IREE's own maths library lacks. The file then needs the system's."""
