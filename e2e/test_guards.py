@@ -87,3 +87,15 @@ def test_a_second_run_adds_no_guard_and_an_option_removes_them(text):
     assert not messages(
         tmpatch.import_onnx(as_model(text), target=linalg.derive("bare", options={"guards": False}))
     )
+
+
+def test_a_check_of_an_input_size_informs_the_later_nodes():
+    """As in GPT-2's step: the position is looked up first, so the mask's slice is never cut short."""
+    text = """g (float[N] past, float[4] table) => (float[?] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+        n = Shape(past) [place] p = Gather(table, n) m = Add(n, one) mask = Slice(table, zero, m)
+        all = Concat<axis=0>(past, p) y = Mul(all, mask) }"""
+    model = as_model(text)
+    assert messages(tmpatch.import_onnx(model)) == ["node 'place': an index is out of range for a size of 4"]
+    last, beyond = ({"past": floats(size), "table": floats(4)} for size in (3, 4))
+    outcomes = dict(run_trials([good := make_case(model, last), bad := Case("", model, beyond)]))
+    assert outcomes[good].status == "right" and "out of range" in outcomes[bad].detail

@@ -295,6 +295,20 @@ def at_most(a: Size, b: Size) -> bool:
     return bounds(a)[1] <= bounds(b)[0] or _never_above(a - b, 0)
 
 
+def learn(condition: Dim) -> None:
+    """The condition holds from now on. If it caps one tensor's size, later proofs know that."""
+    if operands := operands_of(condition, "less"):
+        excess = operands[0] - operands[1] + 1
+    elif operands := operands_of(1 - condition, "less"):
+        excess = operands[1] - operands[0]
+    else:
+        return
+    cap = -_terms(excess).get((), 0)
+    size = excess + cap
+    if isinstance(size, Dim) and (atom := size.atom) and atom.kind == "size" and cap > atom.low:
+        atom.high = min(atom.high, cap)
+
+
 def _never_above(size: Size, limit: int, cases: int = _MOST_CASES) -> bool:
     """`bounds` takes atoms as unrelated. This puts in what they stand for, so that terms cancel."""
     low, high = bounds(size)

@@ -44,6 +44,7 @@ class Guards:
                 self._checked.add(check.condition)
                 if check.condition.born < self._after_inputs:
                     self._at_start.append(check)
+                    dim.learn(check.condition)
                     block.ops.remove(check)
         return [made for made in block.ops if made.condition is not None]
 
