@@ -189,6 +189,13 @@ def test_verify_makes_up_labels_and_sequences():
         assert result.ok and result.oracle == "onnxruntime" and len(result.runs) == 3
 
 
+def test_a_wrong_sequence_is_traced_to_its_node():
+    rules = tmpatch.RuleSet("wrong", "Neg does nothing")
+    rules.rule("Neg", 13)(lambda x: x)
+    result = tmpatch.verify(as_model(RAGGED), rules=[rules])
+    assert (result.status, result.divergence.op) == ("wrong", "SequenceMap")
+
+
 @needs_iree
 def test_a_compiled_file_answers_as_onnxruntime(tmp_path):
     model, source, vmfb = as_model(PIPELINE), str(tmp_path / "model.onnx"), str(tmp_path / "model.vmfb")

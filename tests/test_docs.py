@@ -43,6 +43,11 @@ def test_python_examples(page, folder):
     assert examples and done.returncode == 0, done.stderr
 
 
+def test_the_example_of_labels(folder):
+    pytest.importorskip("iree.compiler")
+    test_python_examples("inputs-and-outputs.md", folder)
+
+
 def test_shipping(folder):
     pytest.importorskip("iree.compiler")
     for language, code in blocks("docs/shipping.md"):

@@ -245,3 +245,11 @@ def test_an_interrupted_reduce_leaves_its_best_model(deep_network, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         api.reduce(deep_network, tmp_path / "case", rules=[wrong], progress=interrupt)
     assert len(onnx.load(tmp_path / "case" / "model.onnx").graph.node) == 60
+
+
+def test_any_order_is_right_for_an_unsorted_top_k():
+    text = (
+        "g (float[4,5] x) => (float[4,3] y, int64[4,3] i) <int64[1] k = {3}> { y, i = TopK<sorted=0>(x, k) }"
+    )
+    result = api.verify(as_model(text))
+    assert result.ok and "sorted=0" in result.notes[0]

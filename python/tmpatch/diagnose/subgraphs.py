@@ -48,9 +48,10 @@ class Subgraphs:
         self._types = inferred_types(model)
 
     def comparable(self, indices: Iterable[int]) -> list[str]:
-        """The values that these nodes make, except sequences, strings and packed types."""
+        """The values that these nodes make, except the inner ones that are sequences, strings or packed."""
         names = [name for index in indices for name in self.nodes[index].output if name]
-        return [name for name in names if name not in self._types or _is_comparable(self._types[name])]
+        outputs = {value.name for value in self._model.graph.output}
+        return [n for n in names if n in outputs or n not in self._types or _is_comparable(self._types[n])]
 
     def extract(
         self, indices: Sequence[int], values: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None

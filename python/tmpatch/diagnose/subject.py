@@ -19,7 +19,7 @@ from tmpatch.importer.files_read import without_initializers
 from tmpatch.ir.arrays import to_array
 from tmpatch.report import Lapse
 from tmpatch.run.isolate import Note, isolated
-from tmpatch.run.oracles import RUNNERS, OracleError
+from tmpatch.run.oracles import RUNNERS, OracleError, with_sorted_top_k
 from tmpatch.run.unsigned_weights import with_unsigned_weights
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ Data: TypeAlias = StrPath | Mapping[str, np.ndarray]
 Inputs: TypeAlias = Data | Sequence[Data] | None
 
 _REFUSED_THE_FILE = "the oracle refuses the file itself, so it ran the model as tmpatch's importer reads it"
+_SORTED = "onnxruntime was asked to sort where TopK has sorted=0, since any order is right there"
 _SHIFTED = "onnxruntime got the int8 weights shifted to uint8, since its sums of uint8 by int8 can saturate"
 
 
@@ -73,6 +74,7 @@ class Subject:
                     continue
                 notes = [_REFUSED_THE_FILE] * (model is self.model and self.original is not None)
                 notes += [_SHIFTED] * (oracle == "onnxruntime" and with_unsigned_weights(model) is not model)
+                notes += [_SORTED] * (oracle == "onnxruntime" and with_sorted_top_k(model) is not model)
                 notes += [str(error).partition("\n")[0] for error in refusals[:1]]
                 return Answers(oracle, sets, [*self.notes, *notes])
         cause, _, advice = str(refusals[0]).partition("\n")

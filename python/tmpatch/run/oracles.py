@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import os
 import tempfile
@@ -14,6 +15,7 @@ import numpy as np
 import onnx
 
 from tmpatch.errors import TmpatchError
+from tmpatch.importer.walk import all_nodes
 from tmpatch.ir.arrays import numpy_type, type_code
 from tmpatch.run.unsigned_weights import with_unsigned_weights
 
@@ -136,15 +138,28 @@ def _session(model: onnx.ModelProto) -> Any:
     options.log_severity_level = 4
     # Or it goes by bytes 4 to 8, where the producer's name begins.
     options.add_session_config_entry("session.load_model_format", "ONNX")
-    model = with_unsigned_weights(model)
+    model = with_sorted_top_k(with_unsigned_weights(model))
     providers = ["CPUExecutionProvider"]
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _LARGEST_MESSAGE:
         return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
     with tempfile.TemporaryDirectory() as folder:
-        copy, path = onnx.ModelProto(), os.path.join(folder, "model.onnx")
-        copy.CopyFrom(model)
-        onnx.save(copy, path, save_as_external_data=True, location="weights")
+        path = os.path.join(folder, "model.onnx")
+        onnx.save(copy.deepcopy(model), path, save_as_external_data=True, location="weights")
         return onnxruntime.InferenceSession(path, options, providers)
+
+
+def with_sorted_top_k(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Any order is right for a TopK with `sorted=0`, so the oracle is asked for ours. Without one, it is the model."""
+
+    def unsorted(proto: onnx.ModelProto) -> list[onnx.AttributeProto]:
+        nodes = [node for node in all_nodes(proto.graph.node) if node.op_type == "TopK"]
+        return [each for node in nodes for each in node.attribute if each.name == "sorted" and not each.i]
+
+    if unsorted(model):
+        model = copy.deepcopy(model)
+        for attribute in unsorted(model):
+            attribute.i = 1
+    return model
 
 
 def _to_ort(array: np.ndarray) -> Any:
