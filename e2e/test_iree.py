@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tmpatch
 from e2e.harness import assert_all_match, make_case
 from e2e.node_suite import collect_cases
 from e2e.nodes import case, floats
@@ -67,3 +68,10 @@ def test_tanh_in_float64(backend):
     x = np.float64([-30, -1, -1e-3, 0, 0.5, 4, np.nan])
     expected = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
     assert_all_match([case("Gelu", x, approximate="tanh", expected=expected)], backend=backend)
+
+
+def test_a_module_of_irees_bindings_gets_advice():
+    from iree.compiler import ir as iree_ir
+
+    with pytest.raises(tmpatch.TmpatchError, match="this one is of IREE's. Copy it over"):
+        tmpatch.apply(iree_ir.Module.parse("module {}", iree_ir.Context()))

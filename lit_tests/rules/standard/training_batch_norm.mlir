@@ -1,4 +1,5 @@
 // RUN: tmpatch-opt %s --decompose-onnx-training-bn --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: tmpatch-opt %s --decompose-onnx-training-bn=target=iree --split-input-file --verify-diagnostics | FileCheck %s --check-prefix=IREE
 
 // The variance is the mean of centred squares, and an inference-mode node stays.
 // CHECK-LABEL: @training_then_inference
@@ -12,11 +13,9 @@
 // CHECK: %[[MEAN:.+]] = torch.aten.add.Tensor %[[PIVOT]], %[[OFFSET]],
 // CHECK: %[[BACK:.+]] = torch.aten.sub.Tensor %[[PIVOT]], %[[MEAN]],
 // CHECK: %[[ROUNDING:.+]] = torch.aten.add.Tensor %[[BACK]], %[[OFFSET]],
-// CHECK: %[[BELOW:.+]] = torch.aten.sub.Tensor %[[MEAN]], %[[X]],
-// CHECK: %[[NEGATED:.+]] = torch.aten.add.Tensor %[[BELOW]], %[[ROUNDING]], {{.*}} -> !torch.vtensor<[?,3,4],f32>
 // CHECK: %[[ABOVE:.+]] = torch.aten.sub.Tensor %[[X]], %[[MEAN]],
 // CHECK: %[[CENTRED:.+]] = torch.aten.sub.Tensor %[[ABOVE]], %[[ROUNDING]],
-// CHECK: torch.aten.mul.Tensor %[[NEGATED]], %[[NEGATED]] :
+// CHECK: torch.aten.mul.Tensor %[[CENTRED]], %[[CENTRED]] :
 // CHECK: %[[TOTAL:.+]] = torch.aten.view
 // CHECK: %[[VARIANCE:.+]] = torch.aten.div.Tensor %[[TOTAL]],
 // CHECK: %[[GUARDED:.+]] = torch.aten.add.Tensor %[[VARIANCE]],
@@ -33,6 +32,12 @@
 // CHECK: %[[Z:.+]] = torch.operator "onnx.BatchNormalization"(%[[Y]],
 // CHECK-NOT: torch.operator
 // CHECK: return %[[Z]], %[[RUNNING]] :
+
+// For IREE the squares are of a negated copy, so that neither is stored.
+// IREE-LABEL: @training_then_inference
+// IREE: %[[BELOW:.+]] = torch.aten.sub.Tensor %{{[0-9]+}}, %arg0,
+// IREE: %[[NEGATED:.+]] = torch.aten.add.Tensor %[[BELOW]],
+// IREE: torch.aten.mul.Tensor %[[NEGATED]], %[[NEGATED]] :
 !x = !torch.vtensor<[?,3,4],f32>
 !c = !torch.vtensor<[3],f32>
 func.func @training_then_inference(%x: !x, %s: !c, %b: !c, %m: !c, %v: !c) -> (!x, !c) attributes {torch.onnx_meta.opset_version = 14 : si64} {

@@ -16,7 +16,8 @@ from tmpatch.vmfb.tools import has_iree, require_iree
 
 __all__ = ["CPU_FLAGS", "IreeProgram", "compile_iree", "has_iree", "require_iree"]
 
-CPU_FLAGS = command_flags(ATTEMPTS[0])
+CPU_FLAGS = command_flags(ATTEMPTS[-1])
+"""For a command line that a person runs: the flags that are right without our checks."""
 
 
 class IreeProgram:

@@ -60,7 +60,7 @@ def compile_to_file(
             step = "compiling with IREE" + ", with safer flags" * (len(pending) < len(attempts))
             run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
             arguments = [source, *chosen, "-o", os.fspath(output)]
-            tiled = TILING in chosen or OLDER_TILING in chosen
+            tiled = any(flag.removesuffix("=true") in (TILING, OLDER_TILING) for flag in chosen)
             code, log = _run_tiled(module, arguments, folder, run) if tiled else run(arguments)
             if bad_flag := _BAD_FLAG.search(log):
                 raise TmpatchError(one_line(bad_flag[0]))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from tmpatch import Tensor
 from tmpatch_passes.lib.statistics import centred_and_variance, norm_along, relative_norm
-from tmpatch_passes.targets.iree.target import default
+from tmpatch_passes.targets.iree.target import default, iree
 
 
-@default.spells(centred_and_variance)
+@iree.spells(centred_and_variance)
 def centred_twice(x: Tensor, mean: Tensor, rounded_off: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     deviation = mean - x + rounded_off
     return x - mean - rounded_off, (deviation * deviation).mean(axes, keepdims=True)
