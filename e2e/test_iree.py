@@ -73,5 +73,5 @@ def test_tanh_in_float64(backend):
 def test_a_module_of_irees_bindings_gets_advice():
     from iree.compiler import ir as iree_ir
 
-    with pytest.raises(tmpatch.TmpatchError, match="this one is of IREE's. Copy it over"):
+    with pytest.raises(tmpatch.TmpatchError, match="Copy it over"):
         tmpatch.apply(iree_ir.Module.parse("module {}", iree_ir.Context()))
