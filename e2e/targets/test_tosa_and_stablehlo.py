@@ -384,3 +384,11 @@ def test_long_sums_of_halves_are_taken_in_float32(to):
         ],
         to=to,
     )
+
+
+def test_hyperbolic_functions_of_a_dynamic_dim_on_stablehlo():
+    edges = f32([-np.inf, -80, -1, -0.3, 0, 1e-6, 1.0001, 7, 1e30, np.nan])
+    functions = ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "IsInf")
+    assert_all_match(
+        [case(f"g (float[n] x) => (y) {{ y = {op}(x) }}", x=edges) for op in functions], to="stablehlo"
+    )

@@ -11,7 +11,10 @@ _SUMS_IN_HALVES = "stock lets it sum in 16 bits, where 2048 + 1 is 2048"
 trust_stock(
     stablehlo,
     (ops.F16, ops.BF16, ops.F32, ops.F64),
-    also=("Div", "Sqrt", "Floor", "Ceil", "Round", "Relu", "PRelu", "Tan", "Asin", "Acos", "Atan"),
+    also=(
+        *("Div", "Sqrt", "Floor", "Ceil", "Round", "Relu", "PRelu", "IsInf"),
+        *("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"),
+    ),
     otherwise="stock builds it from ops that it cannot lower to StableHLO, or lowers wrongly",
 )
 
