@@ -8,6 +8,7 @@ import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_left_to_stock, assert_refused, make_case
 from tmpatch.run.front import Front
 from tmpatch.run.isolate import isolated
+from tmpatch.run.trial import run_trial
 
 both = pytest.mark.parametrize("to", ["tosa", "stablehlo"])
 f32, i64 = np.float32, np.int64
@@ -392,3 +393,10 @@ def test_hyperbolic_functions_of_a_dynamic_dim_on_stablehlo():
     assert_all_match(
         [case(f"g (float[n] x) => (y) {{ y = {op}(x) }}", x=edges) for op in functions], to="stablehlo"
     )
+
+
+def test_a_dynamic_broadcast_on_stablehlo_is_said_to_lower_but_not_to_run():
+    add = case("g (float[a] x, float[b] z) => (y) { y = Add(x, z) }", x=f32([1, 2]), z=f32([3]))
+    outcome = run_trial(add, Front(target="stablehlo"))
+    assert outcome.stage == "run" and "lowers, but cannot be run here" in outcome.detail
+    assert "stablehlo.dynamic_broadcast_in_dim; pin" in outcome.detail

@@ -223,6 +223,16 @@ def require_converted(module: ir.Module) -> None:
         raise LoweringError(complaints)
 
 
+def back_to_linalg(module: ir.Module, route: Route) -> None:
+    """From the route's dialect, to be run. MLIR's passes succeed on an op that they cannot lower, and leave it."""
+    run_passes(module, route.to_linalg)
+    left = [op for op in all_ops(module) if op.name.startswith(f"{route.dialect}.")]
+    if left:
+        why = f"the model lowers, but cannot be run here: MLIR has no way back to linalg for this {left[0].name}"
+        advice = "; pin its dynamic dims with --dim" if "dynamic" in left[0].name else ""
+        raise LoweringError([Complaint(why + advice, places(left[0].location))])
+
+
 def find_ops(root: ir.Module | ir.OpView, name: str) -> list[ir.Operation]:
     return [op for op in all_ops(root) if op.name == name]
 

@@ -13,7 +13,14 @@ from torch_mlir import ir
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
 from tmpatch.ir.arrays import numpy_type
 from tmpatch.ir.interface import Crossing, Interface
-from tmpatch.pipeline import Complaint, LoweringError, hand_over, lower_module, require_none_kept, run_passes
+from tmpatch.pipeline import (
+    Complaint,
+    LoweringError,
+    back_to_linalg,
+    hand_over,
+    lower_module,
+    require_none_kept,
+)
 from tmpatch.report import Report
 from tmpatch.rewrite.target import Target
 from tmpatch.run.compare import Tolerance, first_mismatch, with_sign_of
@@ -139,7 +146,7 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     reach(goal, module, note)
     note("run")
     if goal.route.to_linalg:
-        run_passes(module, goal.route.to_linalg)
+        back_to_linalg(module, goal.route)
     return judged_runs(case, compile_linalg(module, case.arguments(report)), report, note)
 
 
