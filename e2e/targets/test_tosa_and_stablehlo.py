@@ -400,3 +400,15 @@ def test_a_dynamic_broadcast_on_stablehlo_is_said_to_lower_but_not_to_run():
     outcome = run_trial(add, Front(target="stablehlo"))
     assert outcome.stage == "run" and "lowers, but cannot be run here" in outcome.detail
     assert "stablehlo.dynamic_broadcast_in_dim; pin" in outcome.detail
+
+
+@both
+def test_roi_align_with_as_many_samples_as_a_box_needs(to):
+    text = """g (float[2,2,9,12] x, float[5,4] r, int64[5] i) => (y)
+        { y = RoiAlign<output_height=2, output_width=3, coordinate_transformation_mode="MODE">(x, r, i) }"""
+    x = np.random.default_rng(0).normal(size=(2, 2, 9, 12)).astype(f32)
+    boxes = f32([[0, 0, 11, 8], [-30.3, -7, 50, 41], [3, 3, 3, 3], [2.2, 1, 5.3, 3.1], [10.5, 7.2, 14, 12]])
+    modes = ("half_pixel", "output_half_pixel")
+    assert_all_match(
+        [case(text.replace("MODE", m), x=x, r=boxes, i=i64([0, 1, 1, 0, 1])) for m in modes], to=to
+    )

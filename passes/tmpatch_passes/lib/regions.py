@@ -35,6 +35,14 @@ def over_samples(
 
 
 @ops.spellable
+def bin_sums(
+    x: Tensor, image: Tensor, axes: Sequence[tuple[Tensor, Tensor, Tensor]], by_samples: Callable[[], Tensor]
+) -> Tensor:
+    """The sum of the bilinear samples of each bin. Each axis has the bins' starts, length and count of samples."""
+    return by_samples()
+
+
+@ops.spellable
 def bin_maxima(x: Tensor, image: Tensor, starts: Sequence[Tensor], extents: Sequence[Tensor]) -> Tensor:
     """The largest pixel of each bin that has any. Rows are given as [box, row, 1], columns as [box, 1, column]."""
     read = reader(x, image)

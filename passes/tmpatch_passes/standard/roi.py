@@ -11,7 +11,7 @@ from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import neighbours, to_index, total
-from tmpatch_passes.lib.regions import bin_maxima, over_samples, reader
+from tmpatch_passes.lib.regions import bin_maxima, bin_sums, over_samples, reader
 from tmpatch_passes.lib.windows import along
 
 rules = family("decompose-onnx-regions", "RoiAlign and MaxRoiPool")
@@ -50,7 +50,8 @@ def roi_align(
     is_mean = choice("mode", mode.lower(), "avg", "max") == "avg"
     is_centred, pooled = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
     left, top, right, bottom = (edge * spatial_scale - 0.5 * is_centred for edge in _columns(rois, 4))
-    read = reader(x, ops.with_shape(batch_indices, rois.shape[:1]))
+    image = ops.with_shape(batch_indices, rois.shape[:1])
+    read = reader(x, image)
     lengths = [n if is_centred else ops.maximum(n, 1.0) for n in (bottom - top, right - left)]
     steps = [length / count for length, count in zip(lengths, pooled)]
     starts = [edge + i * step for edge, i, step in zip((top, left), _bins(pooled, top), steps)]
@@ -77,8 +78,14 @@ def roi_align(
         y = values.mean(0) if is_mean else values.max(0)
     else:
         y = ops.full((rois.shape[0], *pooled, x.shape[1]), 0.0 if is_mean else -math.inf, top.dtype)
-        y = over_samples([to_index(n) for n in grid], accumulate, y)
-        y = y / (grid[0] * grid[1])[..., None] if is_mean else y
+        by_samples = functools.partial(over_samples, [to_index(n) for n in grid], accumulate, y)
+        if is_mean:
+            y = (
+                bin_sums(x, image, list(zip(starts, steps, grid)), by_samples)
+                / (grid[0] * grid[1])[..., None]
+            )
+        else:
+            y = by_samples()
         y = ops.where(((grid[0] > 0) & (grid[1] > 0))[..., None], y, 0.0)
     return y.transpose([0, 3, 1, 2])
 

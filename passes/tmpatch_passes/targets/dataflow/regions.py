@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from tmpatch import NotApplicable, Tensor, ops
+from tmpatch import NotApplicable, Size, Tensor, ops
+from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.lib import regions
 from tmpatch_passes.targets.dataflow.target import dataflow
+
+# Samples are more than half a pixel apart, so no more than these are within one pixel of any.
+_NEAR_SAMPLES = 7
 
 
 @dataflow.spells(regions.bin_maxima)
@@ -30,3 +34,32 @@ def bin_maxima(x: Tensor, image: Tensor, starts: Sequence[Tensor], extents: Sequ
     return functools.reduce(
         ops.maximum, itertools.starmap(regions.reader(x, image), itertools.product(*places))
     )
+
+
+@dataflow.spells(regions.bin_sums)
+def bin_sums(
+    x: Tensor, image: Tensor, axes: Sequence[tuple[Tensor, Tensor, Tensor]], _by_samples: Callable[[], Tensor]
+) -> Tensor:
+    """Two products of matrices, with the weight that each row and each column has in each bin."""
+    if all(count.is_constant for *_, count in axes) or not x.is_static or 0 in (*x.shape, *image.shape):
+        raise NotApplicable
+    assume("its image has no infinity or NaN, which would reach every box")
+    batch, channels, height, width = x.shape
+    rows, columns = (_weights(size, *axis) for size, axis in zip((height, width), axes))
+    is_own = ops.equal(ops.clip(image, 0, batch - 1)[:, None], ops.arange(batch))
+    rows = ops.where(is_own[:, None, :, None], rows[:, :, None], 0.0).reshape(
+        [*rows.shape[:2], batch * height]
+    )
+    lines = rows @ x.widen().transpose([0, 2, 3, 1]).reshape([batch * height, width * channels])
+    return columns[:, None] @ lines.reshape([*rows.shape[:2], width, channels])
+
+
+def _weights(size: Size, starts: Tensor, length: Tensor, count: Tensor) -> Tensor:
+    """As [box, bin, pixel]."""
+    starts = starts.reshape([starts.shape[0], ops.product(starts.shape[1:]), 1, 1])
+    length, count, pixel = length[..., None], count[..., None], ops.arange(size, starts.dtype)[:, None]
+    first = ops.floor((pixel - 1 - starts) * count / length - 0.5)
+    near = ops.where((count > 1) & (first > 0), first, 0.0) + ops.arange(_NEAR_SAMPLES, starts.dtype)
+    at = starts + (near + 0.5) * length / count
+    weights = ops.maximum(1 - abs(ops.clip(at, 0.0, size - 1) - pixel), 0.0)
+    return ops.where((near < count) & (at >= -1) & (at <= size), weights, 0.0).sum(-1)

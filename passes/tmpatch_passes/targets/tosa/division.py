@@ -26,7 +26,15 @@ from tmpatch_passes.targets.tosa.target import tosa
 _REMAINDER_STEPS = 4
 
 _DIVIDES = {"Div", "Mean", "ReduceMean"}
-_ROUNDS_INSIDE = ("DynamicQuantize", "QLinear", "QGemm", "MatMulNBits", "MaxRoiPool", "MelWeightMatrix")
+_ROUNDS_INSIDE = (
+    "DynamicQuantize",
+    "QLinear",
+    "QGemm",
+    "MatMulNBits",
+    "MaxRoiPool",
+    "RoiAlign",
+    "MelWeightMatrix",
+)
 # Ops whose result jumps, and ops through which the last bit of a quotient can still decide that.
 _JUMPS = {
     "Floor",
