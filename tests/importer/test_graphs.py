@@ -60,7 +60,12 @@ def test_names_are_unique_and_stay_text():
 
 @pytest.mark.parametrize(
     ("name", "symbol"),
-    [("torch-jit-export", '@"torch-jit-export"('), ("ONNX(a b)", '@"ONNX(a b)"('), ("exp", "@main(")],
+    [
+        ("torch-jit-export", '@"torch-jit-export"('),
+        ("ONNX(a b)", '@"ONNX(a b)"('),
+        ("exp", "@main("),
+        ("ö" * 150, "@main("),
+    ],
 )
 def test_the_function_has_the_graphs_name(name, symbol):
     named = model(CHAIN)

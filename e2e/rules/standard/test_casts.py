@@ -1,9 +1,10 @@
 """Conversions between element types."""
 
+import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from e2e.harness import assert_all_match, make_case
+from e2e.harness import assert_all_match, assert_matches, make_case
 from e2e.nodes import case, drawn
 from e2e.values import INF, NAN, UNSIGNED, extremes, f32
 
@@ -42,3 +43,10 @@ def test_cast_like_takes_a_round_mode():
     powers = {"up": f32(16, 32, 32), "down": f32(8, 16, 16), "nearest": f32(8, 16, 32)}
     feeds = {"x": f32(10.5, 19.5, 24)}
     assert_all_match(make_case(model % mode, feeds, expected=[y], opset=24) for mode, y in powers.items())
+
+
+def test_a_cast_to_four_bits_rounds_ties_to_even():
+    """As ONNX's notes on the type say. onnxruntime rounds ties away from 0, and onnx.reference drops fractions."""
+    text = "g (float[7] x) => (int4[7] y) { y = Cast<to=22>(x) }"
+    x = np.float32([-1.5, -0.6, -0.5, 0.4, 0.6, 2.5, 6.7])
+    assert_matches(text, {"x": x}, expected=np.int8([-2, -1, 0, 0, 1, 2, 7]).astype(ml_dtypes.int4), opset=21)

@@ -16,6 +16,9 @@ def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Te
     dtype = DType.from_onnx(to)
     if dtype.is_narrow and dtype.is_float and dtype is not x.dtype:
         return round_to(x, dtype, saturate, round_mode)
+    if dtype.is_narrow and dtype.is_integer and x.dtype.is_float:
+        # ONNX's notes on the 4-bit and 2-bit types ask for this, where wider integers drop the fraction.
+        return ops.rint(x.widen()).to(ops.I32).to(dtype)
     return x.to(dtype)
 
 

@@ -23,6 +23,7 @@ from tmpatch.rewrite.schema import pinned_opset
 
 _Values = MutableMapping[str, ir.Value]
 
+_LONGEST_NAME = 201
 # Compiled code calls these by name, so a function of the same name would call itself.
 _C_LIBRARY_NAME = re.compile(
     r"(a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|erfc?|pow|sqrt|cbrt|ceil|floor|trunc|round(even)?"
@@ -54,8 +55,9 @@ def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
 
 
 def _symbol_name(graph_name: str) -> str:
-    """MLIR quotes any name. LLVM and IREE keep those with these prefixes for themselves."""
-    usable = graph_name and graph_name.isprintable() and not graph_name.startswith(("__", "llvm."))
+    """MLIR quotes any name. But LLVM and IREE keep some prefixes for themselves, and IREE names files after it."""
+    usable = graph_name.isprintable() and 0 < len(graph_name.encode()) <= _LONGEST_NAME
+    usable = usable and not graph_name.startswith(("__", "llvm."))
     return graph_name if usable and not _C_LIBRARY_NAME.fullmatch(graph_name) else "main"
 
 
