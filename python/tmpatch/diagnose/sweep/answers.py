@@ -166,7 +166,8 @@ def _in_float32(
         for tensor in (*graph.initializer, *(a.t for node in graph.node for a in node.attribute)):
             if tensor.data_type in codes:
                 tensor.CopyFrom(from_array(to_array(tensor).astype(np.float32), tensor.name))
-    return copy, {name: x.astype(np.float32) if x.dtype in dtypes else x for name, x in feeds.items()}
+    widened = {name for name, x in feeds.items() if not isinstance(x, list) and x.dtype in dtypes}
+    return copy, {name: x.astype(np.float32) if name in widened else x for name, x in feeds.items()}
 
 
 def _with_untyped_outputs(model: onnx.ModelProto) -> onnx.ModelProto:
