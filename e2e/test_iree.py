@@ -75,3 +75,13 @@ def test_a_module_of_irees_bindings_gets_advice():
 
     with pytest.raises(tmpatch.TmpatchError, match="Copy it over"):
         tmpatch.apply(iree_ir.Module.parse("module {}", iree_ir.Context()))
+
+
+def test_a_negated_slice_that_is_joined_to_another():
+    text = """g (float[2,{0}] x) => (y) {{
+        a, b = Split<axis=1, num_outputs=2>(x) n = Neg({1}) y = Concat<axis=1>(n, {2}) }}"""
+    cases = [
+        make_case(text.format(4, "a", "b"), opset=18),
+        make_case(text.format("N", "b", "a"), opset=18, dims={"N": 5}),
+    ]
+    assert_all_match(cases, backend="iree")

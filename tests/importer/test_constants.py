@@ -12,7 +12,7 @@ g (float[N,4] x, int64 sr) => (float y) {
     high = Constant<value_int = 16000>()
     is_high = Equal(sr, high)
     y = If(is_high) <
-        then_branch = a () => (float[N,4] kept) { kept = Neg(x) },
+        then_branch = a () => (float[N,4] kept) { kept = Tanh(x) },
         else_branch = b () => (float[] total) { total = ReduceSum<keepdims = 0>(x) }
     >
 }
@@ -22,7 +22,7 @@ g (float[N,4] x, int64 sr) => (float y) {
 def test_the_if_that_hangs_on_a_constant_folds_away(tmp_path):
     onnx.save(as_model(BY_RATE), tmp_path / "m.onnx")
     text = str(tmpatch.import_onnx(tmp_path / "m.onnx", constants={"sr": 16000}))
-    assert "If" not in text and "%arg1" not in text and "Neg" in text
+    assert "If" not in text and "%arg1" not in text and "Tanh" in text
     assert main(["verify", str(tmp_path / "m.onnx"), "--constant", "sr=8000"]) == 0
 
 

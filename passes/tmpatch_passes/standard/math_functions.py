@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from tmpatch import Tensor, ops
 from tmpatch_passes.lib.family import family
+from tmpatch_passes.lib.signs import negated
 
 rules = family("repair-onnx-functions", "Mathematical functions of one tensor")
 
@@ -45,7 +46,7 @@ def erf(x: Tensor) -> Tensor:
 
 @rules.rule("Neg", (1, 6, 13))
 def neg(x: Tensor) -> Tensor:
-    return -x
+    return negated(x)
 
 
 @rules.rule("Sign", (9, 13))

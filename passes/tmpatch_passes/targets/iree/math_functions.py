@@ -9,6 +9,7 @@ import numpy as np
 from tmpatch import NotApplicable, Tensor, ops
 from tmpatch.builder.elementwise import pointwise, promoted
 from tmpatch.builder.functions import power
+from tmpatch_passes.lib.signs import negated
 from tmpatch_passes.targets.iree.target import default, iree
 from tmpatch_passes.targets.linalg import substitutes
 
@@ -20,6 +21,24 @@ from tmpatch_passes.targets.linalg import substitutes
 )
 def asinh(x: Tensor) -> bool:
     return True
+
+
+@default.fails(
+    "Neg",
+    "IREE takes any negated slice that is joined to another for the swapped halves of a rotary embedding",
+    witness="""(float[4] x = {1, 2, 3, 4}) => (float[4] y)
+        { a, b = Split<num_outputs=2>(x) n = Neg(a) y = Concat<axis=0>(n, b) }""",
+    opset=18,
+)
+def may_be_joined(x: Tensor) -> bool:
+    return x.rank > 0 and x.dtype.is_float
+
+
+@default.spells(negated)
+def times_minus_one(x: Tensor) -> Tensor:
+    if not may_be_joined(x):
+        raise NotApplicable
+    return x * -1
 
 
 @iree.spells("aten.expm1")
