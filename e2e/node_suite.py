@@ -6,6 +6,7 @@ last place.
 """
 
 import warnings
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache
 
@@ -82,3 +83,20 @@ def collect_tests():
 
 def collect_cases():
     return {name: as_case(test) for name, test in collect_tests().items()}
+
+
+def made_static(case):
+    """The case as an accelerator gets it: dims are pinned, and short operands other than the data are constants."""
+    model, feeds = onnx.ModelProto(), dict(case.feeds)
+    model.CopyFrom(case.model)
+    graph = model.graph
+    has_data = not graph.node[0].op_type.endswith(("ConstantOfShape", "Range", "Window"))
+    for position, value in enumerate(runtime_inputs(model)):
+        array = feeds[value.name]
+        if array.ndim < 2 and array.size <= 8 and (position or not has_data):
+            graph.initializer.append(onnx.numpy_helper.from_array(feeds.pop(value.name), value.name))
+            graph.input.remove(value)
+        else:
+            element = value.type.tensor_type.elem_type
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, array.shape))
+    return replace(case, model=model, feeds=feeds)
