@@ -68,7 +68,8 @@ def test_waiting_for_a_child_is_not_hanging():
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_child_outlives_its_parent(number):
     script = (
-        "import os, time; from tmpatch.run.isolate import isolated\n"
+        "import os, signal, time; from tmpatch.run.isolate import isolated\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it\n"
         "isolated(lambda note: (note(os.getpid()), time.sleep(600)), timeout=600,"
         " on_note=lambda pid: print(pid, flush=True))"
     )

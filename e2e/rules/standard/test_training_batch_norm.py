@@ -72,6 +72,8 @@ def test_any_subset_of_the_optional_outputs():
     inputs, cases = operands((3, 2, 4)), []
     for opset, count in ((12, 4), (15, 2)):
         for wanted in itertools.product((True, False), repeat=count):
+            if opset < 14 and not any(wanted):
+                continue  # That asks for inference, which has a test of its own.
             names = ["y", *(f"s{i}" if flag else "" for i, flag in enumerate(wanted))]
             expected = [value for name, value in zip(names, by_formula(inputs)) if name]
             cases.append(make_case(*training_node(inputs, opset, names), expected=expected))

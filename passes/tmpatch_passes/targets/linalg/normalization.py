@@ -114,5 +114,6 @@ linalg.fault(
     "MeanVarianceNormalization",
     "stock's converter adds epsilon under the root, and its importer's expansion fails but on float32",
     witness="(double[2,2,2,2] x) => (double[2,2,2,2] y) { y = MeanVarianceNormalization(x) }",
+    rule="mean_variance_norm",
     opset=13,
 )

@@ -117,7 +117,7 @@ def with_defaults(
 
 def _as_type(output: np.ndarray, code: int) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return output.astype(numpy_type(code)) if code else output
+        return np.asarray(output).astype(numpy_type(code)) if code else output
 
 
 def _ask_onnxruntime(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
