@@ -53,7 +53,7 @@ def _built(output: Path, build: Callable[[], None]) -> float | None:
 def _build_with_stock(model: Path, output: Path, flags: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         imported = Path(folder, "model.mlir")
-        _tool("iree-import-onnx", model, "--temp-dir", folder, "-o", imported)
+        _tool("iree-import-onnx", model, "-o", imported)
         _tool("iree-compile", imported, *flags, "-o", output)
 
 

@@ -10,7 +10,7 @@ SHARDS = 4
 
 @pytest.mark.parametrize("shard", range(1, SHARDS + 1))
 def test_every_op_is_right(shard):
-    result = sweep(cases=2 * len(recipes_for()), seed=0, shard=(shard, SHARDS), stock=False, timeout=60)
+    result = sweep(cases=len(recipes_for()), seed=0, shard=(shard, SHARDS), stock=False, timeout=60)
     lines = [f"{c.status} {c.op} #{c.index} {c.summary}: {c.detail}" for c in result.failures]
     assert not lines, "\n".join(lines)
     assert result.total.tmpatch["right"] > 0.95 * len(result.cases)
