@@ -19,8 +19,21 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.forking import BEFORE_TOOL
 from tmpatch.pipeline import Complaint, LoweringError, one_line, places, write_module
-from tmpatch.vmfb.flags import ATTEMPTS, HOST, OLDER_TILING, SYSTEM_LINKER, TILING, command_flags
-from tmpatch.vmfb.tiling import counts_in_tiles, kernel_dump, multiplies_in_dynamic_loop
+from tmpatch.vmfb.flags import (
+    ATTEMPTS,
+    HOST,
+    NO_EVALUATION,
+    OLDER_TILING,
+    SYSTEM_LINKER,
+    TILING,
+    command_flags,
+)
+from tmpatch.vmfb.miscompiles import (
+    is_tiled_wrongly,
+    kernel_dump,
+    mixes_up_constants,
+    multiplies_in_dynamic_loop,
+)
 from tmpatch.vmfb.tools import require_iree
 
 _ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
@@ -31,6 +44,7 @@ _BAD_FLAG = re.compile(
 )
 _MISSING_FUNCTION = "undefined symbol"
 _WRONG_IF_TILED = "error: data tiling would give wrong numbers on this model; compile without it"
+_WRONG_AT_LOAD = f"error: {NO_EVALUATION} would give wrong numbers on this model; compile without it"
 _PROGRESS_SECONDS = 1.0
 
 
@@ -60,8 +74,7 @@ def compile_to_file(
             step = "compiling with IREE" + ", with safer flags" * (len(pending) < len(attempts))
             run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
             arguments = [source, *chosen, "-o", os.fspath(output)]
-            tiled = any(flag.removesuffix("=true") in (TILING, OLDER_TILING) for flag in chosen)
-            code, log = _run_tiled(module, arguments, folder, run) if tiled else run(arguments)
+            code, log = _run_checked(module, arguments, folder, run)
             if bad_flag := _BAD_FLAG.search(log):
                 raise TmpatchError(one_line(bad_flag[0]))
             if code == 0:
@@ -69,6 +82,8 @@ def compile_to_file(
             if _MISSING_FUNCTION in log and not linker:
                 linker = SYSTEM_LINKER
                 _offer_linker(folder)
+            elif log == _WRONG_AT_LOAD and NO_EVALUATION in pending[0]:
+                pending[0] = [flag for flag in pending[0] if flag != NO_EVALUATION]
             else:
                 del pending[0]
     raise LoweringError(_complaints(log, code))
@@ -83,16 +98,21 @@ def compile_to_bytes(
         return output.read_bytes()
 
 
-def _run_tiled(
+def _run_checked(
     module: ir.Module, arguments: list[str], folder: str, run: Callable[[list[str]], tuple[int | None, str]]
 ) -> tuple[int | None, str]:
-    """As `run`, but it fails where the tiling is known to be wrong."""
-    if multiplies_in_dynamic_loop(module):
+    """As `run`, but it fails where the flags are known to give wrong numbers."""
+    is_tiled = any(flag.removesuffix("=true") in (TILING, OLDER_TILING) for flag in arguments)
+    if is_tiled and multiplies_in_dynamic_loop(module):
         return 1, _WRONG_IF_TILED
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         dump, kernels = kernel_dump(arguments, scratch)
         code, log = run(arguments if dump in arguments else [*arguments, dump])
-        return (1, _WRONG_IF_TILED) if code == 0 and counts_in_tiles(kernels) else (code, log)
+        if code == 0 and is_tiled and is_tiled_wrongly(kernels):
+            return 1, _WRONG_IF_TILED
+        if code == 0 and NO_EVALUATION in arguments and mixes_up_constants(kernels):
+            return 1, _WRONG_AT_LOAD
+        return code, log
 
 
 def _offer_linker(folder: str) -> None:
@@ -116,8 +136,12 @@ def _run(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        # A failed link leaves its objects in TMPDIR.
-        env={**os.environ, "TMPDIR": folder, "PATH": os.pathsep.join([*os.get_exec_path(), folder])},
+        env={
+            **os.environ,
+            "TMPDIR": folder,  # A failed link leaves its objects there.
+            "PATH": os.pathsep.join([*os.get_exec_path(), folder]),
+            "LLVM_DISABLE_SYMBOLIZATION": "1",  # After a crash that takes seconds, and nobody reads it.
+        },
         preexec_fn=BEFORE_TOOL,
     ) as process:
         try:

@@ -22,13 +22,13 @@ _CHANNELS_LAST = (
     "--iree-preprocessing-pass-pipeline="
     "builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
 )
-# Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest.
-_NO_EVALUATION = "--iree-opt-const-eval=false"
+NO_EVALUATION = "--iree-opt-const-eval=false"
+"""Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest."""
 
 ATTEMPTS: tuple[tuple[str, ...], ...] = (
-    (TILING, *_KERNELS, _CHANNELS_LAST, _NO_EVALUATION),
-    (OLDER_TILING, *_KERNELS, _CHANNELS_LAST, _NO_EVALUATION),
-    (_NO_EVALUATION,),
+    (TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
+    (OLDER_TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
+    (NO_EVALUATION,),
     ("--iree-global-opt-use-im2col-for-convs=true",),
 )
 """Fastest first. Each is tried only if the one before it does not compile, or would be wrong."""

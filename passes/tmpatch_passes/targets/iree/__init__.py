@@ -13,6 +13,7 @@ from tmpatch_passes.targets.iree import (  # noqa: F401  (each fills the target 
     signals,
     speed,
     spellings,
+    strided_slices,
     windows,
 )
 from tmpatch_passes.targets.iree.target import default, iree

@@ -44,7 +44,9 @@ def top_k(x: Tensor, *, axis: int) -> bool:
 def order_with_keys(keys: Tensor, axis: int, descending: bool) -> Tensor:
     if not _overflows_stack(keys, axis, keys.shape[axis]):
         raise NotApplicable
-    return _reading_both(*sort(keys, axis, descending))
+    # A widening cast would be repeated in the sort's kernel, on the stack, unless it is fused with such a function.
+    stored = ops.where(opaque(1) > 0, keys, abs(keys))
+    return _reading_both(*sort(stored, axis, descending))
 
 
 _MANY_AXES = "IREE keeps the best values on its stack, which several dynamic axes overflow"
@@ -56,6 +58,9 @@ def _many_axes(op: str) -> str:
 
 @default.fails("ArgMax", _MANY_AXES, witness=_many_axes("ArgMax"))
 @default.fails("ArgMin", _MANY_AXES, witness=_many_axes("ArgMin"))
+@default.fails(
+    "Hardmax", _MANY_AXES, witness="(float[n2,n3,n4,3] x) => (float[n2,n3,n4,3] y) { y = Hardmax(x) }"
+)
 def arg_extreme(x: Tensor, *, axis: int) -> bool:
     return not x.is_static and _overflows_stack(x, axis, 1)
 
