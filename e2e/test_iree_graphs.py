@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from e2e.harness import assert_all_match, make_case
+import tmpatch
+from e2e.harness import as_model, assert_all_match, make_case
+from tmpatch.pipeline import all_ops
 
 pytest.importorskip("iree.compiler")
 
@@ -23,6 +25,8 @@ GRAPHS = {
     "indices of the best": "g (float[N] x) => (int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
     "best among dynamic axes": "g (float[N,H,W,3] x) => (int64[N,H,W] y) { y = ArgMax<axis=3, keepdims=0>(x) }",
     "running sum among dynamic axes": "g (float[N,H,W,3] x) => (y) <int64 a = {3}> { y = CumSum(x, a) }",
+    "hardmax among dynamic axes": "g (float[N,H,W,3] x) => (y) { y = Hardmax(x) }",
+    "order of widened values": "g (float16[N] x) => (float16[?] y) { y = Unique(x) }",
     "output beside a loop's state": """g (float[N,6] x, int64 n) => (float[N,12] wide, float[N,6] y) {
         joined = Concat<axis=1>(x, x)
         wide = Tanh(joined)
@@ -34,11 +38,46 @@ GRAPHS = {
                    else_branch = b () => (float[1,N,1] q) { q = Neg(x) }> }""",
 }
 
+RIGHT_ONLY_FOR_THE_IREE_TARGET = {
+    "gather from a column": """g (float[4,N] x) => (float[4] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[4] i = {3, 0, 2, 1}> {
+        column = Slice(x, zero, one, one)
+        flat = Squeeze(column, one)
+        y = Gather(flat, i) }""",
+    "gather from every other element": """g (float[H] x) => (float[4] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {99}, int64[4] i = {1, 0, 0, 1}> {
+        odd = Slice(x, one, end, zero, two)
+        y = Gather(odd, i) }""",
+    "mean of equal elements": """g (float[N,4,6] x) => (float[N,4,5] y) {
+        shape = Shape(x)
+        ones = ConstantOfShape<value=float[1] {1}>(shape)
+        y = AveragePool<kernel_shape=[2]>(ones) }""",
+    "one element clipped in a branch": """g (float[N] x, bool c) => (float[1] y)
+        <int64 zero = {0}, int64[1] axes = {0}, float low = {-1}, float high = {0.5}> {
+        first = Gather(x, zero)
+        v = Unsqueeze(first, axes)
+        y = If(c) <then_branch = a () => (float[1] p) { p = Clip(v, low, high) },
+                   else_branch = b () => (float[1] q) { q = Identity(v) }> }""",
+    "state that grows": """g (float[3,N] x, int64 n) => (float[3,?] y) {
+        y = Loop(n, "", x) <body = b (int64 i, bool go, float[?,?] s) => (bool more, float[?,?] t) {
+            more = Identity(go)
+            t = Concat<axis=1>(s, x) }> }""",
+}
 
-def test_graphs():
+
+@pytest.mark.parametrize(("graphs", "to"), [(GRAPHS, None), (RIGHT_ONLY_FOR_THE_IREE_TARGET, "iree")])
+def test_graphs(graphs, to):
     dims = {"one": 1, "H": 5, "N": 3}
-    cases = [make_case(text, dims=dims, opset=18, name=name) for name, text in GRAPHS.items()]
-    assert_all_match(cases, backend="iree")
+    cases = [make_case(text, dims=dims, opset=18, name=name) for name, text in graphs.items()]
+    assert_all_match(cases, to=to, backend="iree")
+
+
+def test_a_loop_passes_no_bool_to_irees_vm():
+    """Whether the VM overwrites one hangs on its registers, which any change to the graph moves."""
+    model = as_model(GRAPHS["output beside a loop's state"], opset=18)
+    ops = all_ops(tmpatch.import_onnx(model, target="iree"))
+    (loop,) = (op for op in ops if op.name in ("scf.while", "torch.prim.Loop"))
+    assert [str(value.type) for value in loop.operands] == ["i64", "i64", "tensor<?x6xf32>"]
 
 
 @pytest.mark.parametrize("backend", ["jit", "iree"])

@@ -5,7 +5,14 @@ import math
 import numpy as np
 import pytest
 
-from e2e.harness import as_model, assert_all_match, assert_left_to_stock, assert_refused, make_case
+from e2e.harness import (
+    as_model,
+    assert_all_match,
+    assert_left_to_stock,
+    assert_matches,
+    assert_refused,
+    make_case,
+)
 from tmpatch.run.trial import Case, run_trial
 
 N = 20000
@@ -140,3 +147,8 @@ def test_plain_forms_are_left_to_stock():
 def test_refusals():
     assert_refused("g (int32[3] x) => (y) { y = RandomUniformLike(x) }", "must be a float")
     assert_refused("g (float[3] x) => (y) { y = Multinomial(x) }", r"\[batch, classes\]")
+
+
+def test_dropout_whose_mask_has_no_name():
+    x = np.float32([1, 2, 3])
+    assert_matches('g (float[3] x) => (float[3] y) { y, "" = Dropout(x) }', {"x": x}, expected=x)

@@ -29,6 +29,19 @@ def test_reshapes_of_dynamic_dims():
     )
 
 
+def test_reshapes_with_two_empty_axes():
+    beside_zero = """g (float[a,b,4] x) => (float[?,?] y) <int64[1] rest = {-1}> {
+        a = Shape<end=1>(x) to = Concat<axis=0>(a, rest) y = Reshape<allowzero=1>(x, to) }"""
+    copied = """g (float[a,6,b] x) => (float[?,?] y) <int64[1] six = {6}> {
+        a = Shape<end=1>(x) b = Shape<start=2>(x) n = Mul(b, six) to = Concat<axis=0>(a, n) y = Reshape(x, to) }"""
+    assert_all_match(
+        [
+            make_case(beside_zero, {"x": floats(0, 0, 4)}, expected=floats(0, 4)),
+            make_case(copied, {"x": floats(0, 6, 0)}, expected=floats(0, 6)),
+        ]
+    )
+
+
 def test_axes_of_size_one():
     expand = "g (float[a,b] x, int64[2] to) => (float[c,d] y) { y = Expand(x, to) }"
     unsqueeze = "g (float[2] x) => (float[1,2,1] y) { y = Unsqueeze<axes=[0, -1]>(x) }"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from e2e.harness import assert_all_match, single_node
+from e2e.harness import assert_all_match, assert_matches, single_node
 from e2e.nodes import case, drawn, floats, op_count
 
 X = floats(1, 2, 5, 4)
@@ -32,3 +32,11 @@ def test_ir_does_not_grow_with_the_input():
         )
 
     assert op_count(node(64)[0]) == op_count(node(640)[0])
+
+
+def test_a_place_just_below_the_last_element():
+    """In float32, 47 * (1 / 47) is less than 1."""
+    text = """g (float[1,1,1,2] x) => (float[1,1,1,48] y) <int64[4] sizes = {1, 1, 1, 48}> {
+        y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , , sizes) }"""
+    expected = np.linspace(3, 5, 48, dtype=np.float32).reshape(1, 1, 1, 48)
+    assert_matches(text, {"x": np.float32([[[[3, 5]]]])}, expected=expected)

@@ -48,24 +48,50 @@ def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0, outputs: Sequence[D
     return _reshaped(x, _sizes(shape, outputs[0]), allowzero)
 
 
-def _reshaped(x: Tensor, sizes: list[Size], allowzero: int) -> Tensor:
+def _reshaped(x: Tensor, asked: list[Size], allowzero: int) -> Tensor:
+    sizes = list(asked)
     if not allowzero:
         if 0 in sizes[x.rank :]:
             raise InvalidModel(f"a 0 in {sizes} copies an axis that {x} does not have")
         sizes[: x.rank] = [_copied_if_zero(new, old, x) for new, old in zip(sizes, x.shape)]
+    elif sizes.count(-1) == 1 and all(n == -1 or (n < 0) is False for n in sizes):
+        sizes[sizes.index(-1)] = _rest_beside_zeros(x, [n for n in sizes if n != -1])
+    is_chosen = sizes != asked and x.size != ops.product(sizes)
+    if is_chosen and not _is_wide(x) and all((n < 0) is False for n in sizes):
+        x = x.reshape(
+            [x.size]
+        )  # Beside a size of 0, the other axes need not hold as many elements as before.
     if have_known_signs(sizes) or -1 in sizes:
         return x.reshape(sizes)
     rest = x.size // ops.product(ops.where(n < 0, 1, n) for n in sizes)
     return x.reshape([ops.where(n < 0, rest, n) for n in sizes])
 
 
+def _is_wide(x: Tensor) -> bool:
+    """A choice of size hides from all that follows which sizes are equal.
+
+    For the sake of a tensor with no elements, that would slow a whole network. So wide ones get a guard instead.
+    """
+    return math.prod(size for size in x.shape if isinstance(size, int)) >= _WIDE
+
+
+def _rest_beside_zeros(x: Tensor, others: list[Size]) -> Size:
+    """The spec forbids a -1 beside a 0. onnxruntime leaves out the zeros on both sides."""
+    given = ops.product(others)
+    rest = x.size // given
+    if isinstance(given, int) or isinstance(rest, int):
+        return -1
+    if _is_wide(x):
+        ops.require((given > 0) | (rest > 0), "a -1 is ambiguous beside a size of 0")
+        return -1
+    whole, part = (ops.product(ops.maximum(n, 1) for n in each) for each in (x.shape, others))
+    return ops.where(given > 0, rest, whole // part)
+
+
 def _copied_if_zero(new: Size, old: Size, x: Tensor) -> Size:
     if is_zero_with(old, new):
         return new
-    width = math.prod(size for size in x.shape if isinstance(size, int))
-    if width >= _WIDE and is_a_size(new) and is_zero_with(x.size, new):
-        # As in [batch * length, -1]. A choice here would hide which sizes are equal from all that follows,
-        # and slow a whole network for the sake of a tensor with no elements.
+    if _is_wide(x) and is_a_size(new) and is_zero_with(x.size, new):  # As in [batch * length, -1].
         ops.require(
             (new > 0) | (old < 1), "a size of 0 would copy another axis of an empty tensor; set allowzero"
         )

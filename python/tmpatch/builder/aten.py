@@ -1,7 +1,7 @@
 """Records ops of the torch dialect from Python arguments.
 
 The builder emits nothing else. Ops of other dialects would need torch_c's casts, and a context with only
-stock's `register_dialect` cannot parse those.
+stock's `register_dialect` cannot parse those. Only the `iree` target uses them, in loops.
 """
 
 from __future__ import annotations

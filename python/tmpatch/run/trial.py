@@ -20,6 +20,7 @@ from tmpatch.pipeline import (
     hand_over,
     lower_module,
     require_none_kept,
+    stock_context,
 )
 from tmpatch.report import Report
 from tmpatch.rewrite.target import Target
@@ -131,9 +132,9 @@ def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
     if report.blockers:
         return blocked(report)
     note(report)
-    if not isinstance(case.model, bytes):
-        module = hand_over(module)
     goal = case.goal(front)
+    if not isinstance(case.model, bytes):
+        module = hand_over(module, stock_context(casts=goal.uses_iree))
     if case.feeds is None:
         reach(goal, module, note)
         return Outcome("lowered", goal.stage, report=report)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, ops
+from collections.abc import Sequence
+
+from tmpatch import Declared, Tensor, ops
 from tmpatch_passes.targets.linalg.target import linalg
 
 _NO_SEED = "stock refuses a seed, and mishandles types other than float32"
@@ -40,9 +42,14 @@ linalg.fault(
 
 @linalg.converts("Dropout", versions=(12, 13, 22))
 def dropout(
-    x: Tensor, ratio: Tensor | None = None, training_mode: Tensor | None = None, *, seed: int | None
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    seed: int | None,
+    outputs: Sequence[Declared],
 ) -> bool:
-    if seed or x.dtype is not ops.F32:
+    if seed or x.dtype is not ops.F32 or not all(outputs):
         return False
     if ratio is None:
         return training_mode is None

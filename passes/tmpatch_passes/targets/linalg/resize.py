@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Tensor, ops
+import numpy as np
+
+from tmpatch import Size, Tensor, ops
 from tmpatch_passes.lib.windows import Ints
 from tmpatch_passes.targets.linalg.target import linalg
 
@@ -21,6 +23,23 @@ def _known_scales(
         1 if old == new else new / old if isinstance(old, int) and isinstance(new, int) and old else None
         for old, new in zip(x.shape, y.shape)
     ]
+
+
+def _is_exact(scale: float | None) -> bool:
+    return bool(scale and scale % 1 in (0, 0.5, 0.25))
+
+
+def _may_skip_a_neighbour(old: Size, new: Size, scale: float | None, transform: str) -> bool:
+    """Stock takes `floor(place + 1)` for the next element. Just below a power of two, that rounds up."""
+    if not (isinstance(old, int) and isinstance(new, int) and scale):
+        return old != new and (transform == "align_corners" or not _is_exact(scale))
+    steps, shift = np.arange(new, dtype=np.float32), np.float32(0 if transform == "asymmetric" else 0.5)
+    if transform == "align_corners":
+        places = steps * (np.float32(old - 1) / np.float32(max(new - 1, 1)))
+    else:
+        places = (steps + shift) / np.float32(scale) - shift
+    places = places.clip(0, old - 1)
+    return bool((np.floor(places + np.float32(1)) > np.floor(places) + 1).any())
 
 
 @linalg.converts("Resize", versions=(11, 13, 18, 19))
@@ -48,10 +67,15 @@ def resize(
     known = _known_scales(x, results[0], scales, sizes)
     if known is None or known[:2] != [1, 1]:
         return False
+    axis_facts = zip(x.shape, results[0].shape, known)
+    if mode == "linear" and any(
+        _may_skip_a_neighbour(*each, coordinate_transformation_mode) for each in axis_facts
+    ):
+        return False
     if mode != "nearest":
         transforms = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
         return x.rank == 4 and x.dtype is ops.F32 and coordinate_transformation_mode in transforms
-    ties_are_exact = all(scale and scale % 1 in (0, 0.5, 0.25) for scale in known)
+    ties_are_exact = all(map(_is_exact, known))
     return (
         x.dtype.is_float
         and coordinate_transformation_mode in ("asymmetric", "half_pixel")

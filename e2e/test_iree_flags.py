@@ -1,4 +1,4 @@
-"""Models on which IREE's data tiling is silently wrong."""
+"""Models on which IREE's fastest flags are silently wrong."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import tmpatch
 from e2e.harness import as_model, make_case
 from tmpatch.pipeline import LoweringError
 from tmpatch.vmfb.compiler import compile_to_file
-from tmpatch.vmfb.flags import OLDER_TILING, TILING
+from tmpatch.vmfb.flags import NO_EVALUATION, OLDER_TILING, TILING
 
 pytest.importorskip("iree.compiler")
 
@@ -24,6 +24,24 @@ def test_an_op_of_positions_after_a_product(text, tmp_path):
     (y,) = tmpatch.Session(tmp_path / "m.vmfb").run(None, case.feeds)
     np.testing.assert_allclose(y, case.expected[0], rtol=1e-4, atol=1e-5)
     assert OLDER_TILING in result.flags
+
+
+def test_short_batches_cut_from_rows_before_a_product():
+    case = make_case("""g (float[26,24] x, float[2,13,8] keys) => (float[2,13,13] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {8}, int64[3] shape = {2, 13, 8}, float c = {0.7}> {
+        part = Slice(x, zero, end, one) scaled = Mul(part, c) queries = Reshape(scaled, shape)
+        columns = Transpose<perm=[0,2,1]>(keys) y = MatMul(queries, columns) }""")
+    (y,) = tmpatch.Session(case.model).run(None, case.feeds)
+    np.testing.assert_allclose(y, case.expected[0], rtol=1e-4, atol=1e-5)
+
+
+def test_constants_that_one_kernel_computes(tmp_path):
+    model = as_model("""g (float[2,3] x) => (float[2,3] y) <int64[1,2] i = {1, 0}, float[1,2] u = {7, 8}> {
+        y = ScatterElements(x, i, u) }""")
+    result = tmpatch.compile(model, tmp_path / "m.vmfb")
+    (y,) = tmpatch.Session(tmp_path / "m.vmfb").run(None, {"x": np.zeros((2, 3), np.float32)})
+    assert y.tolist() == [[0, 8, 0], [7, 0, 0]]
+    assert NO_EVALUATION not in result.flags
 
 
 def test_tiling_that_the_user_insists_on_is_refused_where_it_is_wrong(tmp_path):
