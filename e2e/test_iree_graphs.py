@@ -75,8 +75,8 @@ def test_graphs(graphs, to):
 def test_a_loop_passes_no_bool_to_irees_vm():
     """Whether the VM overwrites one hangs on its registers, which any change to the graph moves."""
     model = as_model(GRAPHS["output beside a loop's state"], opset=18)
-    ops = all_ops(tmpatch.import_onnx(model, target="iree"))
-    (loop,) = (op for op in ops if op.name in ("scf.while", "torch.prim.Loop"))
+    module = tmpatch.import_onnx(model, target="iree")
+    (loop,) = (op for op in all_ops(module) if op.name in ("scf.while", "torch.prim.Loop"))
     assert [str(value.type) for value in loop.operands] == ["i64", "i64", "tensor<?x6xf32>"]
 
 

@@ -18,12 +18,14 @@ from tmpatch.run.isolate import Note, isolated
 from tmpatch.run.jit import Call
 from tmpatch.run.signature import Signature
 from tmpatch.run.trial import Case, Outcome, blocked, judged_runs
-from tmpatch.vmfb.flags import ATTEMPTS
+from tmpatch.vmfb.flags import ATTEMPTS, UNTILED
+from tmpatch.vmfb.miscompiles import multiplies_in_dynamic_loop
 from tmpatch.vmfb.runtime import Program
 
 IREE_BATCH_SIZE = 16
 _THRIFTY = ("--iree-llvmcpu-debug-symbols=false", "--mlir-disable-threading")
-_PLACE = re.compile(r"case(\d+):")
+_OWNER = re.compile(r"^case(\d+):|\(module_case(\d+)\$")
+"""In the place of an error, or in the name of a kernel."""
 
 Settled = tuple[int, Outcome | None]
 """A case's position, with None if it must be tried alone."""
@@ -59,22 +61,24 @@ def _compiled(
     modules: Mapping[int, ir.OpView], context: ir.Context, timeout: float
 ) -> Iterator[tuple[list[int], bytes | None]]:
     """Groups of cases with their program. A case that is blamed for an error comes alone, with None."""
-    groups = deque([list(modules)] if modules else [])
+    untiled = [index for index, module in modules.items() if multiplies_in_dynamic_loop(module)]
+    groups = deque(filter(None, [[index for index in modules if index not in untiled], untiled]))
     while groups:
         group = groups.popleft()
         shared = pipeline.empty_module(context)
         for index in group:
             _function(modules[index]).operation.clone(ip=ir.InsertionPoint(shared.body))
+        flags = UNTILED if group[0] in untiled else ATTEMPTS[0]
         ending = isolated(
-            lambda _, module=shared: compile_iree(module, _THRIFTY, attempts=ATTEMPTS[:1]),  # type: ignore[misc]
+            lambda _, module=shared, flags=flags: compile_iree(module, _THRIFTY, attempts=[flags]),  # type: ignore[misc]
             timeout=timeout * (1 + len(group) / 4),
         )
         if ending.value:
             yield group, ending.value
             continue
         complaints = ending.error.complaints if isinstance(ending.error, pipeline.LoweringError) else []
-        places = (_PLACE.match(place) for complaint in complaints for place in complaint.places[:1])
-        blamed = {int(place[1]) for place in places if place}
+        owners = (_OWNER.search(text) for each in complaints for text in (*each.places[:1], each.message))
+        blamed = {int(owner[1] or owner[2]) for owner in owners if owner}
         rest = [index for index in group if index not in blamed]
         middle = 0 if blamed else len(rest) // 2
         parts = [*([index] for index in blamed), rest[:middle], rest[middle:]]

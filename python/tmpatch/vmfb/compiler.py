@@ -29,10 +29,10 @@ from tmpatch.vmfb.flags import (
     command_flags,
 )
 from tmpatch.vmfb.miscompiles import (
-    is_tiled_wrongly,
     kernel_dump,
     mixes_up_constants,
     multiplies_in_dynamic_loop,
+    wrongly_tiled,
 )
 from tmpatch.vmfb.tools import require_iree
 
@@ -108,8 +108,8 @@ def _run_checked(
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         dump, kernels = kernel_dump(arguments, scratch)
         code, log = run(arguments if dump in arguments else [*arguments, dump])
-        if code == 0 and is_tiled and is_tiled_wrongly(kernels):
-            return 1, _WRONG_IF_TILED
+        if code == 0 and is_tiled and (wrong := wrongly_tiled(kernels)):
+            return 1, "\n".join(f"{_WRONG_IF_TILED} ({name})" for name in wrong)
         if code == 0 and NO_EVALUATION in arguments and mixes_up_constants(kernels):
             return 1, _WRONG_AT_LOAD
         return code, log

@@ -25,10 +25,11 @@ _CHANNELS_LAST = (
 NO_EVALUATION = "--iree-opt-const-eval=false"
 """Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest."""
 
+UNTILED = (NO_EVALUATION,)
 ATTEMPTS: tuple[tuple[str, ...], ...] = (
     (TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
     (OLDER_TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
-    (NO_EVALUATION,),
+    UNTILED,
     ("--iree-global-opt-use-im2col-for-convs=true",),
 )
 """Fastest first. Each is tried only if the one before it does not compile, or would be wrong."""

@@ -24,7 +24,7 @@ _TILES_WRITTEN = re.compile(
 _BINDING = re.compile(r"binding\.subspan .*dispatch\.tensor<(\w+):")
 
 
-def multiplies_in_dynamic_loop(module: ir.Module) -> bool:
+def multiplies_in_dynamic_loop(module: ir.Module | ir.OpView) -> bool:
     """A tiled product of a tensor whose size a loop carries comes out as zeros."""
     return any(
         _LOOP.fullmatch(_name(loop))
@@ -42,19 +42,20 @@ def kernel_dump(flags: Sequence[str], scratch: str) -> tuple[str, Path]:
     return flag, Path(flag.removeprefix(_DUMP_KERNELS))
 
 
-def is_tiled_wrongly(kernels: Path) -> bool:
-    """Only the kernels show what IREE has fused."""
-    return any(_counts_in_tiles(text) or _pads_batches_as_one(text) for text in _texts(kernels, "*.mlir"))
+def wrongly_tiled(kernels: Path) -> list[str]:
+    """The names of such kernels. Only they show what IREE has fused."""
+    texts = _texts(kernels, "*.mlir")
+    return [name for name, text in texts if _counts_in_tiles(text) or _pads_batches_as_one(text)]
 
 
 def mixes_up_constants(kernels: Path) -> bool:
     """Where a kernel without inputs computes several constants at load time, IREE stores the first for all."""
-    accesses = map(_BINDING.findall, _texts(kernels, "*_initializer_*.mlir"))
+    accesses = (_BINDING.findall(text) for _, text in _texts(kernels, "*_initializer_*.mlir"))
     return any(len(each) > 1 and set(each) == {"writeonly"} for each in accesses)
 
 
-def _texts(kernels: Path, pattern: str) -> Iterator[str]:
-    return (file.read_text(errors="replace") for file in kernels.glob(pattern))
+def _texts(kernels: Path, pattern: str) -> Iterator[tuple[str, str]]:
+    return ((file.stem, file.read_text(errors="replace")) for file in sorted(kernels.glob(pattern)))
 
 
 def _counts_in_tiles(kernel: str) -> bool:
