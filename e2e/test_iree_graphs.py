@@ -52,6 +52,10 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
         shape = Shape(x)
         ones = ConstantOfShape<value=float[1] {1}>(shape)
         y = AveragePool<kernel_shape=[2]>(ones) }""",
+    "sum of a table of equal elements": """g (int64[3,wide] ids) => (float[3] y)
+        <float[4] table = {2, 2, 2, 2}, int64[1] one = {1}> {
+        rows = Gather(table, ids)
+        y = ReduceSum<keepdims=0>(rows, one) }""",
     "one element clipped in a branch": """g (float[N] x, bool c) => (float[1] y)
         <int64 zero = {0}, int64[1] axes = {0}, float low = {-1}, float high = {0.5}> {
         first = Gather(x, zero)
@@ -67,7 +71,7 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
 
 @pytest.mark.parametrize(("graphs", "to"), [(GRAPHS, None), (RIGHT_ONLY_FOR_THE_IREE_TARGET, "iree")])
 def test_graphs(graphs, to):
-    dims = {"one": 1, "H": 5, "N": 3}
+    dims = {"one": 1, "wide": 21, "H": 5, "N": 3}
     cases = [make_case(text, dims=dims, opset=18, name=name) for name, text in graphs.items()]
     assert_all_match(cases, to=to, backend="iree")
 

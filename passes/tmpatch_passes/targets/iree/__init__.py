@@ -14,6 +14,7 @@ from tmpatch_passes.targets.iree import (  # noqa: F401  (each fills the target 
     speed,
     spellings,
     strided_slices,
+    uniform_tables,
     windows,
 )
 from tmpatch_passes.targets.iree.target import default, iree
