@@ -100,7 +100,9 @@ def _while(
         enter, [aten.operand(0), *as_values(start, turn.types)], arguments, step
     )
     last = as_tensors(values, turn.shapes, state)
-    unfinished = aten.scalar_op("Int.bool", truth_of(goes_on(dim.leaf("item", (number,)), last)))
+    still = truth_of(goes_on(dim.leaf("item", (number,)), last))
+    # Reading `enter` here keeps its register from being overwritten on the way into the loop.
+    unfinished = aten.scalar_op("Int.bool", aten.scalar_op("__and__.bool", enter, still, type=aten.BOOL))
     has_ended = dim.leaf("item", (going,)) + dim.leaf("item", (unfinished,)) < 1
     assert isinstance(has_ended, dim.Dim)
     aten.assertion(has_ended, "a loop ended too soon; if this is IREE, use the target iree")
