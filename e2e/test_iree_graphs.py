@@ -62,6 +62,21 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
         v = Unsqueeze(first, axes)
         y = If(c) <then_branch = a () => (float[1] p) { p = Clip(v, low, high) },
                    else_branch = b () => (float[1] q) { q = Identity(v) }> }""",
+    "product with one gathered element": """g (float[N,4] x, float[1,4] w) => (float[4] y)
+        <int64 zero = {0}, int64[1] one = {1}> {
+        row = Gather(x, zero)
+        element = Gather(row, one)
+        y = MatMul(element, w) }""",
+    "first state with other users": """g (float[3,4,6,7] x, int64 n) => (a, b, y) <int64[1] last = {3}> {
+        e = Elu(x)
+        a = Transpose<perm=[0,1,3,2]>(e)
+        d = Sub(x, e)
+        b = Softplus(d)
+        l = Loop(n, "", e) <body = b (int64 i, bool go, float[3,4,6,7] s) => (bool more, float[3,4,6,7] t) {
+            more = Identity(go)
+            t = Sin(s) }>
+        norm = ReduceL1(l, last)
+        y = Mul(l, norm) }""",
     "state that grows": """g (float[3,N] x, int64 n) => (float[3,?] y) {
         y = Loop(n, "", x) <body = b (int64 i, bool go, float[?,?] s) => (bool more, float[?,?] t) {
             more = Identity(go)

@@ -21,7 +21,7 @@ from tmpatch.builder.control import (
 from tmpatch.ir import dim, trace
 from tmpatch.ir.dtype import BOOL
 from tmpatch.ir.trace import Value
-from tmpatch_passes.targets.iree.target import default
+from tmpatch_passes.targets.iree.target import default, iree
 from tmpatch_passes.targets.iree.while_op import while_op
 
 _ALIGNMENT_BITS = 512
@@ -49,6 +49,16 @@ def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
         return _while(turn, state, lambda i, _: i < count)
     always = aten.operand(True)
     return record_loop(turn, aten.operand(count), always, always, _entering(state))
+
+
+@iree.spells(ops.for_loop)
+def for_loop_with_a_barrier(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    """IREE may schedule what comes before a loop together with what follows it. It moves nothing past an assertion."""
+    last = for_loop(count, body, state)
+    always = dim.leaf("item", (aten.scalar_op("Int.bool", truth_of(creation.opaque(1) > 0)),)) > 0
+    assert isinstance(always, dim.Dim)
+    aten.assertion(always, "the end of a loop")
+    return last
 
 
 @default.spells(ops.while_loop)

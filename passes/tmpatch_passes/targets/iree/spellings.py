@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from tmpatch import NotApplicable, Size, Tensor, ops
+from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder.creation import opaque, sizes_in_shape
 from tmpatch.builder.indexing import take_on_axes
 from tmpatch.ir.dim import Shape
-from tmpatch_passes.targets.iree.target import default
+from tmpatch_passes.targets.iree.target import default, iree
 from tmpatch_passes.targets.linalg import substitutes
 
 _TOO_LONG_TO_INLINE = 33
@@ -55,6 +55,14 @@ def tanh(x: Tensor) -> Tensor:
 def computed_sizes_in_shape(vector: Tensor, shape: Shape) -> Tensor:
     """IREE would store each element by its place, and gets the extent of that store wrong."""
     return (vector + opaque(0)).reshape(shape)
+
+
+@iree.spells("aten.mm")
+def product_with_one_element(a: Tensor, b: Tensor, *, shape: Shape, dtype: DType) -> Tensor:
+    """IREE does not compile a product with a 1 x 1 matrix that was sliced from a gather."""
+    if (1, 1) not in (a.shape, b.shape) or a.shape[1] != b.shape[0]:
+        raise NotApplicable
+    return a.to(dtype) * b.to(dtype)
 
 
 @default.spells(take_on_axes)
