@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, make_case
-from tmpatch.pipeline import LoweringError
+from tmpatch.pipeline import LoweringError, stock_context
 from tmpatch.vmfb.compiler import compile_to_file
 from tmpatch.vmfb.flags import NO_EVALUATION, OLDER_TILING, TILING
+from tmpatch.vmfb.registers import reads_what_it_overwrote
 
 pytest.importorskip("iree.compiler")
 
@@ -50,3 +52,32 @@ def test_tiling_that_the_user_insists_on_is_refused_where_it_is_wrong(tmp_path):
     module = tmpatch.import_onnx(as_model(lstm), target="iree")
     with pytest.raises(LoweringError, match="data tiling would give wrong numbers"):
         compile_to_file(module, tmp_path / "m.vmfb", [TILING])
+
+
+def test_a_jump_that_overwrites_half_of_a_wide_register_is_refused(tmp_path):
+    source = """func.func @doubled(%a: i32, %b: i64, %count: i64) -> (i32, i64) {
+      %zero = arith.constant 0 : i64
+      %one = arith.constant 1 : i64
+      %y:2 = scf.for %i = %zero to %count step %one iter_args(%narrow = %a, %wide = %b) -> (i32, i64) : i64 {
+        %next_wide = arith.addi %wide, %wide : i64
+        %next_narrow = arith.addi %narrow, %narrow : i32
+        scf.yield %next_narrow, %next_wide : i32, i64
+      }
+      return %y#0, %y#1 : i32, i64
+    }"""
+    with pytest.raises(LoweringError, match="would overwrite a value"):
+        compile_to_file(ir.Module.parse(source, stock_context()), tmp_path / "m.vmfb")
+
+
+@pytest.mark.parametrize(
+    ("copies", "is_wrong"),
+    [
+        ("%i6->%i2, %i7->%i3, %i3->%i0", True),
+        ("%i3->%i0, %i6->%i2, %i7->%i3", False),
+        ("%i2->%i8, %i3->%i2, %i8->%i3", False),
+    ],
+    ids=["overwritten", "read in time", "swapped"],
+)
+def test_copies_of_a_jump(copies, is_wrong):
+    code = f"%i6:7 = vm.ext.i32.i64.s %i3\nvm.br ^bb1({copies})"
+    assert reads_what_it_overwrote(code) is is_wrong

@@ -77,6 +77,21 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
             t = Sin(s) }>
         norm = ReduceL1(l, last)
         y = Mul(l, norm) }""",
+    "state beside bytes of dynamic size": """g (float[N,8] x) => (float[N,8] y, float[N,8] whole)
+        <bool yes = {1}, int64 three = {3}, int64 zero = {0}, float limit = {99}> {
+        bytes = Cast<to=3>(x)
+        whole = Cast<to=1>(bytes)
+        shape = Shape(x)
+        rows = Gather(shape, zero)
+        count = Max(rows, three)
+        y = Loop(count, yes, whole) <body = b (int64 i, bool go, float[?,8] s) => (bool more, float[?,8] t) {
+            t = Sin(s)
+            sum = ReduceSum<keepdims=0>(t)
+            more = Less(sum, limit) }> }""",
+    "scatter into a slice": """g (float[N,6] x, float[N,1] u) => (float[N,5] y) <int64[2] sizes = {1, 5}> {
+        first, rest = Split<axis=1>(x, sizes)
+        i = ArgMax<axis=1>(rest)
+        y = ScatterElements<axis=1>(rest, i, u) }""",
     "state that grows": """g (float[3,N] x, int64 n) => (float[3,?] y) {
         y = Loop(n, "", x) <body = b (int64 i, bool go, float[?,?] s) => (bool more, float[?,?] t) {
             more = Identity(go)

@@ -29,11 +29,13 @@ from tmpatch.vmfb.flags import (
     command_flags,
 )
 from tmpatch.vmfb.miscompiles import (
+    has_jumps,
     kernel_dump,
     mixes_up_constants,
     multiplies_in_dynamic_loop,
     wrongly_tiled,
 )
+from tmpatch.vmfb.registers import overwrites_a_register
 from tmpatch.vmfb.tools import require_iree
 
 _ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
@@ -45,6 +47,7 @@ _BAD_FLAG = re.compile(
 _MISSING_FUNCTION = "undefined symbol"
 _WRONG_IF_TILED = "error: data tiling would give wrong numbers on this model; compile without it"
 _WRONG_AT_LOAD = f"error: {NO_EVALUATION} would give wrong numbers on this model; compile without it"
+_WRONG_IN_JUMP = "error: IREE's VM would overwrite a value in a branch or loop; pin the dynamic dims"
 _PROGRESS_SECONDS = 1.0
 
 
@@ -75,6 +78,8 @@ def compile_to_file(
             run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
             arguments = [source, *chosen, "-o", os.fspath(output)]
             code, log = _run_checked(module, arguments, folder, run)
+            if code == 0 and has_jumps(module) and overwrites_a_register(output):
+                code, log = 1, _WRONG_IN_JUMP
             if bad_flag := _BAD_FLAG.search(log):
                 raise TmpatchError(one_line(bad_flag[0]))
             if code == 0:

@@ -13,6 +13,7 @@ from torch_mlir import ir
 from tmpatch.pipeline import all_ops
 
 _LOOP = re.compile(r"torch\.prim\.Loop|scf\.(for|while)|onnx\.(Loop|Scan)")
+_BRANCH = re.compile(r"torch\.prim\.If|scf\.if|onnx\.If")
 _PRODUCT = re.compile(r"mm$|matmul|conv|linear|einsum", re.IGNORECASE)
 _DUMP_KERNELS = "--iree-hal-dump-executable-sources-to="
 # From a `linalg.index` to the end of its op, whose result has a tiled layout.
@@ -32,6 +33,10 @@ def multiplies_in_dynamic_loop(module: ir.Module | ir.OpView) -> bool:
         and any(_PRODUCT.search(_name(op)) for op in all_ops(loop))
         for loop in all_ops(module)
     )
+
+
+def has_jumps(module: ir.Module) -> bool:
+    return any(_LOOP.fullmatch(name) or _BRANCH.fullmatch(name) for name in map(_name, all_ops(module)))
 
 
 def kernel_dump(flags: Sequence[str], scratch: str) -> tuple[str, Path]:

@@ -53,11 +53,9 @@ def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
 
 @iree.spells(ops.for_loop)
 def for_loop_with_a_barrier(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
-    """IREE may schedule what comes before a loop together with what follows it. It moves nothing past an assertion."""
+    """IREE may schedule what comes before a loop together with what follows it."""
     last = for_loop(count, body, state)
-    always = dim.leaf("item", (aten.scalar_op("Int.bool", truth_of(creation.opaque(1) > 0)),)) > 0
-    assert isinstance(always, dim.Dim)
-    aten.assertion(always, "the end of a loop")
+    _barrier()
     return last
 
 
@@ -91,6 +89,8 @@ def _while(
     enter = truth_of((one > 0) & creation.as_tensor(first, BOOL))
     always = truth_of(one < 2 + _depth(turn.block))
     start = _entering(starting(state, turn))
+    # IREE would merge the copies here with those that end the body, and pass their 32-bit arguments in a jump.
+    _barrier()
     with trace.resume(turn.block):
         again = aten.scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
         following = _fenced(turn.following)
@@ -117,6 +117,14 @@ def _while(
     assert isinstance(has_ended, dim.Dim)
     aten.assertion(has_ended, "a loop ended too soon; if this is IREE, use the target iree")
     return last
+
+
+def _barrier() -> None:
+    """An assertion that always holds. IREE moves nothing past it."""
+    always = truth_of(creation.opaque(1) > 0)
+    trace.record(
+        "torch.runtime.assert", [always], [], {"message": aten.string_attribute("1 is not positive")}
+    )
 
 
 def _depth(block: trace.Block) -> int:

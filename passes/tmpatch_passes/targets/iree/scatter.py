@@ -2,8 +2,24 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor
-from tmpatch_passes.targets.iree.target import default
+from functools import partial
+
+from tmpatch import DType, NotApplicable, Tensor
+from tmpatch.builder.control import anchored
+from tmpatch.ir.dim import Shape
+from tmpatch_passes.targets.iree.speed.layout import plain
+from tmpatch_passes.targets.iree.target import default, iree
+
+
+def _scatter_into_a_copy(name: str, x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
+    """If `x` is a slice, IREE copies it to its stack, which a dynamic size overflows."""
+    if x.is_static:
+        raise NotApplicable
+    return plain(name, anchored(x), *others, shape=shape, dtype=dtype)
+
+
+for _name in ("scatter.src", "scatter_reduce.two"):
+    iree.spells(f"aten.{_name}")(partial(_scatter_into_a_copy, _name))
 
 
 @default.fails(
