@@ -33,6 +33,21 @@ GRAPHS = {
         y = Loop(n, "", x) <body = b (int64 i, bool go, float[?,?] s) => (bool more, float[?,?] t) {
             more = Identity(go)
             t = Sin(s) }> }""",
+    "scatter into a slice": """g (float[N,6] x, float[N,1] u) => (float[N,5] y) <int64[2] sizes = {1, 5}> {
+        first, rest = Split<axis=1>(x, sizes)
+        i = ArgMax<axis=1>(rest)
+        y = ScatterElements<axis=1>(rest, i, u) }""",
+    "writes into zeros that are read again": """<ir_version: 11, opset_import: ["" : 24]>
+    g (float[N,4,3] x, float[N,1,3] u) => (y) {
+        shape = Shape(x)
+        zeros = ConstantOfShape(shape)
+        v = Neg(u)
+        i = ArgMax<axis=1>(x)
+        a = ScatterElements<axis=1>(zeros, i, u)
+        b = ScatterElements<axis=1, reduction="add">(zeros, i, v)
+        c = TensorScatter(zeros, u)
+        d = TensorScatter(zeros, v)
+        y = Concat<axis=2>(zeros, a, b, c, d) }""",
     "recurrence in a branch": """g (float[1,N,1] x, bool c) => (float[1,N,1] y) <float[1,3,1] w = {0.5, -1, 2}> {
         y = If(c) <then_branch = a () => (float[1,N,1] p) { u, p = GRU<hidden_size=1>(x, w, w) },
                    else_branch = b () => (float[1,N,1] q) { q = Neg(x) }> }""",
@@ -88,10 +103,6 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
             t = Sin(s)
             sum = ReduceSum<keepdims=0>(t)
             more = Less(sum, limit) }> }""",
-    "scatter into a slice": """g (float[N,6] x, float[N,1] u) => (float[N,5] y) <int64[2] sizes = {1, 5}> {
-        first, rest = Split<axis=1>(x, sizes)
-        i = ArgMax<axis=1>(rest)
-        y = ScatterElements<axis=1>(rest, i, u) }""",
     "state that grows": """g (float[3,N] x, int64 n) => (float[3,?] y) {
         y = Loop(n, "", x) <body = b (int64 i, bool go, float[?,?] s) => (bool more, float[?,?] t) {
             more = Identity(go)

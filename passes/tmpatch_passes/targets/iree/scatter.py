@@ -1,4 +1,4 @@
-"""The writes at computed indices that IREE does not compile."""
+"""The writes at computed indices that IREE gets wrong, or does not compile."""
 
 from __future__ import annotations
 
@@ -6,20 +6,24 @@ from functools import partial
 
 from tmpatch import DType, NotApplicable, Tensor
 from tmpatch.builder.control import anchored
+from tmpatch.ir import trace
 from tmpatch.ir.dim import Shape
 from tmpatch_passes.targets.iree.speed.layout import plain
-from tmpatch_passes.targets.iree.target import default, iree
+from tmpatch_passes.targets.iree.target import default
 
 
-def _scatter_into_a_copy(name: str, x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
-    """If `x` is a slice, IREE copies it to its stack, which a dynamic size overflows."""
-    if x.is_static:
+def _write_into_a_copy(name: str, x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
+    """IREE writes into a dynamic fill in place, though other ops read it. A slice it copies to its stack.
+
+    A loop's state has been copied already.
+    """
+    if x.is_static or x.value in trace.current().arguments:
         raise NotApplicable
     return plain(name, anchored(x), *others, shape=shape, dtype=dtype)
 
 
-for _name in ("scatter.src", "scatter_reduce.two"):
-    iree.spells(f"aten.{_name}")(partial(_scatter_into_a_copy, _name))
+for _name in ("scatter.src", "scatter_reduce.two", "slice_scatter"):
+    default.spells(f"aten.{_name}")(partial(_write_into_a_copy, _name))
 
 
 @default.fails(
