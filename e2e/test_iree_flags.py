@@ -6,10 +6,11 @@ from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, make_case
-from tmpatch.pipeline import LoweringError, stock_context
+from tmpatch.pipeline import LoweringError, stock_context, stock_import
 from tmpatch.vmfb.compiler import compile_to_file
 from tmpatch.vmfb.flags import NO_EVALUATION, OLDER_TILING, TILING
 from tmpatch.vmfb.registers import reads_what_it_overwrote
+from tmpatch.vmfb.runtime import Program
 
 pytest.importorskip("iree.compiler")
 
@@ -40,10 +41,11 @@ def test_short_batches_cut_from_rows_before_a_product():
 def test_constants_that_one_kernel_computes(tmp_path):
     model = as_model("""g (float[2,3] x) => (float[2,3] y) <int64[1,2] i = {1, 0}, float[1,2] u = {7, 8}> {
         y = ScatterElements(x, i, u) }""")
-    result = tmpatch.compile(model, tmp_path / "m.vmfb")
-    (y,) = tmpatch.Session(tmp_path / "m.vmfb").run(None, {"x": np.zeros((2, 3), np.float32)})
+    flags = compile_to_file(stock_import(model), tmp_path / "m.vmfb")
+    program = Program((tmp_path / "m.vmfb").read_bytes(), threads=1)
+    (y,) = program.call("g", [np.zeros((2, 3), np.float32)], [np.dtype(np.float32)])
     assert y.tolist() == [[0, 8, 0], [7, 0, 0]]
-    assert NO_EVALUATION not in result.flags
+    assert NO_EVALUATION not in flags
 
 
 def test_tiling_that_the_user_insists_on_is_refused_where_it_is_wrong(tmp_path):

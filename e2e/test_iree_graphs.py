@@ -48,6 +48,13 @@ GRAPHS = {
         c = TensorScatter(zeros, u)
         d = TensorScatter(zeros, v)
         y = Concat<axis=2>(zeros, a, b, c, d) }""",
+    "scatter into an output": """g (float[1,4] x) => (float[1,4] y, float[1,4] other, float[1,4] before)
+        <int64[1,1] i = {0}, float[1,4] u = {5, 6, 7, 8}> {
+        before = Tanh(x)
+        y = ScatterND(before, i, u)
+        other = Sin(x) }""",
+    "scatter of one constant": """g (float[2] x) => (float[2] y) <int64[1] i = {-1}, float[1] u = {7}> {
+        y = ScatterElements(x, i, u) }""",
     "recurrence in a branch": """g (float[1,N,1] x, bool c) => (float[1,N,1] y) <float[1,3,1] w = {0.5, -1, 2}> {
         y = If(c) <then_branch = a () => (float[1,N,1] p) { u, p = GRU<hidden_size=1>(x, w, w) },
                    else_branch = b () => (float[1,N,1] q) { q = Neg(x) }> }""",

@@ -46,7 +46,7 @@ _BAD_FLAG = re.compile(
 )
 _MISSING_FUNCTION = "undefined symbol"
 _WRONG_IF_TILED = "error: data tiling would give wrong numbers on this model; compile without it"
-_WRONG_AT_LOAD = f"error: {NO_EVALUATION} would give wrong numbers on this model; compile without it"
+_WRONG_AT_LOAD = "error: IREE would mix up constants that it computes when the file is loaded"
 _WRONG_IN_JUMP = "error: IREE's VM would overwrite a value in a branch or loop; pin the dynamic dims"
 _PROGRESS_SECONDS = 1.0
 
@@ -115,7 +115,7 @@ def _run_checked(
         code, log = run(arguments if dump in arguments else [*arguments, dump])
         if code == 0 and is_tiled and (wrong := wrongly_tiled(kernels)):
             return 1, "\n".join(f"{_WRONG_IF_TILED} ({name})" for name in wrong)
-        if code == 0 and NO_EVALUATION in arguments and mixes_up_constants(kernels):
+        if code == 0 and mixes_up_constants(kernels):
             return 1, _WRONG_AT_LOAD
         return code, log
 

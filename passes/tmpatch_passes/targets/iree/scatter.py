@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
-from tmpatch import DType, NotApplicable, Tensor
+from tmpatch import DType, Tensor
 from tmpatch.builder.control import anchored
+from tmpatch.builder.creation import opaque
 from tmpatch.ir import trace
 from tmpatch.ir.dim import Shape
 from tmpatch_passes.targets.iree.speed.layout import plain
 from tmpatch_passes.targets.iree.target import default
 
 
-def _write_into_a_copy(name: str, x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
-    """IREE writes into a dynamic fill in place, though other ops read it. A slice it copies to its stack.
+def _writable(x: Tensor) -> Tensor:
+    """IREE writes in place, and may do so before the other ops that read `x` have. A slice it copies to its stack.
 
-    A loop's state has been copied already.
+    It does copy a literal, and a loop's state has been copied already.
     """
-    if x.is_static or x.value in trace.current().arguments:
-        raise NotApplicable
-    return plain(name, anchored(x), *others, shape=shape, dtype=dtype)
+    maker = x.value.op
+    is_literal = maker is not None and maker.name == "torch.vtensor.literal"
+    return x if is_literal or x.value in trace.current().arguments else anchored(x)
 
 
-for _name in ("scatter.src", "scatter_reduce.two", "slice_scatter"):
-    default.spells(f"aten.{_name}")(partial(_write_into_a_copy, _name))
+@default.spells("aten.slice_scatter")
+def update_in_a_copy(x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
+    return plain("slice_scatter", _writable(x), *others, shape=shape, dtype=dtype)
+
+
+def _scatter(name: str, x: Tensor, axis: int, indices: Tensor, *others: object, **result: Any) -> Tensor:
+    if indices.is_constant:
+        # With constant updates too, one kernel without inputs would make both, and IREE mixes up its results.
+        indices = indices + opaque(0)
+    return plain(name, _writable(x), axis, indices, *others, **result)
+
+
+for _name in ("scatter.src", "scatter_reduce.two"):
+    default.spells(f"aten.{_name}")(partial(_scatter, _name))
 
 
 @default.fails(

@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.builder.creation import opaque, sizes_in_shape
 from tmpatch.builder.indexing import take_on_axes
+from tmpatch.builder.layout import regroup
 from tmpatch.ir.dim import Shape
 from tmpatch_passes.targets.iree.target import default, iree
 from tmpatch_passes.targets.linalg import substitutes
 
 _TOO_LONG_TO_INLINE = 33
 """IREE writes a constant of up to 256 bytes into the kernel that reads it."""
+_SLOW_TO_FOLD = 100_000
 
 
 @default.spells(opaque)
@@ -55,6 +57,14 @@ def tanh(x: Tensor) -> Tensor:
 def computed_sizes_in_shape(vector: Tensor, shape: Shape) -> Tensor:
     """IREE would store each element by its place, and gets the extent of that store wrong."""
     return (vector + opaque(0)).reshape(shape)
+
+
+@iree.spells("aten.view")
+def weights_by_regrouping(x: Tensor, _sizes: object, *, shape: Shape, dtype: DType) -> Tensor:
+    """IREE folds a view of a constant one element at a time, which can take most of the build."""
+    if not x.is_constant or not isinstance(x.size, int) or x.size < _SLOW_TO_FOLD or 1 in x.shape + shape:
+        raise NotApplicable
+    return regroup(x, shape)
 
 
 @iree.spells("aten.mm")

@@ -113,14 +113,14 @@ def _windows(image: Tensor, window: Sequence[Slide]) -> Tensor:
 def _as_product(windows: Tensor, w: Tensor, group: int, dtype: DType) -> Tensor:
     filters, channels, taps = w.shape[0], w.shape[1], ops.product(w.shape[2:])
     rows, depth, columns = ops.product(windows.shape[:-1]), taps * channels, filters // group
-    weights = w.reshape([group, columns, channels, taps]).transpose([0, 3, 2, 1])
+    # Transposed first, since IREE reshapes a constant one element at a time.
+    weights = w.transpose([*range(2, w.rank), 1, 0]).reshape([depth, filters])
     if group == 1:
-        operands = windows.reshape([rows, depth]), weights.reshape([depth, filters])
+        operands = windows.reshape([rows, depth]), weights
         y = ops.aten("mm", *operands, shape=[rows, filters], dtype=dtype)
     else:
         by_group = windows.reshape([rows, taps, group, channels]).transpose([2, 0, 1, 3])
-        y = by_group.reshape([group, rows, depth]).to(dtype) @ weights.reshape([group, depth, columns]).to(
-            dtype
-        )
+        weights = weights.reshape([depth, group, columns]).transpose([1, 0, 2])
+        y = by_group.reshape([group, rows, depth]).to(dtype) @ weights.to(dtype)
         y = y.transpose([1, 0, 2])
     return y.reshape([*windows.shape[:-1], filters])
