@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tmpatch import DType, Tensor
+from tmpatch import DType, NotApplicable, Tensor
 from tmpatch.builder.control import anchored
 from tmpatch.builder.creation import opaque
 from tmpatch.ir import trace
@@ -14,26 +14,32 @@ from tmpatch_passes.targets.iree.speed.layout import plain
 from tmpatch_passes.targets.iree.target import default
 
 
-def _writable(x: Tensor) -> Tensor:
+def _needs_a_copy(x: Tensor) -> bool:
     """IREE writes in place, and may do so before the other ops that read `x` have. A slice it copies to its stack.
 
     It does copy a literal, and a loop's state has been copied already.
     """
     maker = x.value.op
     is_literal = maker is not None and maker.name == "torch.vtensor.literal"
-    return x if is_literal or x.value in trace.current().arguments else anchored(x)
+    return not is_literal and x.value not in trace.current().arguments
 
 
 @default.spells("aten.slice_scatter")
 def update_in_a_copy(x: Tensor, *others: object, shape: Shape, dtype: DType) -> Tensor:
-    return plain("slice_scatter", _writable(x), *others, shape=shape, dtype=dtype)
+    if not _needs_a_copy(x):
+        raise NotApplicable
+    return plain("slice_scatter", anchored(x), *others, shape=shape, dtype=dtype)
 
 
-def _scatter(name: str, x: Tensor, axis: int, indices: Tensor, *others: object, **result: Any) -> Tensor:
-    if indices.is_constant:
-        # With constant updates too, one kernel without inputs would make both, and IREE mixes up its results.
+def _scatter(
+    name: str, x: Tensor, axis: int, indices: Tensor, updates: Tensor, *others: object, **result: Any
+) -> Tensor:
+    if indices.is_constant and updates.is_constant:
+        # One kernel without inputs would make both, and IREE mixes up its results.
         indices = indices + opaque(0)
-    return plain(name, _writable(x), axis, indices, *others, **result)
+    elif not _needs_a_copy(x):
+        raise NotApplicable
+    return plain(name, anchored(x) if _needs_a_copy(x) else x, axis, indices, updates, *others, **result)
 
 
 for _name in ("scatter.src", "scatter_reduce.two"):
