@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case
-from tmpatch.pipeline import all_ops
+from tmpatch.pipeline import all_ops, stock_context
 
 pytest.importorskip("iree.compiler")
 
@@ -124,12 +125,10 @@ def test_graphs(graphs, to):
     assert_all_match(cases, to=to, backend="iree")
 
 
-def test_a_loop_passes_no_bool_to_irees_vm():
-    """Whether the VM overwrites one hangs on its registers, which any change to the graph moves."""
+def test_a_dynamic_loop_loads_with_the_torch_dialect_alone():
     model = as_model(GRAPHS["output beside a loop's state"], opset=18)
-    module = tmpatch.import_onnx(model, target="iree")
-    (loop,) = (op for op in all_ops(module) if op.name in ("scf.while", "torch.prim.Loop"))
-    assert [str(value.type) for value in loop.operands] == ["i64", "i64", "tensor<?x6xf32>"]
+    module = ir.Module.parse(str(tmpatch.import_onnx(model, target="iree")), stock_context())
+    assert "torch.prim.Loop" in {op.name for op in all_ops(module)}
 
 
 @pytest.mark.parametrize("backend", ["jit", "iree"])

@@ -19,10 +19,9 @@ from tmpatch.builder.control import (
     truth_of,
 )
 from tmpatch.ir import dim, trace
-from tmpatch.ir.dtype import BOOL
+from tmpatch.ir.dtype import BOOL, I64
 from tmpatch.ir.trace import Value
 from tmpatch_passes.targets.iree.target import default, iree
-from tmpatch_passes.targets.iree.while_op import while_op
 
 _ALIGNMENT_BITS = 512
 
@@ -81,7 +80,7 @@ def _while(
     IREE crashes on an `scf.while` whose results do not line up with its operands, the first of which is the
     condition. So that is a result too, and is read afterwards to keep it one. They also fall out of line when
     IREE rotates a loop to hoist something, so the body is in a branch that is always taken. The condition leaves
-    that branch as an integer, for the reason that `while_op` gives.
+    that branch as an integer: where a jump passes both 32 and 64 bits, IREE's VM can overwrite one with the other.
     """
     # These tests compare tensors: with integers read from a constant, IREE's hoisting gives wrong results.
     one, first = creation.opaque(1), goes_on(0, state)
@@ -95,27 +94,27 @@ def _while(
         again = aten.scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
         following = _fenced(turn.following)
         trace.record("torch.prim.If.yield", [again, *as_values(following, turn.types)])
-    arguments, turn.block.arguments = turn.block.arguments, []
-
-    def step() -> list[Value]:
+    with trace.scope() as body:
+        body.arguments, turn.block.arguments = [Value(aten.INT), Value(aten.BOOL), *turn.block.arguments], []
         with trace.scope() as idle:
-            kept = list(map(anchored, as_tensors(arguments[1:], turn.shapes, state)))
+            kept = list(map(anchored, as_tensors(body.arguments[3:], turn.shapes, state)))
             trace.record("torch.prim.If.yield", [aten.operand(0), *as_values(kept, turn.types)])
         again, *values = trace.record(
             "torch.prim.If", [always], [aten.INT, *turn.types], regions=[turn.block, idle]
         )
-        return [again, aten.operand(turn.number + 1), *values]
-
-    going, number, *values = while_op(
-        enter, [aten.operand(0), *as_values(start, turn.types)], arguments, step
+        again = aten.scalar_op("Bool.int", again, type=aten.BOOL)
+        trace.record("torch.prim.Loop.condition", [again, again, aten.operand(turn.number + 1), *values])
+    operands = [aten.operand(int(I64.highest)), enter, enter, aten.operand(0), *as_values(start, turn.types)]
+    going, number, *values = trace.record(
+        "torch.prim.Loop", operands, [aten.BOOL, aten.INT, *turn.types], regions=[body]
     )
     last = as_tensors(values, turn.shapes, state)
     still = truth_of(goes_on(dim.leaf("item", (number,)), last))
     # Reading `enter` here keeps its register from being overwritten on the way into the loop.
     unfinished = aten.scalar_op("Int.bool", aten.scalar_op("__and__.bool", enter, still, type=aten.BOOL))
-    has_ended = dim.leaf("item", (going,)) + dim.leaf("item", (unfinished,)) < 1
+    has_ended = dim.leaf("item", (aten.scalar_op("Int.bool", going),)) + dim.leaf("item", (unfinished,)) < 1
     assert isinstance(has_ended, dim.Dim)
-    aten.assertion(has_ended, "a loop ended too soon; if this is IREE, use the target iree")
+    aten.assertion(has_ended, "a loop ended too soon")
     return last
 
 
