@@ -43,6 +43,6 @@ def test_witnesses_are_right_through_tmpatch(start):
 
 
 def test_every_fault_has_a_witness():
-    """Except where no number is wrong: a refusal, and a ConvTranspose that is only slow."""
+    """Except a refusal, where no number is wrong."""
     lacking = [rule.name for rule in all_rules() for fault in DEFAULT.faults(rule) if not fault.witness]
-    assert [name for name in lacking if name != "refusal"] == ["conv_transpose"]
+    assert set(lacking) <= {"refusal"}

@@ -1,6 +1,6 @@
 """Conv, ConvTranspose and CausalConvWithState."""
 
-from e2e.harness import assert_all_match, assert_left_to_stock, single_node
+from e2e.harness import assert_all_match, assert_left_to_stock, assert_matches, single_node
 from e2e.nodes import case, drawn, floats
 
 LENGTH = {0: [1, 4, "length"]}
@@ -24,6 +24,14 @@ def test_convolutions():
     )
 
 
+def test_a_padded_input_of_a_transposed_convolution_with_strides():
+    assert_matches(
+        """g (float[1,2,3,W] x, float[2,3,3,3] w) => (y) <int64[8] amounts = {0, 0, 1, 2, 0, 0, 1, 2}> {
+        padded = Pad(x, amounts) y = ConvTranspose<strides=[2,2]>(padded, w) }""",
+        dims={"W": 4},
+    )
+
+
 def test_speech_convolutions_under_iree():
     x, options = floats(1, 4, 9), {"dynamic": LENGTH, "constants": (1, 2)}
     assert_all_match(
@@ -39,6 +47,6 @@ def test_the_layers_of_ordinary_networks_are_left_to_stock():
     x, batch = floats(1, 4, 8, 8), {0: ["batch", 4, 8, 8]}
     for op, inputs, attributes in [
         ("Conv", [x, floats(4, 1, 3, 3), floats(4)], {"group": 4, "pads": [1] * 4}),
-        ("ConvTranspose", [x, floats(4, 2, 2, 2)], {"strides": [2, 2]}),
+        ("ConvTranspose", [x, floats(4, 2, 2, 2)], {}),
     ]:
         assert_left_to_stock(single_node(op, inputs, dynamic=batch, **attributes)[0])

@@ -1,4 +1,4 @@
-"""The convolutions and pools that IREE gets wrong, or runs slowly."""
+"""The convolutions and pools that IREE gets wrong."""
 
 from __future__ import annotations
 
@@ -93,12 +93,3 @@ def max_pool(
 ) -> bool:
     window = slides(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     return not all(slide.is_symmetric for slide in window)
-
-
-# The numbers are right, so there is no witness.
-@default.fails(
-    "ConvTranspose",
-    "stock multiplies the zeros that it inserts, which in a vocoder IREE runs over ten times as slowly",
-)
-def conv_transpose(x: Tensor, *, strides: Ints) -> bool:
-    return x.rank == 3 and not isinstance(x.shape[2], int) and any(stride > 1 for stride in strides or ())

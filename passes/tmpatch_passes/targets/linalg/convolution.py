@@ -47,6 +47,16 @@ def conv_transpose(
     return all(slide.is_symmetric and (slide.before < slide.span) is True for slide in window)
 
 
+@linalg.fails(
+    "ConvTranspose",
+    "with strides, stock misplaces an input that comes from a Pad",
+    witness="(float[1,1,2,2] x, float[1,1,2,2] w) => (float[1,1,6,6] y) <int64[8] k = {0, 0, 1, 1, 0, 0, 0, 0}>"
+    " { p = Pad(x, k) y = ConvTranspose<strides=[2,2]>(p, w) }",
+)
+def conv_transpose_with_strides(*, strides: Ints) -> bool:
+    return any(stride > 1 for stride in strides or ())
+
+
 linalg.fault(
     "ConvTranspose",
     "stock fails on uneven pads and on depthwise weights, and misplaces the result for output_shape",
