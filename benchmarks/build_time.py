@@ -14,9 +14,9 @@ import onnx
 import tmpatch
 from benchmarks import models, networks
 from benchmarks.measure import Figure, paired
-from tmpatch.pipeline import hand_over, lower_module, stock_import
-from tmpatch.run.front import STOCK, TMPATCH
-from tmpatch.run.isolate import isolated
+from tmpatch.backends.mlir.pipeline import hand_over, lower_module, stock_import
+from tmpatch.driver.options import STOCK, TMPATCH
+from tmpatch.processes.isolate import isolated
 
 _TIMEOUT = 1800
 

@@ -12,9 +12,9 @@ import onnx
 import tmpatch
 from benchmarks import models
 from benchmarks.measure import Figure, Process, paired, process, seconds
-from tmpatch.pipeline import lower_module, run_passes, stock_import
+from tmpatch.backends.mlir.pipeline import lower_module, run_passes, stock_import
+from tmpatch.processes.isolate import isolated
 from tmpatch.rewrite.registry import find_target
-from tmpatch.run.isolate import isolated
 
 _ONE_OP = """func.func @f(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
     attributes {torch.onnx_meta.opset_version = 17 : si64} {

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import tmpatch
 from e2e.node_suite import collect_cases, made_static
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import Front
-from tmpatch.run.trial import Case
+from tmpatch.driver.options import Front
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.trial import Case
 
 DOCS = Path(__file__).parents[1] / "docs"
 SEED = 7100

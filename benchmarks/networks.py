@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from benchmarks.models import Builder, resnet
-from tmpatch.run.inputs import seeded_inputs
+from tmpatch.testing.inputs import seeded_inputs
 
 
 def _conv(b: Builder, x: str, inputs: int, outputs: int, size: int, stride: int = 1, group: int = 1) -> str:

@@ -16,12 +16,12 @@ import tmpatch
 from benchmarks import models, networks
 from benchmarks.measure import Figure, paired, seconds
 from benchmarks.single_ops import HEAVY, REWRITTEN, Make
-from tmpatch.pipeline import entry_function, stock_import
-from tmpatch.run.compare import Tolerance, first_mismatch
-from tmpatch.run.front import STOCK
-from tmpatch.run.inputs import runtime_inputs, seeded_inputs
-from tmpatch.run.iree import compile_iree
-from tmpatch.run.trial import Case, run_trial
+from tmpatch.backends.iree.program import compile_iree
+from tmpatch.backends.mlir.pipeline import entry_function, stock_import
+from tmpatch.driver.options import STOCK
+from tmpatch.testing.compare import Tolerance, first_mismatch
+from tmpatch.testing.inputs import runtime_inputs, seeded_inputs
+from tmpatch.testing.trial import Case, run_trial
 
 Feeds = Mapping[str, np.ndarray]
 Run = Callable[[], object]

@@ -21,8 +21,8 @@ import tmpatch
 from benchmarks import networks
 from benchmarks.measure import seconds
 from benchmarks.run_time import Feeds, Run, inputs_for, onnxruntime_session, race
-from tmpatch.vmfb.flags import ATTEMPTS, command_flags
-from tmpatch.vmfb.runtime import Program
+from tmpatch.backends.iree.flags import ATTEMPTS, command_flags
+from tmpatch.backends.iree.runtime import Program
 
 STOCK_FLAGS = {"default": command_flags(()), "ours": command_flags(ATTEMPTS[0])}
 _HEADER = """\
@@ -75,7 +75,7 @@ def _stock_ratio(name: str, path: Path, feeds: Feeds, expected: list[np.ndarray]
 def measure(name: str, make: Callable[[], onnx.ModelProto], folder: Path, pairs: int) -> list[float]:
     """Prints the network's row, and returns its ratios on one thread and on two."""
     stem = re.sub(r"\W+", "-", name)
-    source, ours = folder / f"{stem}.onnx", folder / f"{stem}-tmpatch.vmfb"
+    source, ours = folder / f"{stem}.onnx", folder / f"{stem}-tmpatch.backends.iree"
     if not source.exists():
         onnx.save(make(), source)
     stock = {key: folder / f"{stem}-stock-{key}.vmfb" for key in STOCK_FLAGS}

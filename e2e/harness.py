@@ -11,13 +11,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tmpatch.driver.options import Front
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import Front
-from tmpatch.run.inputs import seeded_inputs
-from tmpatch.run.isolate import isolated
-from tmpatch.run.oracles import expected_outputs
-from tmpatch.run.trial import DEFAULT_TIMEOUT, Case, run_trial
+from tmpatch.processes.isolate import isolated
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.inputs import seeded_inputs
+from tmpatch.testing.oracles import expected_outputs
+from tmpatch.testing.trial import DEFAULT_TIMEOUT, Case, run_trial
 
 DEFAULT_OPSET = 21
 

@@ -14,9 +14,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from tmpatch.run.compare import DEFAULT_TOLERANCE, Tolerance
-from tmpatch.run.inputs import runtime_inputs
-from tmpatch.run.trial import Case
+from tmpatch.testing.compare import DEFAULT_TOLERANCE, Tolerance
+from tmpatch.testing.inputs import runtime_inputs
+from tmpatch.testing.trial import Case
 
 PLAIN_TYPES = {
     *(TensorProto.BOOL, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE),

@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 
 from e2e.harness import make_case, single_node
-from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
-from tmpatch.run.front import TMPATCH
+from tmpatch.driver.options import TMPATCH
+from tmpatch.testing.sweep.cases import CaseId, draw_cases, recipes_for
 
 MICROSOFT = {"domain": "com.microsoft", "opset": 1}
 

@@ -12,7 +12,7 @@ import onnx
 
 from e2e.harness import make_case
 from e2e.node_suite import collect_cases
-from tmpatch.run.compare import first_mismatch
+from tmpatch.testing.compare import first_mismatch
 
 EXAMPLE = Path(__file__).parents[1] / "examples/training_batch_norm.onnxtxt"
 FLAGS = [

@@ -5,10 +5,10 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model, make_case
-from tmpatch.pipeline import find_ops
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import Front
-from tmpatch.run.trial import Case
+from tmpatch.backends.mlir.pipeline import find_ops
+from tmpatch.driver.options import Front
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.trial import Case
 from tmpatch_passes.targets.linalg import linalg
 
 

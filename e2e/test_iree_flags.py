@@ -6,11 +6,11 @@ from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, make_case
-from tmpatch.pipeline import LoweringError, stock_context, stock_import
-from tmpatch.vmfb.compiler import compile_to_file
-from tmpatch.vmfb.flags import NO_EVALUATION, OLDER_TILING, TILING
-from tmpatch.vmfb.registers import reads_what_it_overwrote
-from tmpatch.vmfb.runtime import Program
+from tmpatch.backends.iree.compiler import compile_to_file
+from tmpatch.backends.iree.flags import NO_EVALUATION, OLDER_TILING, TILING
+from tmpatch.backends.iree.registers import reads_what_it_overwrote
+from tmpatch.backends.iree.runtime import Program
+from tmpatch.backends.mlir.pipeline import LoweringError, stock_context, stock_import
 
 pytest.importorskip("iree.compiler")
 

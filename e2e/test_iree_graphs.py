@@ -6,7 +6,7 @@ from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case
-from tmpatch.pipeline import all_ops, stock_context
+from tmpatch.backends.mlir.pipeline import all_ops, stock_context
 
 pytest.importorskip("iree.compiler")
 

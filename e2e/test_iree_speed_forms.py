@@ -5,9 +5,9 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case
-from tmpatch.pipeline import find_ops
-from tmpatch.vmfb.compiler import compile_to_file
-from tmpatch.vmfb.flags import ATTEMPTS
+from tmpatch.backends.iree.compiler import compile_to_file
+from tmpatch.backends.iree.flags import ATTEMPTS
+from tmpatch.backends.mlir.pipeline import find_ops
 
 BLOCK = """g (float[N,8,H,W] x, float[16,8,3,3] a, float[16,1,3,3] d, float[8,16,1,1] p, float[16] b) => (y)
     <float[4] twice = {1, 1, 2, 2}> {

@@ -5,8 +5,8 @@ from onnx.defs import OpSchema
 
 import tmpatch
 from e2e.harness import as_model
+from tmpatch.processes.isolate import isolated
 from tmpatch.rewrite import schema
-from tmpatch.run.isolate import isolated
 
 OLD_MODELS = [
     ("g (float[4] x) => (float[2] y) { y = Slice<starts=[1], ends=[3]>(x) }", 9),

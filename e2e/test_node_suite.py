@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from e2e.node_suite import LOOSER, LOOSER_ON_SOME_CPUS, collect_tests, is_deterministic, is_looser, with_data
-from tmpatch.run.batch import run_trials
-from tmpatch.run.compare import Tolerance, first_mismatch
-from tmpatch.run.trial import Case
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.compare import Tolerance, first_mismatch
+from tmpatch.testing.trial import Case
 
 
 def expected_failures():

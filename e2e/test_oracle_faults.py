@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from tmpatch.diagnose.sweep.answers import SetAside, consult, distrusted_on
-from tmpatch.run.batch import run_trials
-from tmpatch.run.compare import first_mismatch
-from tmpatch.run.oracles import ORACLES
-from tmpatch.run.trial import Case
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.compare import first_mismatch
+from tmpatch.testing.oracles import ORACLES
+from tmpatch.testing.sweep.answers import SetAside, consult, distrusted_on
+from tmpatch.testing.trial import Case
 from tmpatch_passes.recipes.oracle_faults import FAULTS
 
 each_fault = pytest.mark.parametrize(

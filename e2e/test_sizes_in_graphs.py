@@ -5,7 +5,7 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_refused, make_case
-from tmpatch.pipeline import all_ops, find_ops
+from tmpatch.backends.mlir.pipeline import all_ops, find_ops
 
 SQUEEZE_IF_ONE = """sh = Shape(x) d = Gather(sh, one) c = Equal(d, one)
     t = If(c) <then_branch = a () => (p) { p = Squeeze(x, one) }, else_branch = b () => (q) { q = Identity(x) }>"""

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tmpatch.diagnose.sweep.cases import recipes_for
-from tmpatch.diagnose.sweep.runner import sweep
+from tmpatch.testing.sweep.cases import recipes_for
+from tmpatch.testing.sweep.runner import sweep
 
 SHARDS = 4
 

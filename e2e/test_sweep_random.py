@@ -4,7 +4,7 @@ import pytest
 from onnx import helper
 
 from e2e.nodes import drawn
-from tmpatch.run.batch import run_trials
+from tmpatch.testing.batch import run_trials
 
 
 def with_attribute_scaled(model, op, name):

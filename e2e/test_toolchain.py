@@ -9,8 +9,8 @@ from onnx import TensorProto
 import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case
 from tmpatch.cli.main import main
-from tmpatch.diagnose.sweep.runner import sweep
-from tmpatch.ir.arrays import from_array, to_array
+from tmpatch.graph.arrays import from_array, to_array
+from tmpatch.testing.sweep.runner import sweep
 
 TRAINING = """step (float[N,3,8,8] x, float[4,3,3,3] w, float[4] s, float[4] b, float[4] m, float[4] v)
     => (float[N,4,6,6] y, float[4] new_m, float[4] new_v)

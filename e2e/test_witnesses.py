@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tmpatch.diagnose.audit import is_random, witness_case
+from tmpatch.driver.options import TMPATCH
 from tmpatch.rewrite.registry import all_rules, find_target
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import TMPATCH
+from tmpatch.testing.batch import run_trials
 
 DEFAULT = find_target(None)
 WITNESSED = [(rule, fault) for rule in all_rules() for fault in DEFAULT.faults(rule) if fault.witness]

@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 
 
-@pytest.mark.parametrize("name", ["tmpatch", "tmpatch.diagnose.sweep", "tmpatch.importer"])
+@pytest.mark.parametrize("name", ["tmpatch", "tmpatch.testing.sweep", "tmpatch.importer"])
 def test_no_module_has_the_name_of_an_export(name):
     package = importlib.import_module(name)
     modules = {module.name for module in pkgutil.iter_modules(package.__path__)}

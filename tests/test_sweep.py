@@ -11,7 +11,7 @@ HEADER = """
 import os
 import numpy as np
 import tmpatch
-from tmpatch.diagnose.sweep import recipe
+from tmpatch.testing.sweep import recipe
 
 @recipe("Neg", versions=(13,))
 def vector(d):

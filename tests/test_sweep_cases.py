@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 import pytest
 
-from tmpatch.diagnose.sweep import answers, recipe
-from tmpatch.diagnose.sweep.cases import CaseId, draw_cases, recipes_for
-from tmpatch.diagnose.sweep.recipes import qualified, schema_versions
 from tmpatch.importer.walk import all_nodes
 from tmpatch.rewrite.registry import all_rules
+from tmpatch.testing.sweep import answers, recipe
+from tmpatch.testing.sweep.cases import CaseId, draw_cases, recipes_for
+from tmpatch.testing.sweep.recipes import qualified, schema_versions
 
 
 def draw(op, count, *, seed=0, recipes=None, timeout=60):

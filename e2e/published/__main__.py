@@ -11,7 +11,7 @@ from typing import get_args
 
 from e2e.published.catalog import MODELS, Model
 from e2e.published.trial import Route, Verdict, try_model
-from tmpatch.run.isolate import isolated
+from tmpatch.processes.isolate import isolated
 
 _COLUMNS = ("Model", "Stock", "With tmpatch", "Input shapes", "Largest error")
 _LONGEST_CELL = 200

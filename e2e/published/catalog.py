@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tmpatch.run.inputs import seeded_inputs
+from tmpatch.testing.inputs import seeded_inputs
 
 Feeds = dict[str, np.ndarray]
 

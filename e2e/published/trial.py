@@ -15,13 +15,13 @@ from torch_mlir import ir
 import tmpatch
 from e2e.published.catalog import Model
 from e2e.published.cutting import cut_at, with_outputs
+from tmpatch.backends.iree.program import IreeProgram
+from tmpatch.backends.mlir.jit import Program
+from tmpatch.backends.mlir.pipeline import entry_function, hand_over, lower_module, stock_import
 from tmpatch.diagnose.precision import scales
-from tmpatch.pipeline import entry_function, hand_over, lower_module, stock_import
-from tmpatch.run.compare import DEFAULT_TOLERANCE, Comparison, compare
-from tmpatch.run.iree import IreeProgram
-from tmpatch.run.isolate import Note, isolated
-from tmpatch.run.jit import Program
-from tmpatch.run.oracles import onnxruntime_outputs
+from tmpatch.processes.isolate import Note, isolated
+from tmpatch.testing.compare import DEFAULT_TOLERANCE, Comparison, compare
+from tmpatch.testing.oracles import onnxruntime_outputs
 
 Route = Literal["iree", "iree-alone", "jit"]
 """What runs the linalg of the installed torch-mlir, or IREE with no help from that."""

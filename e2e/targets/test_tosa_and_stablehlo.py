@@ -6,9 +6,9 @@ from onnx import numpy_helper
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_left_to_stock, assert_refused, make_case
-from tmpatch.run.front import Front
-from tmpatch.run.isolate import isolated
-from tmpatch.run.trial import run_trial
+from tmpatch.driver.options import Front
+from tmpatch.processes.isolate import isolated
+from tmpatch.testing.trial import run_trial
 
 both = pytest.mark.parametrize("to", ["tosa", "stablehlo"])
 f32, i64 = np.float32, np.int64

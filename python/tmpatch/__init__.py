@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tmpatch import ops
-    from tmpatch.api import apply, import_onnx, make_pass
-    from tmpatch.builder.tensor import Composite, Tensor
+    from tmpatch.backends.iree.session import Session
+    from tmpatch.backends.mlir.pipeline import short_pipeline
     from tmpatch.diagnose.audit import RuleInfo, audit, list_rules
+    from tmpatch.diagnose.bench import BenchResult, bench
     from tmpatch.diagnose.check import check
     from tmpatch.diagnose.divergence import Divergence
     from tmpatch.diagnose.findings import Assumed, CheckResult, Finding, OpUse
-    from tmpatch.diagnose.lower import lower
     from tmpatch.diagnose.reduce import ReduceResult, reduce
-    from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
     from tmpatch.diagnose.verify import VerifiedRun, VerifyResult, verify
+    from tmpatch.driver.api import apply, import_onnx, make_pass
+    from tmpatch.driver.compile import CompileResult, compile
+    from tmpatch.driver.lower import lower
     from tmpatch.errors import (
         CompileError,
         InvalidInput,
@@ -26,28 +28,26 @@ if TYPE_CHECKING:
         TmpatchError,
         Unsupported,
     )
-    from tmpatch.ir.declared import Declared
-    from tmpatch.ir.dim import Dim, Size
-    from tmpatch.ir.dtype import DType
-    from tmpatch.pipeline import short_pipeline
+    from tmpatch.graph.builder.tensor import Composite, Tensor
+    from tmpatch.graph.declared import Declared
+    from tmpatch.graph.dim import Dim, Size
+    from tmpatch.graph.dtype import DType
     from tmpatch.report import Report
-    from tmpatch.rewrite.graph import Graph
     from tmpatch.rewrite.rule import Rule, RuleSet, leave_to_stock, rule
-    from tmpatch.rewrite.target import Target
-    from tmpatch.run.compare import Comparison
-    from tmpatch.ship.build import CompileResult, compile
-    from tmpatch.ship.session import Session
-    from tmpatch.ship.timing import BenchResult, bench
+    from tmpatch.rewrite.subgraph import Graph
+    from tmpatch.targets.target import Target
+    from tmpatch.testing.compare import Comparison
+    from tmpatch.testing.sweep.runner import SweepCase, SweepResult, SweepTally, sweep
 
 # Each is loaded on first use, so that the commands can catch Ctrl-C before MLIR and NumPy load.
 _NAMES_BY_MODULE = {
-    "api": ["apply", "import_onnx", "make_pass"],
+    "driver.api": ["apply", "import_onnx", "make_pass"],
     "diagnose.audit": ["RuleInfo", "audit", "list_rules"],
     "diagnose.check": ["check"],
     "diagnose.findings": ["Assumed", "CheckResult", "Finding", "OpUse"],
-    "diagnose.lower": ["lower"],
+    "driver.lower": ["lower"],
     "diagnose.reduce": ["ReduceResult", "reduce"],
-    "diagnose.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
+    "testing.sweep.runner": ["SweepCase", "SweepResult", "SweepTally", "sweep"],
     "diagnose.divergence": ["Divergence"],
     "diagnose.verify": ["VerifiedRun", "VerifyResult", "verify"],
     "errors": [
@@ -61,19 +61,19 @@ _NAMES_BY_MODULE = {
         "TmpatchError",
         "Unsupported",
     ],
-    "ir.declared": ["Declared"],
-    "ir.dim": ["Dim", "Size"],
-    "ir.dtype": ["DType"],
-    "builder.tensor": ["Composite", "Tensor"],
-    "pipeline": ["short_pipeline"],
+    "graph.declared": ["Declared"],
+    "graph.dim": ["Dim", "Size"],
+    "graph.dtype": ["DType"],
+    "graph.builder.tensor": ["Composite", "Tensor"],
+    "backends.mlir.pipeline": ["short_pipeline"],
     "report": ["Report"],
-    "rewrite.graph": ["Graph"],
+    "rewrite.subgraph": ["Graph"],
     "rewrite.rule": ["Rule", "RuleSet", "leave_to_stock", "rule"],
-    "rewrite.target": ["Target"],
-    "run.compare": ["Comparison"],
-    "ship.build": ["CompileResult", "compile"],
-    "ship.session": ["Session"],
-    "ship.timing": ["BenchResult", "bench"],
+    "targets.target": ["Target"],
+    "testing.compare": ["Comparison"],
+    "driver.compile": ["CompileResult", "compile"],
+    "backends.iree.session": ["Session"],
+    "diagnose.bench": ["BenchResult", "bench"],
 }
 
 

@@ -1,11 +1,11 @@
 """What rules compute with, beside Tensor's operators. Names and meanings are NumPy's where it has them."""
 
-from tmpatch.builder.aten import aten, aten_results, require
-from tmpatch.builder.broadcasting import broadcast_shapes, broadcast_to, broadcasts_at_run_time
-from tmpatch.builder.control import checkpoint, cond, for_loop, while_loop
-from tmpatch.builder.creation import arange, constant, full, iota
-from tmpatch.builder.either import either
-from tmpatch.builder.elementwise import (
+from tmpatch.graph.builder.aten import aten, aten_results, require
+from tmpatch.graph.builder.broadcasting import broadcast_shapes, broadcast_to, broadcasts_at_run_time
+from tmpatch.graph.builder.control import checkpoint, cond, for_loop, while_loop
+from tmpatch.graph.builder.creation import arange, constant, full, iota
+from tmpatch.graph.builder.either import either
+from tmpatch.graph.builder.elementwise import (
     are_identical,
     clip,
     equal,
@@ -16,7 +16,7 @@ from tmpatch.builder.elementwise import (
     unordered,
     where,
 )
-from tmpatch.builder.functions import (
+from tmpatch.graph.builder.functions import (
     acos,
     asin,
     atan,
@@ -36,18 +36,18 @@ from tmpatch.builder.functions import (
     tan,
     tanh,
 )
-from tmpatch.builder.indexing import gather, narrow, take, take_along_axis, update_slice
-from tmpatch.builder.joining import concat, pad, stack
-from tmpatch.builder.layout import (
+from tmpatch.graph.builder.indexing import gather, narrow, take, take_along_axis, update_slice
+from tmpatch.graph.builder.joining import concat, pad, stack
+from tmpatch.graph.builder.layout import (
     expand_dims,
     flip,
     moveaxis,
     squeeze,
     with_shape,
 )
-from tmpatch.builder.ordering import argsort, flatnonzero, scatter
-from tmpatch.builder.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
-from tmpatch.ir.dim import product
-from tmpatch.ir.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
-from tmpatch.ir.spelling import spellable, target_option
+from tmpatch.graph.builder.ordering import argsort, flatnonzero, scatter
+from tmpatch.graph.builder.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
+from tmpatch.graph.dim import product
+from tmpatch.graph.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
+from tmpatch.graph.spelling import spellable, target_option
 from tmpatch.rewrite.dispatch import onnx

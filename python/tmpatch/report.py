@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from tmpatch.errors import InvalidModel
 
 if TYPE_CHECKING:
-    from tmpatch.ir.interface import Interface
+    from tmpatch.graph.interface import Interface
 
 _BLOCKERS_SHOWN = 20
 _WARNINGS_SHOWN = 10

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from e2e.harness import as_model
-from tmpatch import pipeline
+from tmpatch.backends.mlir import pipeline
 from tmpatch.diagnose.check import check
 
 SMALL = "g (float[N,3] x) => (float[N,3] y) { [act] y = Relu(x) }"

@@ -13,8 +13,8 @@ from e2e.harness import as_model
 from tmpatch.diagnose import subject
 from tmpatch.diagnose.precision import scales
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
-from tmpatch.forking import run_forked
-from tmpatch.run.oracles import onnxruntime_outputs
+from tmpatch.processes.forking import run_forked
+from tmpatch.testing.oracles import onnxruntime_outputs
 
 NEG = "g (float[N,3] x) => (float[N,3] y) { y = Neg(x) }"
 

@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tmpatch import InvalidModel
-from tmpatch.ir import dim, stretching
+from tmpatch.graph import dim, stretching
 
 OPERATIONS = {
     "+": (operator.add, operator.add),

@@ -7,8 +7,8 @@ from torch_mlir.passmanager import PassManager
 import tmpatch
 from e2e.harness import as_model
 from tmpatch import ops
-from tmpatch.api import import_and_rewrite
-from tmpatch.pipeline import find_ops, stock_import
+from tmpatch.backends.mlir.pipeline import find_ops, stock_import
+from tmpatch.driver.api import import_and_rewrite
 from tmpatch.rewrite import registry
 
 RELU = "g (float[N,3] x) => (float[N,3] y) { [first] y = Relu(x) }"

@@ -6,10 +6,10 @@ import pytest
 import tmpatch
 from e2e.harness import as_model, make_case
 from tmpatch import ops
-from tmpatch.api import import_and_rewrite
-from tmpatch.pipeline import all_ops, find_ops
-from tmpatch.run.front import Front
-from tmpatch.run.trial import run_trial
+from tmpatch.backends.mlir.pipeline import all_ops, find_ops
+from tmpatch.driver.api import import_and_rewrite
+from tmpatch.driver.options import Front
+from tmpatch.testing.trial import run_trial
 from tmpatch_passes.targets.linalg import linalg
 
 BLOCK = """g (float[1,2,4,8] q, float[1,2,4,8] k) => (float[1,2,4,8] y) {

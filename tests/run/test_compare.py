@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tmpatch.run.compare import compare, first_mismatch
+from tmpatch.testing.compare import compare, first_mismatch
 
 NAN, INF = np.nan, np.inf
 

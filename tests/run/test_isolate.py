@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tmpatch.errors import TmpatchError, Unsupported
-from tmpatch.run.isolate import isolated, isolated_map
+from tmpatch.processes.isolate import isolated, isolated_map
 
 
 def wait_until_gone(pid):
@@ -68,7 +68,7 @@ def test_waiting_for_a_child_is_not_hanging():
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_child_outlives_its_parent(number):
     script = (
-        "import os, signal, time; from tmpatch.run.isolate import isolated\n"
+        "import os, signal, time; from tmpatch.processes.isolate import isolated\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it\n"
         "isolated(lambda note: (note(os.getpid()), time.sleep(600)), timeout=600,"
         " on_note=lambda pid: print(pid, flush=True))"

@@ -8,13 +8,13 @@ import onnx
 import pytest
 
 from e2e.harness import as_model, make_case, single_node
-from tmpatch.pipeline import lower_module, stock_import
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import STOCK, Front
-from tmpatch.run.inputs import seeded_inputs
-from tmpatch.run.isolate import isolated
-from tmpatch.run.jit import run_linalg
-from tmpatch.run.trial import Case, run_trial
+from tmpatch.backends.mlir.jit import run_linalg
+from tmpatch.backends.mlir.pipeline import lower_module, stock_import
+from tmpatch.driver.options import STOCK, Front
+from tmpatch.processes.isolate import isolated
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.inputs import seeded_inputs
+from tmpatch.testing.trial import Case, run_trial
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 

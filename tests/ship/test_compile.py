@@ -8,12 +8,12 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model
+from tmpatch.backends.iree.compiler import compile_to_file
+from tmpatch.backends.iree.flags import SYSTEM_LINKER
+from tmpatch.backends.iree.program import IreeProgram
+from tmpatch.backends.iree.runtime import Program
 from tmpatch.cli.opt import main as opt
 from tmpatch.private_apis import iree_runtime_tool
-from tmpatch.run.iree import IreeProgram
-from tmpatch.vmfb.compiler import compile_to_file
-from tmpatch.vmfb.flags import SYSTEM_LINKER
-from tmpatch.vmfb.runtime import Program
 
 pytest.importorskip("iree.compiler")
 

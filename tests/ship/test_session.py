@@ -13,8 +13,8 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model
-from tmpatch.run.isolate import isolated
-from tmpatch.vmfb.metadata import Metadata
+from tmpatch.backends.iree.metadata import Metadata
+from tmpatch.processes.isolate import isolated
 
 pytest.importorskip("iree.compiler")
 

@@ -10,7 +10,7 @@ import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case, single_node
 from e2e.nodes import MICROSOFT, case, drawn, floats
 from e2e.rules.microsoft.test_group_query_attention import gqa
-from tmpatch.pipeline import stock_import, to_bytecode
+from tmpatch.backends.mlir.pipeline import stock_import, to_bytecode
 
 
 def test_drawn_forms():

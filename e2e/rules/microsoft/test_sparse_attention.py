@@ -5,7 +5,7 @@ import onnxruntime
 
 from e2e.harness import assert_all_match, make_case, single_node
 from e2e.nodes import MICROSOFT, floats
-from tmpatch.run.isolate import isolated
+from tmpatch.processes.isolate import isolated
 
 
 def in_place(model, feeds):

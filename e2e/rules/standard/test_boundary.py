@@ -10,11 +10,11 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_refused, make_case
+from tmpatch.backends.iree.program import has_iree
 from tmpatch.cli.main import main
 from tmpatch.diagnose.datasets import read_data, write_data_set
-from tmpatch.ir.dtype import BY_CODE
-from tmpatch.run.compare import compare
-from tmpatch.run.iree import has_iree
+from tmpatch.graph.dtype import BY_CODE
+from tmpatch.testing.compare import compare
 
 needs_iree = pytest.mark.skipif(not has_iree(), reason="needs IREE")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from e2e.codes import I8, U8, Operands, case
 from e2e.harness import assert_all_match, assert_matches, make_case, single_node
-from tmpatch.run.oracles import onnxruntime_outputs
+from tmpatch.testing.oracles import onnxruntime_outputs
 
 
 def product_cases():

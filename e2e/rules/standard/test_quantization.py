@@ -6,8 +6,8 @@ import pytest
 
 from e2e.codes import I8, U8, Operands, case
 from e2e.harness import assert_all_match, assert_refused, make_case, single_node
-from tmpatch.pipeline import to_bytecode
-from tmpatch.run.front import Front
+from tmpatch.backends.mlir.pipeline import to_bytecode
+from tmpatch.driver.options import Front
 
 
 def linear_cases():

@@ -13,7 +13,7 @@ from e2e.harness import (
     assert_refused,
     make_case,
 )
-from tmpatch.run.trial import Case, run_trial
+from tmpatch.testing.trial import Case, run_trial
 
 N = 20000
 NOISE = 5 / math.sqrt(N)

@@ -15,8 +15,8 @@ from e2e.harness import (
     make_case,
     single_node,
 )
-from tmpatch.run.front import Front
-from tmpatch.run.trial import Case, run_trial
+from tmpatch.driver.options import Front
+from tmpatch.testing.trial import Case, run_trial
 
 EPSILON, MOMENTUM = 1e-3, 0.75
 

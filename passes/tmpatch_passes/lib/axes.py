@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch.ir import dim
+from tmpatch.graph import dim
 
 
 def axis_flags(axes: Tensor, rank: int) -> list[Size]:

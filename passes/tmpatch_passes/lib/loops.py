@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
-from tmpatch.builder.control import lessons
+from tmpatch.graph.builder.control import lessons
 from tmpatch_passes.lib.axes import pinning_advice
 from tmpatch_passes.lib.containers import (
     Listed,

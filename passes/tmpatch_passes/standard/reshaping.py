@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import Declared, InvalidModel, Size, Tensor, Unsupported, ops
-from tmpatch.ir.dim import is_zero_with
+from tmpatch.graph.dim import is_zero_with
 from tmpatch_passes.lib.axes import axis_flags, have_known_signs, is_a_size, pinning_advice, without_flagged
 from tmpatch_passes.lib.family import family
 

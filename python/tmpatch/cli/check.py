@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tmpatch.diagnose.check import check
-    from tmpatch.run.goal import choose_goal
+    from tmpatch.driver.goal import choose_goal
 
     options, code = model_options(args), EXIT_OK
     choose_goal(

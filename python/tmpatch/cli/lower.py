@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tmpatch.diagnose.lower import lower
+    from tmpatch.driver.lower import lower
 
     if args.output == "-" and args.json:
         raise TmpatchError("--json needs -o, or the IR and the JSON would both go to standard output")

@@ -123,7 +123,7 @@ def params_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def protect_rule_files(args: argparse.Namespace) -> None:
-    from tmpatch.vmfb.model import default_archive
+    from tmpatch.backends.iree.model import default_archive
 
     has_archive = args.externalize_params and args.save_params
     archive = (args.save_params_to or default_archive(args.output)) if has_archive else None

@@ -12,7 +12,7 @@ from tmpatch.cli.options import add_backend_option, add_pipeline_option, add_to_
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
-    from tmpatch.diagnose.sweep.runner import SweepCase, SweepResult, SweepTally
+    from tmpatch.testing.sweep.runner import SweepCase, SweepResult, SweepTally
 
 _LONGEST_DETAIL = 260
 _HEADINGS = ("op", "right", "wrong", "failed", "refused", "crashed", "set aside", "untouched")
@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tmpatch.diagnose.sweep.runner import sweep
+    from tmpatch.testing.sweep.runner import sweep
 
     out = Printer()
     with progress_line() as show:

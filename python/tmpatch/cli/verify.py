@@ -12,7 +12,7 @@ from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, pr
 
 if TYPE_CHECKING:
     from tmpatch.diagnose.verify import VerifyResult
-    from tmpatch.run.compare import Comparison
+    from tmpatch.testing.compare import Comparison
 
 _ORACLES = {"onnxruntime": "onnxruntime", "reference": "onnx.reference", "stored": "the stored outputs"}
 

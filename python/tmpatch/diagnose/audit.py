@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tmpatch.errors import InvalidModel, TmpatchError
-from tmpatch.ir.arrays import to_array
+from tmpatch.graph.arrays import to_array
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
 
-    from tmpatch.diagnose.sweep import Recipe
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.rule import Rule
-    from tmpatch.rewrite.target import Fault, Target
-    from tmpatch.run.trial import Case, Outcome
+    from tmpatch.targets.target import Fault, Target
+    from tmpatch.testing.sweep import Recipe
+    from tmpatch.testing.trial import Case, Outcome
 
 AuditVerdict = Literal["needed", "not-needed", "no-witness", "bad-witness", "not-run"]
 
@@ -63,11 +63,11 @@ def audit(
 
     A fault is `not-needed` once stock computes its witness right. `progress` gets (done, total).
     """
+    from tmpatch.backends.iree.program import has_iree
+    from tmpatch.driver.goal import choose_goal, require_tools
+    from tmpatch.driver.options import STOCK
     from tmpatch.rewrite.registry import all_rules
-    from tmpatch.run.batch import run_trials
-    from tmpatch.run.front import STOCK
-    from tmpatch.run.goal import choose_goal, require_tools
-    from tmpatch.run.iree import has_iree
+    from tmpatch.testing.batch import run_trials
 
     if jobs < 1 or not timeout > 0:
         raise TmpatchError("the number of jobs and the timeout must be positive")
@@ -114,11 +114,11 @@ def witness_case(rule: Rule, fault: Fault, timeout: float = 20.0) -> Case:
 
     import onnx
 
-    from tmpatch.diagnose.sweep.answers import Answer, SetAside, consult, distrusted_on
-    from tmpatch.diagnose.sweep.dice import HALVES
-    from tmpatch.run.inputs import seeded_inputs
-    from tmpatch.run.isolate import isolated
-    from tmpatch.run.trial import Case
+    from tmpatch.processes.isolate import isolated
+    from tmpatch.testing.inputs import seeded_inputs
+    from tmpatch.testing.sweep.answers import Answer, SetAside, consult, distrusted_on
+    from tmpatch.testing.sweep.dice import HALVES
+    from tmpatch.testing.trial import Case
 
     # ONNX's parser allows a default only on a static input, so defaults and types are read apart.
     inputs, arrow, rest = (fault.witness_text(rule) or "").partition("=>")
@@ -170,7 +170,7 @@ def is_random(model: ModelProto) -> bool:
 
 def _recipes_of(nodes: Iterable[NodeProto]) -> list[Recipe]:
     """What the pack knows of these ops."""
-    from tmpatch.diagnose.sweep.recipes import installed, qualified
+    from tmpatch.testing.sweep.recipes import installed, qualified
 
     names = (qualified(node.domain, node.op_type) for node in nodes)
     return [recipe for name in names if (recipe := installed()[0].get(name))]

@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from tmpatch.backends.iree.program import CPU_FLAGS
 from tmpatch.diagnose.datasets import Feeds, write_data_set
 from tmpatch.diagnose.experiment import Experiment
+from tmpatch.driver.goal import Goal
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.processes.isolate import isolated
 from tmpatch.report import printable
-from tmpatch.run.goal import Goal
-from tmpatch.run.iree import CPU_FLAGS
-from tmpatch.run.isolate import isolated
-from tmpatch.run.trial import Outcome
+from tmpatch.testing.trial import Outcome
 
 _MODEL, _MLIR, _DATA, _REPORT = "model.onnx", "model.mlir", "test_data_set_0", "report.txt"
 

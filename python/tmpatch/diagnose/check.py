@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.findings import CheckResult
-from tmpatch.diagnose.supervise import Progress, label, supervised
-from tmpatch.run.front import Front
-from tmpatch.run.goal import choose_goal, require_tools
+from tmpatch.driver.goal import choose_goal, require_tools
+from tmpatch.driver.options import Front
+from tmpatch.driver.supervise import Progress, label, supervised
 
 if TYPE_CHECKING:
+    from tmpatch.driver.choices import Names
     from tmpatch.files import StrPath
     from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
-    from tmpatch.rewrite.target import Target
-    from tmpatch.run.choices import Names
+    from tmpatch.targets.target import Target
 
 
 def check(

@@ -6,13 +6,13 @@ import os
 
 import numpy as np
 
+from tmpatch.backends.iree.model import CompiledModel, is_vmfb
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.subject import Subject
 from tmpatch.errors import InvalidInput, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.run.isolate import Note, isolated
-from tmpatch.run.trial import Outcome, outcome_of
-from tmpatch.vmfb.model import CompiledModel, is_vmfb
+from tmpatch.processes.isolate import Note, isolated
+from tmpatch.testing.trial import Outcome, outcome_of
 
 
 def pinned_shapes(vmfb: StrPath) -> dict[str, list[int | None]]:

@@ -14,10 +14,10 @@ import onnx
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.graph.arrays import from_array, numpy_type, to_array
+from tmpatch.graph.dtype import DType
 from tmpatch.importer.types import element_of, innermost, wrappers
-from tmpatch.ir.arrays import from_array, numpy_type, to_array
-from tmpatch.ir.dtype import DType
-from tmpatch.run.inputs import runtime_inputs
+from tmpatch.testing.inputs import runtime_inputs
 
 Feeds = dict[str, Any]
 """Arrays, with a list of them for a sequence and None for an empty optional."""

@@ -10,12 +10,12 @@ import onnx
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.subgraphs import Subgraphs, reads
-from tmpatch.diagnose.supervise import Progress
-from tmpatch.diagnose.sweep.answers import distrusted_on
+from tmpatch.driver.supervise import Progress
+from tmpatch.graph.arrays import to_array
 from tmpatch.importer.walk import all_nodes
-from tmpatch.ir.arrays import to_array
 from tmpatch.report import Report
-from tmpatch.run.compare import Comparison
+from tmpatch.testing.compare import Comparison
+from tmpatch.testing.sweep.answers import distrusted_on
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 
-from tmpatch import importer, pipeline
-from tmpatch.api import apply
+from tmpatch import importer
+from tmpatch.backends.mlir import pipeline
 from tmpatch.diagnose.findings import (
     CheckResult,
     Kind,
@@ -21,17 +21,18 @@ from tmpatch.diagnose.findings import (
     tally_ops,
 )
 from tmpatch.diagnose.nodes import list_nodes, origin, spell_types
-from tmpatch.diagnose.supervise import Progress, is_mlir, label
+from tmpatch.driver.api import apply
+from tmpatch.driver.options import TMPATCH, Front
+from tmpatch.driver.supervise import Progress, is_mlir, label
 from tmpatch.errors import TmpatchError, describe_exception
+from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import NodeInfo, Report
-from tmpatch.run.front import TMPATCH, Front
-from tmpatch.run.isolate import Note, isolated
 
 if TYPE_CHECKING:
     from tmpatch.diagnose.search import Culprit
+    from tmpatch.driver.goal import Goal
     from tmpatch.importer import Source
-    from tmpatch.run.goal import Goal
-    from tmpatch.run.trial import Outcome
+    from tmpatch.testing.trial import Outcome
 
 _LOST_RANK = "ONNX infers no rank for the result, and stock's importer then writes wrong types from here on"
 _DECLINED = "failed to legalize operation 'torch.operator'"
@@ -120,7 +121,7 @@ def _lower(
 ) -> tuple[list[Obstacle], set[str]]:
     """With `skipped` nodes, the whole model goes to the torch dialect, and all the others to the goal."""
     from tmpatch.diagnose.search import Search
-    from tmpatch.run.trial import outcome_of, reach
+    from tmpatch.testing.trial import outcome_of, reach
 
     def lower_whole(goal: Goal, note: Note) -> list[pipeline.Complaint]:
         module = pipeline.hand_over(imported.module, pipeline.stock_context(casts=True))

@@ -12,18 +12,18 @@ import onnx
 from tmpatch.diagnose.datasets import Feeds, read_data
 from tmpatch.diagnose.judge import Judge, Verdict
 from tmpatch.diagnose.subgraphs import Subgraphs
-from tmpatch.diagnose.supervise import is_mlir, label
+from tmpatch.driver.options import Front
+from tmpatch.driver.supervise import is_mlir, label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer.export import export_model
 from tmpatch.importer.reader import read_model
+from tmpatch.processes.isolate import isolated
 from tmpatch.report import Lapse
-from tmpatch.run.compare import Comparison
-from tmpatch.run.front import Front
-from tmpatch.run.inputs import seeded_inputs
-from tmpatch.run.isolate import isolated
-from tmpatch.run.oracles import expected_outputs
-from tmpatch.run.trial import Case, Outcome, run_trial
+from tmpatch.testing.compare import Comparison
+from tmpatch.testing.inputs import seeded_inputs
+from tmpatch.testing.oracles import expected_outputs
+from tmpatch.testing.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
     from tmpatch.importer import Constants, Dims, InputShapes, Source

@@ -12,7 +12,7 @@ from tmpatch.report import NodeInfo, Report
 from tmpatch.rewrite.table import MACHINE_LAYOUTS, SAVE_EXTENDED
 
 if TYPE_CHECKING:
-    from tmpatch.run.goal import Goal
+    from tmpatch.driver.goal import Goal
 
 Kind = Literal["unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang", "violation"]
 Fate = Literal["stock", "rewritten", "kept", "blocked", "unchecked"]

@@ -13,8 +13,8 @@ import onnx
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.types import innermost
-from tmpatch.run.inputs import DEFAULT_DIM, IMAGE_SIDE, runtime_inputs, seeded_inputs
-from tmpatch.run.oracles import OracleError
+from tmpatch.testing.inputs import DEFAULT_DIM, IMAGE_SIDE, runtime_inputs, seeded_inputs
+from tmpatch.testing.oracles import OracleError
 
 Sizes = dict[str, int]
 _Change = Callable[[Sizes], Sizes]

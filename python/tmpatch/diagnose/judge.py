@@ -15,7 +15,7 @@ from tmpatch.diagnose.precision import Precision, scales
 from tmpatch.diagnose.stretches import cut_at, exposing, given_name
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.errors import TmpatchError
-from tmpatch.run.compare import Comparison, Tolerance, compare, elements, with_sign_of
+from tmpatch.testing.compare import Comparison, Tolerance, compare, elements, with_sign_of
 
 Ask = Callable[[onnx.ModelProto, Feeds], list[np.ndarray]]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from torch_mlir import ir
 
-from tmpatch.pipeline import find_ops, functions, places
+from tmpatch.backends.mlir.pipeline import find_ops, functions, places
 from tmpatch.report import NodeInfo
 
 _FILE_POSITION = re.compile(r":\d+:\d+$")

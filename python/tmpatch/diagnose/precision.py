@@ -9,9 +9,9 @@ import onnx
 from onnx import TensorProto
 
 from tmpatch.diagnose.subgraphs import inferred_types, reads
+from tmpatch.graph.arrays import numpy_type
 from tmpatch.importer.walk import all_graphs, all_nodes
-from tmpatch.ir.arrays import numpy_type
-from tmpatch.run.compare import Tolerance, tolerance_for
+from tmpatch.testing.compare import Tolerance, tolerance_for
 
 _NARROW_FLOATS = (TensorProto.BFLOAT16, TensorProto.FLOAT16)
 _GIVES_CODES = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm", "QOrdered")

@@ -11,27 +11,27 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from tmpatch.backends.mlir.pipeline import kept_cause
 from tmpatch.diagnose.bug_report import Specimen, require_free, write_bug_report
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs
 from tmpatch.diagnose.search import cause_of, seconds_for
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.subject import Inputs, Subject, listed, load_subject
-from tmpatch.diagnose.supervise import Progress, label, supervised
+from tmpatch.driver.goal import Backend, Goal, choose_goal, require_tools
+from tmpatch.driver.options import Front
+from tmpatch.driver.supervise import Progress, label, supervised
 from tmpatch.errors import InvalidModel, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.pipeline import kept_cause
-from tmpatch.run.front import Front
-from tmpatch.run.goal import Backend, Goal, choose_goal, require_tools
-from tmpatch.run.isolate import Note
-from tmpatch.run.oracles import OracleError
-from tmpatch.run.trial import Case, Outcome, run_trial
+from tmpatch.processes.isolate import Note
+from tmpatch.testing.oracles import OracleError
+from tmpatch.testing.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
+    from tmpatch.driver.choices import Names
     from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
-    from tmpatch.rewrite.target import Target
-    from tmpatch.run.choices import Names
+    from tmpatch.targets.target import Target
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from tmpatch.diagnose.subgraphs import inferred_types
+from tmpatch.graph.arrays import from_array, to_array
 from tmpatch.importer.walk import all_graphs, all_nodes
-from tmpatch.ir.arrays import from_array, to_array
 
 _RANDOM = {
     "Bernoulli",

@@ -15,13 +15,13 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
+from tmpatch.backends.mlir.pipeline import functions, to_bytecode
 from tmpatch.diagnose.slicing import Slicer, Unit, form_of, is_typed
-from tmpatch.diagnose.supervise import Progress
-from tmpatch.pipeline import functions, to_bytecode
-from tmpatch.run.batch import run_trials
-from tmpatch.run.front import STOCK
-from tmpatch.run.goal import Goal
-from tmpatch.run.trial import Case, Outcome, run_trial
+from tmpatch.driver.goal import Goal
+from tmpatch.driver.options import STOCK
+from tmpatch.driver.supervise import Progress
+from tmpatch.testing.batch import run_trials
+from tmpatch.testing.trial import Case, Outcome, run_trial
 
 _MOST_BISECTIONS = 16
 _IREE_SLOWDOWN = 10  # It goes all the way to machine code.

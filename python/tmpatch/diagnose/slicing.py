@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from torch_mlir import ir
 
+from tmpatch.backends.mlir.pipeline import all_ops, empty_module
 from tmpatch.diagnose.nodes import origin
-from tmpatch.pipeline import all_ops, empty_module
 
 _SYMBOL = "slice"
 _SMALL_CONSTANT_BYTES = 128

@@ -9,13 +9,13 @@ import onnx
 from torch_mlir import ir
 
 from tmpatch import importer
+from tmpatch.backends.mlir.pipeline import find_ops
+from tmpatch.driver.options import Front
 from tmpatch.errors import TmpatchError
 from tmpatch.importer import Source
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.walk import all_nodes
-from tmpatch.pipeline import find_ops
 from tmpatch.report import NodeInfo
-from tmpatch.run.front import Front
 
 
 def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
@@ -44,7 +44,7 @@ def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
 
 def typed_for_stock(model: onnx.ModelProto, context: ir.Context) -> ir.Module | None:
     """What stock's importer would write if it knew every type: no rewrites, and no domains."""
-    from tmpatch.api import import_typed
+    from tmpatch.driver.api import import_typed
 
     try:
         # ONNX's inference covers the ops that have no rule to trace.

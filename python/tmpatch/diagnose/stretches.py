@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from tmpatch.graph.arrays import type_code
 from tmpatch.importer.walk import all_nodes
-from tmpatch.ir.arrays import type_code
 
 
 def exposing(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:

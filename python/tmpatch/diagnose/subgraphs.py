@@ -9,8 +9,8 @@ import onnx
 from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
+from tmpatch.graph.arrays import type_code
 from tmpatch.importer.walk import all_graphs, bodies
-from tmpatch.ir.arrays import type_code
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import onnx
 
+from tmpatch.backends.mlir.unsigned_weights import with_unsigned_weights
 from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
 from tmpatch.diagnose.experiment import load_onnx
 from tmpatch.diagnose.input_sets import InputSet, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.graph.arrays import to_array
 from tmpatch.importer.files_read import without_initializers
-from tmpatch.ir.arrays import to_array
+from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import Lapse
-from tmpatch.run.isolate import Note, isolated
-from tmpatch.run.oracles import RUNNERS, OracleError, with_sorted_top_k
-from tmpatch.run.unsigned_weights import with_unsigned_weights
+from tmpatch.testing.oracles import RUNNERS, OracleError, with_sorted_top_k
 
 if TYPE_CHECKING:
     from tmpatch.importer import Constants, Dims, InputShapes, Source

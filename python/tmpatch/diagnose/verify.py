@@ -17,21 +17,21 @@ from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment
 from tmpatch.diagnose.findings import Finding
 from tmpatch.diagnose.subject import Answers, Inputs, load_subject
-from tmpatch.diagnose.supervise import Progress, label, supervised
+from tmpatch.driver.goal import Backend, choose_goal, require_tools
+from tmpatch.driver.options import Front
+from tmpatch.driver.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.report import Lapse, Report
-from tmpatch.run.compare import Comparison
-from tmpatch.run.front import Front
-from tmpatch.run.goal import Backend, choose_goal, require_tools
-from tmpatch.run.oracles import RUNNERS, OracleError
-from tmpatch.run.trial import Case, Outcome, run_trial
+from tmpatch.testing.compare import Comparison
+from tmpatch.testing.oracles import RUNNERS, OracleError
+from tmpatch.testing.trial import Case, Outcome, run_trial
 
 if TYPE_CHECKING:
+    from tmpatch.driver.choices import Names
     from tmpatch.importer import Constants, Dims, InputShapes, Source
     from tmpatch.rewrite.registry import Plugin
-    from tmpatch.rewrite.target import Target
-    from tmpatch.run.choices import Names
+    from tmpatch.targets.target import Target
 
 Status = Literal["right", "wrong", "blocked", "failed", "crashed", "hung", "oracle-fault"]
 

@@ -11,10 +11,10 @@ from onnx import AttributeProto, TensorProto, TypeProto
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.graph.constants import resource
 from tmpatch.importer.graph import ModelNode
 from tmpatch.importer.types import ELEMENT_TYPES, spell
 from tmpatch.importer.weights import Weights
-from tmpatch.ir.constants import resource
 
 _LARGEST_INLINE_BYTES = 1024
 _LONGEST_BOXED_LIST = 64

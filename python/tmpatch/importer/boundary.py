@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from onnx import TensorProto, TypeProto, helper
 
 from tmpatch.errors import InvalidModel, Unsupported
+from tmpatch.graph.dtype import BY_CODE, STRING
+from tmpatch.graph.interface import Interface, Value, row_shapes
 from tmpatch.importer import types
 from tmpatch.importer.graph import Graph, Model, ModelNode, all_nodes
 from tmpatch.importer.strings import ML, attribute, index_strings
-from tmpatch.ir.dtype import BY_CODE, STRING
-from tmpatch.ir.interface import Interface, Value, row_shapes
 from tmpatch.rewrite.schema import decoded
 
 _KINDS = {

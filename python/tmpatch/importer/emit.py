@@ -10,6 +10,8 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel
+from tmpatch.graph.context import load_dialects, new_context
+from tmpatch.graph.interface import ATTRIBUTE as INTERFACE
 from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
 from tmpatch.importer.boundary import flatten_boundary
@@ -17,8 +19,6 @@ from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.ranks import require_ranks
 from tmpatch.importer.reader import as_text
-from tmpatch.ir.context import load_dialects, new_context
-from tmpatch.ir.interface import ATTRIBUTE as INTERFACE
 from tmpatch.rewrite.schema import pinned_opset
 
 _Values = MutableMapping[str, ir.Value]

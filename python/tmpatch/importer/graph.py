@@ -10,8 +10,8 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, TypeProto
 
 from tmpatch.errors import InvalidModel
+from tmpatch.graph.interface import Interface
 from tmpatch.importer.weights import Weights
-from tmpatch.ir.interface import Interface
 from tmpatch.report import Lapse
 
 _NOT_A_NODE = -1

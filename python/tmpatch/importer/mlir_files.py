@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel
+from tmpatch.graph.context import load_dialects, new_context
 from tmpatch.importer.formats import as_utf8, read_file, sniff
 from tmpatch.importer.iree_globals import has_external_weights, in_generic_form
 from tmpatch.importer.rehearsal import rehearse_parse
-from tmpatch.ir.context import load_dialects, new_context
 from tmpatch.private_apis import register_stablehlo_dialect
 from tmpatch.report import printable
 

@@ -11,11 +11,11 @@ import numpy as np
 from onnx import ModelProto, TensorShapeProto, TypeProto
 
 from tmpatch.errors import TmpatchError
+from tmpatch.graph.arrays import from_array
+from tmpatch.graph.dtype import STRING, DType
 from tmpatch.importer import Constants, Dims, InputShapes
 from tmpatch.importer.graph import Graph
 from tmpatch.importer.types import innermost
-from tmpatch.ir.arrays import from_array
-from tmpatch.ir.dtype import STRING, DType
 
 # Exporters write these for "any size". Two such dims need not be equal.
 _PLACEHOLDERS = {"", "?", "*", "_", "none", "null", "unk", "unknown", "any", "dyn", "dynamic"}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tmpatch.errors import InvalidModel
-from tmpatch.forking import CAN_FORK, run_forked
+from tmpatch.processes.forking import CAN_FORK, run_forked
 
 
 def rehearse_parse(parse: Callable[[], object], name: str, size: int) -> None:

@@ -7,9 +7,9 @@ from functools import partial
 
 from onnx import AttributeProto, TensorProto, helper
 
+from tmpatch.graph.dtype import BOOL, BY_CODE
 from tmpatch.importer.graph import Graph, Model, ModelNode, all_nodes, sort_and_prune
 from tmpatch.importer.types import element_of, with_element
-from tmpatch.ir.dtype import BOOL, BY_CODE
 
 ML = "ai.onnx.ml"
 _STRING, _INDEX = TensorProto.STRING, TensorProto.INT64

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto, TypeProto
 
-from tmpatch.ir.dtype import BOOL, BY_CODE
+from tmpatch.graph.dtype import BOOL, BY_CODE
 
 UNTYPED = "vtensor"
 _WRAPPERS = ("sequence_type", "optional_type")

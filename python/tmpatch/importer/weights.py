@@ -11,10 +11,10 @@ from onnx import SparseTensorProto, TensorProto, helper
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.files import StrPath
+from tmpatch.graph.arrays import from_array, to_array
 from tmpatch.importer.formats import read_file
 from tmpatch.importer.types import ELEMENT_TYPES
 from tmpatch.importer.wire import SPAN_KEY
-from tmpatch.ir.arrays import from_array, to_array
 
 MAX_DENSIFIED_BYTES = 2 << 30
 

@@ -13,22 +13,22 @@ from contextlib import contextmanager, nullcontext
 
 from torch_mlir import ir
 
+from tmpatch.backends.mlir.pipeline import kept_nodes_hidden, write_module
+from tmpatch.driver.options import Front
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
+from tmpatch.graph.context import new_context
 from tmpatch.importer import parse_mlir, protect_model, sniff
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
-from tmpatch.ir.context import new_context
 from tmpatch.opt.dumps import Dumps
 from tmpatch.opt.expectations import mismatches
 from tmpatch.opt.output import write_to_file
 from tmpatch.opt.pass_options import PassOptions
 from tmpatch.opt.passes import Step, list_passes, plan_steps
-from tmpatch.pipeline import kept_nodes_hidden, write_module
 from tmpatch.private_apis import skip_python_op_classes
 from tmpatch.report import Report
 from tmpatch.rewrite.registry import WHOLE_PACK, Plugin, load_rules
-from tmpatch.run.front import Front
 
 _SHORT_FILE = 4096
 _NEWEST_BYTECODE = 6
@@ -195,7 +195,7 @@ class _Driver:
         return module, steps
 
     def _import_typed(self, source: str | bytes) -> ir.Module:
-        from tmpatch import api
+        from tmpatch.driver import api
 
         module, warnings = api.import_typed(
             source,
@@ -215,7 +215,7 @@ class _Driver:
             with self._timed(step.name), kept_nodes_hidden(module) if self._has_kept_nodes else nullcontext():
                 step.stock.run(module.operation)
             return
-        from tmpatch import api
+        from tmpatch.driver import api
 
         with self._timed(step.name):
             passes = None if step.name == WHOLE_PACK else [step.name]

@@ -10,8 +10,8 @@ from contextlib import nullcontext, suppress
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_path, is_stream, refuse_to_overwrite
-from tmpatch.forking import CAN_FORK, run_forked
 from tmpatch.importer import sniff
+from tmpatch.processes.forking import CAN_FORK, run_forked
 
 Guard = Callable[[Callable[[], int]], int]
 """Calls a function, and turns its errors into a message and an exit code."""

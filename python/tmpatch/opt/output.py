@@ -8,9 +8,9 @@ from typing import Any
 
 from torch_mlir import ir
 
+from tmpatch.backends.mlir.pipeline import write_module
 from tmpatch.errors import TmpatchError
-from tmpatch.forking import CAN_FORK, run_forked
-from tmpatch.pipeline import write_module
+from tmpatch.processes.forking import CAN_FORK, run_forked
 
 
 def write_to_file(module: ir.Module, path: str, bytecode: bool, printing: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir.node import Node
+from tmpatch.graph.node import Node
 
 Arguments = tuple[list[Any], dict[str, Any]]
 

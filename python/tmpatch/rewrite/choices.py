@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tmpatch.errors import TmpatchError, Unsupported
-from tmpatch.ir.node import KEPT, Node, describe_location
+from tmpatch.graph.node import KEPT, Node, describe_location
 from tmpatch.report import printable
 
 Choice = Literal["keep", "expand"]

@@ -9,18 +9,18 @@ from typing import Any
 
 from torch_mlir import ir
 
-from tmpatch.builder.aten import string_attribute
-from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import Unsupported
-from tmpatch.ir import trace
-from tmpatch.ir.node import CHECKED, Node, is_returned
+from tmpatch.graph import trace
+from tmpatch.graph.builder.aten import string_attribute
+from tmpatch.graph.builder.tensor import Composite, Tensor
+from tmpatch.graph.node import CHECKED, Node, is_returned
 from tmpatch.rewrite.binding import bind_predicate
 from tmpatch.rewrite.choices import Choice
 from tmpatch.rewrite.opset import Opset
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import Schema
 from tmpatch.rewrite.table import RuleTable
-from tmpatch.rewrite.target import DEFAULT_TARGET, Predicate, Target, Trust
+from tmpatch.targets.target import DEFAULT_TARGET, Predicate, Target, Trust
 
 
 class Fate(enum.Enum):

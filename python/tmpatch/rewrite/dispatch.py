@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tmpatch.builder import aten
-from tmpatch.builder.either import Either, in_both_cases, in_case
-from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import NotApplicable, Unsupported
-from tmpatch.ir import trace
-from tmpatch.ir.declared import Declared, parse_type
-from tmpatch.ir.dim import Dim
-from tmpatch.ir.dtype import STRING, DType
-from tmpatch.ir.node import CHECKED, KEPT, Node, node_info
-from tmpatch.ir.spelling import spellable
+from tmpatch.graph import trace
+from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.either import Either, in_both_cases, in_case
+from tmpatch.graph.builder.tensor import Composite, Tensor
+from tmpatch.graph.declared import Declared, parse_type
+from tmpatch.graph.dim import Dim
+from tmpatch.graph.dtype import STRING, DType
+from tmpatch.graph.node import CHECKED, KEPT, Node, node_info
+from tmpatch.graph.spelling import spellable
 from tmpatch.report import Lapse
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule

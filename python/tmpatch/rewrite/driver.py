@@ -11,21 +11,19 @@ from collections.abc import Sequence
 
 from torch_mlir import ir, rewrite
 
-from tmpatch.builder.either import Either, assume
-from tmpatch.builder.tensor import Composite, Tensor, type_text
 from tmpatch.errors import TmpatchError, Unsupported
-from tmpatch.ir import trace
-from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import CHECKED, KEPT, Node, describe_location, node_info
+from tmpatch.graph import trace
+from tmpatch.graph.builder.either import Either, assume
+from tmpatch.graph.builder.tensor import Composite, Tensor, type_text
+from tmpatch.graph.emit import Emitter
+from tmpatch.graph.node import CHECKED, KEPT, Node, describe_location, node_info
 from tmpatch.report import Assumption, Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic, was_checked
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
 from tmpatch.rewrite.editor import Editor
-from tmpatch.rewrite.graph import Findings, Graph, graphs_of, is_blocked
 from tmpatch.rewrite.guards import Guards
 from tmpatch.rewrite.leftovers import refuse_leftovers
-from tmpatch.rewrite.precedents import Precedent, Precedents
 from tmpatch.rewrite.reading import (
     OPSET,
     FunctionReader,
@@ -34,7 +32,9 @@ from tmpatch.rewrite.reading import (
     onnx_name,
     rewrite_of,
 )
+from tmpatch.rewrite.subgraph import Findings, Graph, graphs_of, is_blocked
 from tmpatch.rewrite.table import RuleTable
+from tmpatch.rewrite.verdict_cache import Precedent, Precedents
 
 
 def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: bool = False) -> Report:

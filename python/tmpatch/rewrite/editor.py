@@ -6,16 +6,16 @@ from typing import Any
 
 from torch_mlir import ir, rewrite
 
-from tmpatch.builder import aten, creation, layout
-from tmpatch.builder.either import Either, settled
-from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import trace
-from tmpatch.ir.declared import Declared, parse_type
-from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import Node, is_returned
-from tmpatch.ir.trace import Value
+from tmpatch.graph import trace
+from tmpatch.graph.builder import aten, creation, layout
+from tmpatch.graph.builder.either import Either, settled
+from tmpatch.graph.builder.tensor import Composite, Tensor
+from tmpatch.graph.declared import Declared, parse_type
+from tmpatch.graph.dim import Dim, Size
+from tmpatch.graph.emit import Emitter
+from tmpatch.graph.node import Node, is_returned
+from tmpatch.graph.trace import Value
 from tmpatch.rewrite.dispatch import Outcome, held_by
 from tmpatch.rewrite.operators import tensor_of, true_type, true_value
 from tmpatch.rewrite.reading import FunctionReader, Untyped, onnx_name

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 
-from tmpatch.builder import aten
-from tmpatch.builder.tensor import Tensor
-from tmpatch.ir import dim, trace
-from tmpatch.ir.emit import Emitter
-from tmpatch.ir.node import GUARDED
+from tmpatch.graph import dim, trace
+from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.tensor import Tensor
+from tmpatch.graph.emit import Emitter
+from tmpatch.graph.node import GUARDED
 
 if TYPE_CHECKING:
     from tmpatch.rewrite.reading import FunctionReader

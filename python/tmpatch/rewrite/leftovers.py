@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from torch_mlir import ir
 
-from tmpatch.ir.declared import Declared, parse_type
-from tmpatch.ir.node import KEPT, describe_location
+from tmpatch.graph.declared import Declared, parse_type
+from tmpatch.graph.node import KEPT, describe_location
 from tmpatch.report import Blocker, NodeInfo, Report
 from tmpatch.rewrite.reading import function_opsets, onnx_name
-from tmpatch.rewrite.target import Target
+from tmpatch.targets.target import Target
 
 
 def refuse_leftovers(function: ir.Operation, target: Target, report: Report) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tmpatch.ir import trace
-from tmpatch.ir.node import Node
+from tmpatch.graph import trace
+from tmpatch.graph.node import Node
 from tmpatch.rewrite.binding import keywords_of
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from torch_mlir import ir
 
-from tmpatch.builder import aten, casting
-from tmpatch.builder.tensor import Tensor, type_text
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir import constants
-from tmpatch.ir.declared import Declared, parse_type
-from tmpatch.ir.dim import Size
-from tmpatch.ir.dtype import BY_MLIR_NAME, DType
-from tmpatch.ir.node import ATTRIBUTE_PREFIX, NODE_NAME, OP_PREFIX, Node
-from tmpatch.ir.trace import Value
+from tmpatch.graph import constants
+from tmpatch.graph.builder import aten, casting
+from tmpatch.graph.builder.tensor import Tensor, type_text
+from tmpatch.graph.declared import Declared, parse_type
+from tmpatch.graph.dim import Size
+from tmpatch.graph.dtype import BY_MLIR_NAME, DType
+from tmpatch.graph.node import ATTRIBUTE_PREFIX, NODE_NAME, OP_PREFIX, Node
+from tmpatch.graph.trace import Value
 
 
 def spelt_attributes(node: Node) -> dict[str, Any]:

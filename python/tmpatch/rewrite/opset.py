@@ -8,7 +8,7 @@ the old and at the new opset. An op that does not is rewritten by the rule for i
 from __future__ import annotations
 
 from tmpatch.errors import InvalidModel
-from tmpatch.ir.node import Node
+from tmpatch.graph.node import Node
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import find_schema
 

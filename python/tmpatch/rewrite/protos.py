@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tmpatch.builder import creation
-from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import Unsupported
-from tmpatch.ir.arrays import from_array, to_array
-from tmpatch.ir.declared import Declared, parse_type
-from tmpatch.ir.dtype import DType
-from tmpatch.ir.node import Node
+from tmpatch.graph.arrays import from_array, to_array
+from tmpatch.graph.builder import creation
+from tmpatch.graph.builder.tensor import Tensor
+from tmpatch.graph.declared import Declared, parse_type
+from tmpatch.graph.dtype import DType
+from tmpatch.graph.node import Node
 from tmpatch.rewrite.schema import Schema, decoded, pinned_opset
 
 

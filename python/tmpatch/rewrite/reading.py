@@ -8,20 +8,20 @@ from typing import Any
 
 from torch_mlir import ir
 
-from tmpatch.builder import aten
-from tmpatch.builder.tensor import Tensor
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
-from tmpatch.ir.declared import Declared
-from tmpatch.ir.dim import Dim, Size
-from tmpatch.ir.node import DOMAIN, OP_PREFIX, Node, name_and_position, node_info
-from tmpatch.ir.trace import Value
+from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.tensor import Tensor
+from tmpatch.graph.declared import Declared
+from tmpatch.graph.dim import Dim, Size
+from tmpatch.graph.node import DOMAIN, OP_PREFIX, Node, name_and_position, node_info
+from tmpatch.graph.trace import Value
 from tmpatch.report import Blocker, Rewrite, printable
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
 from tmpatch.rewrite.operators import Reader, elements_tensor, tensor_of
 from tmpatch.rewrite.schema import find_schema, newest_opsets, pinned_opset
-from tmpatch.rewrite.target import Target
+from tmpatch.targets.target import Target
 
 OPSET = "torch.onnx_meta.opset_version"
 _OTHER_OPSETS = "torch.onnx_meta.opset_versions"

@@ -13,8 +13,8 @@ from typing import Any
 
 from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.rewrite.rule import Rule, RuleSet
-from tmpatch.rewrite.target import DEFAULT_TARGET, Target
-from tmpatch.rewrite.target_options import SEPARATOR, with_options
+from tmpatch.targets.options import SEPARATOR, with_options
+from tmpatch.targets.target import DEFAULT_TARGET, Target
 
 _RULES_GROUP = "tmpatch.rules"
 _TARGETS_GROUP = "tmpatch.targets"

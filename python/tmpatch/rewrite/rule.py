@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from tmpatch.ir import trace
+from tmpatch.graph import trace
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tmpatch.builder.tensor import Composite, Tensor
 from tmpatch.errors import InvalidModel
-from tmpatch.ir.dtype import DType
-from tmpatch.ir.node import Node
+from tmpatch.graph.builder.tensor import Composite, Tensor
+from tmpatch.graph.dtype import DType
+from tmpatch.graph.node import Node
 from tmpatch.private_apis import onnx_opset_ranges
 
 # A hint about memory in the first opsets, without meaning.

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.ir.node import Node
+from tmpatch.graph.node import Node
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.choices import Choices
 from tmpatch.rewrite.rule import Rule, RuleSet
 from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
-from tmpatch.rewrite.target import Target
+from tmpatch.targets.target import Target
 
 MACHINE_LAYOUTS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
 SAVE_EXTENDED = "use the original model, or save it at the extended level, ORT_ENABLE_EXTENDED"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.diagnose.sweep import FLOATS, HALVES, Draw, Value
+from tmpatch.testing.sweep import FLOATS, HALVES, Draw, Value
 from tmpatch_passes.recipes.lib.quantization import codes, scales
 
 CONTRIB: dict[str, Any] = {"domain": "com.microsoft", "versions": (1,)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.diagnose.sweep import Draw
+from tmpatch.testing.sweep import Draw
 
 
 def matmul_shapes(d: Draw, *, empty: bool = True) -> tuple[list[int], list[int]]:

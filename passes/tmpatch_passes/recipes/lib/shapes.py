@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tmpatch.diagnose.sweep import Draw
+from tmpatch.testing.sweep import Draw
 
 
 def refactored(d: Draw, shape: list[int]) -> list[int]:

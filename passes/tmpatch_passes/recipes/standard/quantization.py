@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.diagnose.sweep import FLOATS, PLAIN, Draw, recipe, type_code
+from tmpatch.testing.sweep import FLOATS, PLAIN, Draw, recipe, type_code
 from tmpatch_passes.recipes.lib.quantization import codes, granularity, scales
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import DType, Size, Tensor
-from tmpatch.builder import aten
-from tmpatch.builder.tensor import type_text
+from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.tensor import type_text
 
 
 def plain(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:

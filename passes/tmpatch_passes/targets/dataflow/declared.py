@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tmpatch import Dim, NotApplicable, Size, Tensor, ops
-from tmpatch.ir import dim, trace
-from tmpatch.ir.node import Node
+from tmpatch.graph import dim, trace
+from tmpatch.graph.node import Node
 from tmpatch.rewrite.dispatch import apply_rule, assume
 from tmpatch_passes.lib import loops
 from tmpatch_passes.lib.axes import axis_flags, for_axis

@@ -1,4 +1,4 @@
-"""What IREE needs to be right goes into `default`. What only IREE should get goes into `iree`."""
+"""The target itself."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import dataclasses
 
 from tmpatch_passes.targets.linalg import linalg
 
-default = linalg.derive("default", summary="Right for both linalg and IREE; used where no target is named")
-iree = default.derive(
-    "iree", summary="IREE, by iree-compile", route=dataclasses.replace(linalg.route, dialect="iree")
+iree = linalg.derive(
+    "iree",
+    summary="IREE on any device, and right on linalg too; used where no target is named",
+    route=dataclasses.replace(linalg.route, dialect="iree"),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import Target
-from tmpatch.rewrite.target import Route
+from tmpatch.targets.target import Route
 
 ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
 # The ops that torch-mlir's own ONNX tests keep whole.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tmpatch.rewrite.target import Route
+from tmpatch.targets.target import Route
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH, short_pipeline
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tmpatch import TmpatchError
-from tmpatch.rewrite.target import Route
+from tmpatch.targets.target import Route
 from tmpatch_passes.targets.dataflow import dataflow
 
 _FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"

@@ -1,0 +1,13 @@
+"""How this target wants single ops written."""
+
+from tmpatch_passes.targets.dataflow.spellings import (
+    assumptions,
+    constants,
+    control_flow,
+    elementwise,
+    ordering,
+    regions,
+    sizes,
+    slicing,
+    windows,
+)

@@ -1,0 +1,163 @@
+"""Branches and loops in the forms that IREE compiles right."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from tmpatch import NotApplicable, Size, Tensor, ops
+from tmpatch.graph import dim, trace
+from tmpatch.graph.builder import aten, creation
+from tmpatch.graph.builder.control import (
+    Turn,
+    anchored,
+    as_tensors,
+    as_values,
+    branch,
+    record_loop,
+    starting,
+    trace_turn,
+    truth_of,
+)
+from tmpatch.graph.dtype import BOOL, I64
+from tmpatch.graph.trace import Value
+from tmpatch_passes.targets.iree.target import iree
+
+_ALIGNMENT_BITS = 512
+
+_Branch = Callable[[], Sequence[Tensor]]
+_Body = Callable[..., Sequence[Tensor]]
+
+
+@iree.spells(ops.cond)
+def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Tensor]:
+    flag = creation.as_tensor(condition, BOOL).reshape([])
+    if flag.is_constant:
+        raise NotApplicable
+    return branch(truth_of(flag), then, otherwise, _fresh)
+
+
+def _for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    if count == 0:
+        raise NotApplicable
+    turn = trace_turn(body, state)
+    changes_shape = any(None in sizes for sizes in turn.shapes)
+    if changes_shape or _has_dynamic_flow(turn.block) or not all(map(_needs_no_padding, state)):
+        # IREE follows shapes through `scf.while`. Through `scf.for` it fails, or silently keeps the first.
+        return _while(turn, state, lambda i, _: i < count)
+    always = aten.operand(True)
+    return record_loop(turn, aten.operand(count), always, always, _entering(state))
+
+
+@iree.spells(ops.for_loop)
+def for_loop_with_a_barrier(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    """IREE may schedule what comes before a loop together with what follows it."""
+    last = _for_loop(count, body, state)
+    _barrier()
+    return last
+
+
+@iree.spells(ops.while_loop)
+def while_loop(condition: Callable[..., Tensor], body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
+    return _while(trace_turn(lambda _, *now: body(*now), state), state, lambda _, now: condition(*now))
+
+
+def _has_dynamic_flow(block: trace.Block) -> bool:
+    """Whether a tensor of dynamic shape leaves a branch or a loop in this block."""
+    return any(
+        any("?" in value.type for value in op.results) or any(map(_has_dynamic_flow, op.regions))
+        for op in block.ops
+        if op.regions
+    )
+
+
+def _while(
+    turn: Turn, state: Sequence[Tensor], goes_on: Callable[[Size, Sequence[Tensor]], Tensor | Size]
+) -> list[Tensor]:
+    """Beside the state, the loop carries its condition and the number of the iteration.
+
+    IREE crashes on an `scf.while` whose results do not line up with its operands, the first of which is the
+    condition. So that is a result too, and is read afterwards to keep it one. They also fall out of line when
+    IREE rotates a loop to hoist something, so the body is in a branch that is always taken. The condition leaves
+    that branch as an integer: where a jump passes both 32 and 64 bits, IREE's VM can overwrite one with the other.
+    """
+    # These tests compare tensors: with integers read from a constant, IREE's hoisting gives wrong results.
+    one, first = creation.opaque(1), goes_on(0, state)
+    # Stock drops the exit test of a loop whose first test folds to true.
+    enter = truth_of((one > 0) & creation.as_tensor(first, BOOL))
+    always = truth_of(one < 2 + _depth(turn.block))
+    start = _entering(starting(state, turn))
+    # IREE would merge the copies here with those that end the body, and pass their 32-bit arguments in a jump.
+    _barrier()
+    with trace.resume(turn.block):
+        again = aten.scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
+        following = _fenced(turn.following)
+        trace.record("torch.prim.If.yield", [again, *as_values(following, turn.types)])
+    with trace.scope() as body:
+        body.arguments, turn.block.arguments = [Value(aten.INT), Value(aten.BOOL), *turn.block.arguments], []
+        with trace.scope() as idle:
+            kept = list(map(anchored, as_tensors(body.arguments[3:], turn.shapes, state)))
+            trace.record("torch.prim.If.yield", [aten.operand(0), *as_values(kept, turn.types)])
+        again, *values = trace.record(
+            "torch.prim.If", [always], [aten.INT, *turn.types], regions=[turn.block, idle]
+        )
+        again = aten.scalar_op("Bool.int", again, type=aten.BOOL)
+        trace.record("torch.prim.Loop.condition", [again, again, aten.operand(turn.number + 1), *values])
+    operands = [aten.operand(int(I64.highest)), enter, enter, aten.operand(0), *as_values(start, turn.types)]
+    going, number, *values = trace.record(
+        "torch.prim.Loop", operands, [aten.BOOL, aten.INT, *turn.types], regions=[body]
+    )
+    last = as_tensors(values, turn.shapes, state)
+    still = truth_of(goes_on(dim.leaf("item", (number,)), last))
+    # Reading `enter` here keeps its register from being overwritten on the way into the loop.
+    unfinished = aten.scalar_op("Int.bool", aten.scalar_op("__and__.bool", enter, still, type=aten.BOOL))
+    has_ended = dim.leaf("item", (aten.scalar_op("Int.bool", going),)) + dim.leaf("item", (unfinished,)) < 1
+    assert isinstance(has_ended, dim.Dim)
+    aten.assertion(has_ended, "a loop ended too soon")
+    return last
+
+
+def _barrier() -> None:
+    """An assertion that always holds. IREE moves nothing past it."""
+    always = truth_of(creation.opaque(1) > 0)
+    trace.record(
+        "torch.runtime.assert", [always], [], {"message": aten.string_attribute("1 is not positive")}
+    )
+
+
+def _depth(block: trace.Block) -> int:
+    """Tells a loop's test from that of one round it, which would decide it."""
+    return 0 if block.parent is None else 1 + _depth(block.parent)
+
+
+def _fresh(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A branch's results, none of them in a buffer from outside.
+
+    IREE's VM gives a result the register of a buffer that one branch yields, although the op after the branch
+    still reads that buffer.
+    """
+    return _fenced([anchored(x) if x.is_static else x for x in tensors])
+
+
+def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Each dynamic tensor in a buffer of its own, by a copy in a branch that no folder merges with another.
+
+    IREE packs tensors into shared buffers. Where paths join, it overlooks an offset that has dynamic padding.
+    The branch that is never taken copies too: see `_fresh`.
+    """
+
+    def copy(x: Tensor, position: int) -> Tensor:
+        always = truth_of(creation.opaque(1) > -position)
+        return branch(always, lambda: [anchored(x)], lambda: [anchored(x)])[0]
+
+    return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]
+
+
+def _entering(state: Sequence[Tensor]) -> list[Tensor]:
+    """A loop's first state. IREE cannot schedule a dynamic fill that flows straight into a branch."""
+    return _fenced([x if x.is_static else anchored(x) for x in state])
+
+
+def _needs_no_padding(x: Tensor) -> bool:
+    row = math.prod(size for size in x.shape if isinstance(size, int))
+    return x.is_static or row * x.dtype.storage.bits % _ALIGNMENT_BITS == 0

@@ -1,0 +1,36 @@
+"""Random numbers."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tmpatch import DType, Size, Tensor, ops
+from tmpatch.graph import trace
+from tmpatch_passes.lib.windows import along
+from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch_passes.targets.stablehlo.target import stablehlo
+
+
+@stablehlo.spells("aten.uniform")
+def uniform(like: Tensor, *bounds: object, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """MLIR and IREE give every `stablehlo.rng` the same few patterns, so each is turned by offsets of its own.
+
+    A true generator's numbers stay uniform and independent by that.
+    """
+    place = f"{trace.current().location} {[len(block.ops) for block in _open_blocks()]}"
+    offsets = np.random.default_rng(zlib.crc32(place.encode()))
+    u = plain("uniform", like, *bounds, shape=shape, dtype=dtype) + offsets.random()
+    for axis, size in enumerate(shape):
+        if isinstance(size, int):
+            u = u + along(ops.constant(offsets.random(size), dtype), axis, len(shape))
+    return u - ops.floor(u)
+
+
+def _open_blocks() -> Iterator[trace.Block]:
+    block: trace.Block | None = trace.current()
+    while block is not None:
+        yield block
+        block = block.parent

@@ -1,0 +1,3 @@
+"""What stock gets right, gets wrong and cannot take on this target."""
+
+from tmpatch_passes.targets.stablehlo.trust import converters, refusals

@@ -1,0 +1,1 @@
+"""How a module is lowered, compiled and run."""

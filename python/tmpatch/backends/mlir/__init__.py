@@ -1,0 +1,1 @@
+"""Stock's pipelines, and a JIT for linalg."""

@@ -1,5 +1,0 @@
-"""Tensor and its ops. Each module imports only those before it in `.importlinter`."""
-
-from tmpatch.builder import operators
-
-__all__ = ["operators"]

@@ -1,0 +1,167 @@
+"""Timing a compiled model beside onnxruntime."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tmpatch.backends.iree.model import CompiledModel
+from tmpatch.backends.mlir.pipeline import one_line
+from tmpatch.diagnose.datasets import ranks_in
+from tmpatch.diagnose.experiment import choose_inputs, load_onnx
+from tmpatch.diagnose.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
+from tmpatch.driver.compile import compile
+from tmpatch.driver.supervise import Progress, label, supervised
+from tmpatch.errors import TmpatchError
+from tmpatch.files import StrPath
+from tmpatch.graph.interface import Crossing
+from tmpatch.importer import sniff
+from tmpatch.importer.walk import all_nodes
+
+if TYPE_CHECKING:
+    from tmpatch.importer import Dims, InputShapes, Source
+
+_LEAST_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    model: str
+    threads: int
+    input_shapes: dict[str, tuple[int, ...]]
+    pairs: int
+    seconds: float
+    """The median of one call through `Session`."""
+    onnxruntime_seconds: float
+    ratio: float
+    """The median, over the pairs, of our time divided by onnxruntime's."""
+    nodes: tuple[NodeTime, ...]
+    """The slowest first."""
+    flags: tuple[str, ...]
+    note: str = ""
+    """Why there are no `nodes`, if IREE's profiler failed."""
+    warnings: tuple[str, ...] = ()
+
+
+def bench(
+    model: Source,
+    inputs: StrPath | Mapping[str, np.ndarray] | None = None,
+    *,
+    threads: int = 1,
+    seconds: float = 3.0,
+    seed: int = 0,
+    dims: Dims | None = None,
+    input_shapes: InputShapes | None = None,
+    keep_dynamic: bool = False,
+    flags: str | Sequence[str] = (),
+    progress: Progress | None = None,
+    **options: Any,
+) -> BenchResult:
+    """Call the compiled model and onnxruntime in turn, for about `seconds`. `options` are `compile`'s.
+
+    `inputs`, `seed` and `keep_dynamic` are as in `verify`.
+    """
+    if threads < 1:
+        raise TmpatchError(f"`threads` must be at least 1, not {threads}")
+    given = shlex.split(flags) if isinstance(flags, str) else list(flags)
+
+    def work(folder: Path, say: Progress) -> BenchResult:
+        say("loading")
+        loaded, _ = load_onnx(model, dims, input_shapes, options.get("constants"), options.get("data_dir"))
+        ranks = {} if inputs is None else ranks_in(loaded, inputs)
+        if ranks:
+            loaded, _ = load_onnx(
+                model,
+                dims,
+                {**ranks, **(input_shapes or {})},
+                options.get("constants"),
+                options.get("data_dir"),
+            )
+        ranks |= {name: [None] * len(shape) for name, shape in (input_shapes or {}).items()}
+        options["input_shapes"] = ranks if keep_dynamic else {**ranks, **(input_shapes or {})}
+        options["dims"] = None if keep_dynamic else dims
+        feeds, _ = choose_inputs(loaded, inputs, seed)
+        # Only the user's own file may be over protobuf's 2 GiB.
+        is_plain = isinstance(model, str | os.PathLike) and sniff(model) == "onnx"
+        is_plain = is_plain and not (options.get("constants") or options.get("data_dir"))
+        peer = _onnxruntime(label(model) if is_plain else loaded.SerializeToString(), threads, feeds)
+        built = compile(model, folder / "model.vmfb", flags=given, progress=say, **options)
+        session = CompiledModel(built.output, threads)
+        interface = session.metadata.interface
+        say("timing")
+        pairs = _time_pairs(lambda: session.run(None, feeds), peer, seconds)
+        ours, theirs = map(statistics.median, zip(*pairs))
+        ratio = statistics.median(a / b for a, b in pairs)
+        say("profiling")
+        nodes: tuple[NodeTime, ...] = ()
+        try:
+            arguments = Crossing(interface).arguments([feeds[value.name] for value in interface.inputs])
+            kernels = kernel_times(built.output, arguments, folder)
+            flow = compile(model, folder / "flow.mlir", flags=[*built.flags, *FLOW_FLAGS], **options)
+            ops = {node.name: node.op_type for node in all_nodes(loaded.graph.node)}
+            nodes, note = node_times(kernels, Path(flow.output).read_text(errors="replace"), ops), ""
+        except TmpatchError as error:
+            note = str(error)
+        shapes = {name: (len(x),) if isinstance(x, list) else np.shape(x) for name, x in feeds.items()}
+        return BenchResult(
+            label(model),
+            threads,
+            shapes,
+            len(pairs),
+            ours,
+            theirs,
+            ratio,
+            nodes,
+            built.flags,
+            note,
+            built.warnings,
+        )
+
+    with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:
+        return supervised(lambda say: work(Path(folder), say), f"timing {label(model)}", progress)
+
+
+def _onnxruntime(model: str | bytes, threads: int, feeds: Mapping[str, np.ndarray]) -> Callable[[], object]:
+    """With its optimiser on, as users run it."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    # Its threads would otherwise spin on through our turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session.run(None, feeds)
+    except Exception as error:  # Its errors share no base.
+        raise TmpatchError(
+            f"onnxruntime cannot run the model on these inputs (see --dim and --inputs): {one_line(str(error))}"
+        ) from None
+    return lambda: session.run(None, feeds)
+
+
+def _time_pairs(
+    ours: Callable[[], object], theirs: Callable[[], object], seconds: float
+) -> list[tuple[float, float]]:
+    """Taking turns spreads the machine's noise over both."""
+    ours()
+    pairs: list[tuple[float, float]] = []
+    end = time.perf_counter() + seconds
+    while len(pairs) < _LEAST_PAIRS or time.perf_counter() < end:
+        pairs.append((_timed(ours), _timed(theirs)))
+    return pairs
+
+
+def _timed(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start

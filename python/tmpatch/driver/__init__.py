@@ -1,0 +1,1 @@
+"""The options, and the stages from a file to a result."""

@@ -1,0 +1,5 @@
+"""Tensor and its ops. Each module imports only those before it in `.importlinter`."""
+
+from tmpatch.graph.builder import operators
+
+__all__ = ["operators"]

@@ -1,1 +1,0 @@
-"""Compiling and running lowered IR, the oracles, and the comparison between them."""

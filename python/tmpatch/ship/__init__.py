@@ -1,1 +1,0 @@
-"""From an ONNX model to answers under IREE: `compile`, `Session` and `bench`."""

@@ -1,0 +1,1 @@
+"""All that a target's author needs."""

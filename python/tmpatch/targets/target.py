@@ -1,0 +1,288 @@
+"""What a back end gets right, what it can express, and how the builder spells things for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from tmpatch.graph.declared import Declared
+from tmpatch.graph.trace import Spelling, Vocabulary
+from tmpatch.rewrite.rule import Rule, witness_model
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+Predicate = Callable[..., object]
+Refusal = Callable[[str, Sequence[Declared], Sequence[Declared]], str | None]
+Versions = int | Iterable[int] | None
+
+DEFAULT_TARGET = "iree"
+"""The target where none is named. Its IR is right for both linalg and IREE."""
+
+_NO_CONVERTER = "stock has no converter"
+_ONLY_TYPES = "stock is right; the rule gives the result's type, and takes over empty tensors as a precaution"
+
+
+@dataclass(frozen=True)
+class Route:
+    """Stock's pass pipelines from ONNX ops to a back end's dialect."""
+
+    dialect: str
+    """`linalg`, `tosa` or `stablehlo`; or `iree`, whose compiler takes the ONNX ops itself."""
+    to_torch: str
+    from_torch: str
+    to_linalg: str = ""
+    """From the dialect back to linalg, which can be run."""
+    validation: str = ""
+    """What `check` runs on the dialect, to see that it keeps to its specification."""
+    is_partial: bool = False
+    """Whether `from_torch` leaves what it has no lowering for, such as kept nodes, in the torch dialect."""
+    short_to_torch: str = ""
+    """`to_torch` without its inference of shapes, which takes most of the time and which our exact types spare."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something that a back end does wrong with an op, and a small model that shows it."""
+
+    target: str
+    reason: str
+    witness: str | None = None
+    opset: int | None = None
+    rule: str | None = None
+    """The name of the rule that takes such nodes, where the op has several."""
+    applies: Predicate | None = None
+    """Tells the nodes that have this fault. Without it, the fault explains the forms that are not trusted."""
+
+    def witness_text(self, rule: Rule) -> str | None:
+        """The witness in ONNX's text format."""
+        return witness_model(self.witness, rule.domain, self.opset or rule.witness_opset)
+
+
+@dataclass(frozen=True)
+class Trust:
+    """The forms of an op that stock converts right, as the target at `depth` has declared them."""
+
+    holds: Predicate
+    versions: frozenset[int] | None
+    depth: int
+
+
+@dataclass(eq=False)
+class Target:
+    """A back end. Make one with `derive`: it inherits all that it does not say itself."""
+
+    name: str
+    route: Route
+    summary: str = ""
+    parent: Target | None = field(default=None, repr=False)
+    opset_floors: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """For each op, the function opset below which stock skips its converter."""
+    illegal: frozenset[str] = field(default=frozenset(), repr=False)
+    native: frozenset[str] = field(default=frozenset(), repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    routing: Callable[[Mapping[str, Any]], Route] | None = field(default=None, repr=False)
+    """Gives the route, where that depends on the options."""
+
+    def __post_init__(self) -> None:
+        self._depth: int = self.parent._depth + 1 if self.parent else 0
+        self._trusts: dict[str, list[Trust]] = {}
+        self._faults: dict[tuple[str, str], list[Fault]] = {}
+        self._spellings: dict[Hashable, list[Callable[..., Any]]] = {}
+        self._substitutes: dict[str, list[Callable[..., Any]]] = {}
+        self._refusals: list[Refusal] = []
+
+    def derive(
+        self,
+        name: str,
+        *,
+        summary: str = "",
+        illegal: str | Iterable[str] = (),
+        legal: str | Iterable[str] = (),
+        native: str | Iterable[str] = (),
+        route: Route | Callable[[Mapping[str, Any]], Route] | None = None,
+        opset_floors: Mapping[str, int] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Target:
+        """A target like this one.
+
+        It cannot lower the `illegal` torch ops, such as `aten.erf`, but can lower the `legal` ones, which this
+        one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `route`
+        may be a function of those.
+        """
+        options = {**self.options, **(options or {})}
+        routing = self.routing if route is None else None if isinstance(route, Route) else route
+        return Target(
+            name,
+            routing(options) if routing else route if isinstance(route, Route) else self.route,
+            summary or f"Derived from {self.name}",
+            self,
+            {**self.opset_floors, **(opset_floors or {})},
+            (self.illegal - _torch_names(legal)) | _torch_names(illegal),
+            self.native | as_names(native),
+            options,
+            routing,
+        )
+
+    def converts(self, *ops: str, versions: Versions = None) -> Callable[[_Function], _Function]:
+        """Trust stock with the nodes of these ops on which the predicate holds, whatever the parent says.
+
+        It takes the rule's inputs, and those of its attributes that it names. The keywords `outputs` and
+        `results` are the declared outputs and the rule's results.
+        """
+        exact = None if versions is None else frozenset([versions] if isinstance(versions, int) else versions)
+
+        def decorate(predicate: _Function) -> _Function:
+            for op in ops:
+                self._trusts.setdefault(op, []).append(Trust(predicate, exact, self._depth))
+            return predicate
+
+        return decorate
+
+    def converts_always(self, *ops: str, versions: Versions = None) -> None:
+        """Trust stock with every form of these ops."""
+        self.converts(*ops, versions=versions)(_always)
+
+    def trusts_only(self, *ops: str, otherwise: str) -> None:
+        """Of the parent's trust, keep that in these ops, whatever this target spells in another way.
+
+        `otherwise` is the reason to rewrite all others.
+        """
+        assert self.parent is not None
+        for op in {op for target in self.parent._lineage() for op in target._trusts}:
+            if op in ops:
+                inherited = [
+                    trust for target in self.parent._lineage() for trust in target._trusts.get(op, ())
+                ]
+                self._trusts[op] = [replace(trust, depth=self._depth) for trust in inherited]
+            else:
+                self._faults.setdefault(("", op), []).append(Fault(self.name, otherwise, applies=_always))
+
+    def refuses(self, refusal: Refusal) -> Refusal:
+        """Block the nodes behind the ops that remain when all is rewritten, where the function gives a reason.
+
+        It takes an op's name, and the types of its operands and of its results.
+        """
+        self._refusals.append(refusal)
+        return refusal
+
+    def refusals(self) -> list[Refusal]:
+        return [] if self.route.is_partial else [r for t in self._lineage() for r in t._refusals]
+
+    def fault(
+        self,
+        op: str,
+        reason: str,
+        *,
+        witness: str | None = None,
+        domain: str = "",
+        rule: str | None = None,
+        opset: int | None = None,
+    ) -> None:
+        """Say why the forms of an op that are not trusted are rewritten."""
+        self._faults.setdefault((domain, op), []).append(Fault(self.name, reason, witness, opset, rule))
+
+    def fails(
+        self,
+        op: str,
+        reason: str,
+        *,
+        witness: str | None = None,
+        rule: str | None = None,
+        opset: int | None = None,
+    ) -> Callable[[_Function], _Function]:
+        """Rewrite the nodes on which the predicate holds, though they are trusted. It is called as in `converts`."""
+
+        def decorate(predicate: _Function) -> _Function:
+            fault = Fault(self.name, reason, witness, opset, rule, predicate)
+            self._faults.setdefault(("", op), []).append(fault)
+            return predicate
+
+        return decorate
+
+    def spells(self, *what: str | Callable[..., Any]) -> Callable[[_Function], _Function]:
+        """Build a torch op, such as `aten.erf`, or a spellable function, such as `ops.for_loop`, in another way.
+
+        The spelling of an op takes its operands and the keywords `shape` and `dtype`, or `types` if the op has
+        several results. It raises NotApplicable to leave a call to the parent's spelling, or the plain one.
+        """
+
+        def decorate(function: _Function) -> _Function:
+            for each in what:
+                if not isinstance(each, str) and not hasattr(each, "is_spellable"):
+                    raise TypeError(f"{each.__name__} is not spellable; spell the aten ops that it builds")
+                key = _torch_name(each) if isinstance(each, str) else each
+                self._spellings.setdefault(key, []).append(function)
+            return function
+
+        return decorate
+
+    def substitutes(self, *ops: str) -> Callable[[_Function], _Function]:
+        """As `spells`, but only for the targets, this one or derived, in which the op is illegal."""
+
+        def decorate(function: _Function) -> _Function:
+            for op in ops:
+                self._substitutes.setdefault(_torch_name(op), []).append(function)
+            return function
+
+        return decorate
+
+    def faults(self, rule: Rule) -> list[Fault]:
+        """What this target does wrong with a rule's nodes, inherited faults first."""
+        if not rule.judged_by_target:
+            is_explained = rule.reason or rule.witness
+            return [Fault(self.name, rule.reason, rule.witness)] if is_explained else []
+        listed = (target._faults.get((rule.domain, rule.op), ()) for target in reversed([*self._lineage()]))
+        return [fault for faults in listed for fault in faults if fault.rule in (None, rule.name)]
+
+    def reason(self, rule: Rule) -> str:
+        """Why a rule rewrites nodes for this target."""
+        faults = self.faults(rule)
+        general = [fault for fault in faults if fault.applies is None] or faults
+        if general or rule.reason or not rule.judged_by_target:
+            return "; ".join(fault.reason for fault in general) or rule.reason
+        is_trusted = not rule.domain and any(self.trust(rule.op, version) for version in rule.versions)
+        return _ONLY_TYPES if is_trusted else _NO_CONVERTER
+
+    def trust(self, op: str, version: int) -> Trust | None:
+        """The nearest `converts` for this version of a standard op."""
+        for target in self._lineage():
+            for trust in target._trusts.get(op, ()):
+                if trust.versions is None or version in trust.versions:
+                    return trust
+        return None
+
+    def vocabulary(self) -> Vocabulary:
+        """All that the builder needs of this target."""
+        illegal = {op: max(t._depth for t in self._lineage() if t._forbids(op)) for op in self.illegal}
+        spellings: dict[Hashable, list[Spelling]] = {}
+        for target in self._lineage():
+            for key, functions in target._spellings.items():
+                spellings.setdefault(key, []).extend(Spelling(f, target._depth) for f in functions)
+            for op in target._substitutes.keys() & illegal:
+                spellings.setdefault(op, []).extend(Spelling(f, illegal[op]) for f in target._substitutes[op])
+        return Vocabulary(self.name, illegal, spellings, self.options)
+
+    def _forbids(self, op: str) -> bool:
+        return op in self.illegal and not (self.parent and op in self.parent.illegal)
+
+    def _lineage(self) -> Iterator[Target]:
+        target: Target | None = self
+        while target is not None:
+            yield target
+            target = target.parent
+
+
+def as_names(names: str | Iterable[str]) -> frozenset[str]:
+    return frozenset([names] if isinstance(names, str) else names)
+
+
+def _torch_name(op: str) -> str:
+    return "torch." + op.removeprefix("torch.").replace("::", ".")
+
+
+def _torch_names(ops: str | Iterable[str]) -> frozenset[str]:
+    return frozenset(map(_torch_name, as_names(ops)))
+
+
+def _always() -> bool:
+    return True

@@ -1,0 +1,1 @@
+"""Oracles, comparison, trials and the sweep."""
