@@ -11,7 +11,7 @@ HEADER = """
 import os
 import numpy as np
 import tmpatch
-from tmpatch.testing.sweep import recipe
+from tmpatch.testing import recipe
 
 @recipe("Neg", versions=(13,))
 def vector(d):

@@ -12,7 +12,8 @@ import pytest
 
 from tmpatch.importer.walk import all_nodes
 from tmpatch.rewrite.registry import all_rules
-from tmpatch.testing.sweep import answers, recipe
+from tmpatch.testing import recipe
+from tmpatch.testing.sweep import answers
 from tmpatch.testing.sweep.cases import CaseId, draw_cases, recipes_for
 from tmpatch.testing.sweep.recipes import qualified, schema_versions
 

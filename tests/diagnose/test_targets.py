@@ -175,7 +175,7 @@ def test_the_audit_judges_each_fault_on_the_targets_route(tmpatch, plugin):
 
 
 def test_sweep_serves_the_target_and_finds_a_recipe_in_its_own_file(tmpatch, plugin, tmp_path):
-    recipe = "from tmpatch.testing.sweep import recipe\n@recipe('Neg')\ndef seven(d):\n"
+    recipe = "from tmpatch.testing import recipe\n@recipe('Neg')\ndef seven(d):\n"
     recipe += "    d.node(d.input(d.values((7,), 'float32')))\n"
     rule = "from tmpatch import rule\n@rule('Neg', (1, 6, 13))\ndef neg(x):\n    return -x\n"
     flags = [

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from tmpatch.testing.sweep import OracleFault, Recipe
+from tmpatch.testing import OracleFault, Recipe
 from tmpatch_passes.recipes.oracle_faults import FAULTS
 
 RECIPES: list[Recipe | OracleFault] = [

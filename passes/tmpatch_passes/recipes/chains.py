@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value, recipe, type_code
+from tmpatch.testing import Draw, Value, recipe, type_code
 from tmpatch_passes.recipes.lib.shapes import refactored
 
 _OPSETS = (9, 11, 13, 14, 17, 18, 21)

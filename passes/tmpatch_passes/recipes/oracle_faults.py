@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tmpatch.testing.sweep import Node, OracleFault
+from tmpatch.testing import Node, OracleFault
 
 
 def _given(node: Node, position: int) -> bool:

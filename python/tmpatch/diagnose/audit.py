@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.rewrite.rule import Rule
     from tmpatch.targets.target import Fault, Target
-    from tmpatch.testing.sweep import Recipe
+    from tmpatch.testing.sweep.recipes import Recipe
     from tmpatch.testing.trial import Case, Outcome
 
 AuditVerdict = Literal["needed", "not-needed", "no-witness", "bad-witness", "not-run"]

@@ -1,1 +1,5 @@
-"""Oracles, comparison, trials and the sweep."""
+"""Oracles, comparison, trials and the sweep. It exports what a recipe is written with."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import GraphDraw, Value, fixed, type_code
+from tmpatch.testing import GraphDraw, Value, fixed, type_code
 from tmpatch_passes.recipes.graphs.growth import partner, step
 from tmpatch_passes.recipes.graphs.sizes import cast
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmpatch.testing.sweep import GRAPH, GraphDraw, Recipe, Size, Value, fixed, require
+from tmpatch.testing import GRAPH, GraphDraw, Recipe, Size, Value, fixed, require
 
 Build = Callable[[GraphDraw, Value], Value]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import GraphDraw, Value, require
+from tmpatch.testing import GraphDraw, Value, require
 from tmpatch_passes.recipes.graphs.growth import partner, step, width
 from tmpatch_passes.recipes.graphs.sizes import any_axis, dim, scalar_dim, shape_of, traced_dim
 

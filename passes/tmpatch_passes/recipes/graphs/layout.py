@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import GraphDraw, Value, fixed, require
+from tmpatch.testing import GraphDraw, Value, fixed, require
 from tmpatch_passes.recipes.graphs.growth import partner, step, width
 from tmpatch_passes.recipes.graphs.sizes import END, any_axis, cast, dim, formula, scalar_dim
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import GraphDraw, Value, fixed, type_code
+from tmpatch.testing import GraphDraw, Value, fixed, type_code
 from tmpatch_passes.recipes.graphs.growth import step
 
 END = 2**63 - 1

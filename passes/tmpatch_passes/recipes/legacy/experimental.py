@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import PLAIN, Draw, recipe
+from tmpatch.testing import PLAIN, Draw, recipe
 from tmpatch_passes.recipes.lib.contrib import float_type
 
 _OPSETS = (1, 9)

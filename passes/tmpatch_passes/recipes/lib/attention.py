@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw
+from tmpatch.testing import Draw
 from tmpatch_passes.recipes.lib.contrib import float_type
 
 

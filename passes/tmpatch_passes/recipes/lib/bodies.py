@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value
+from tmpatch.testing import Draw, Value
 
 
 def number(d: Draw) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, HALVES, Draw, Value
+from tmpatch.testing import FLOATS, HALVES, Draw, Value
 from tmpatch_passes.recipes.lib.quantization import codes, scales
 
 CONTRIB: dict[str, Any] = {"domain": "com.microsoft", "versions": (1,)}

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw
+from tmpatch.testing import FLOATS, Draw
 
 _BINARY = {
     "Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.truediv,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import Draw
+from tmpatch.testing import Draw
 
 
 def matmul_shapes(d: Draw, *, empty: bool = True) -> tuple[list[int], list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tmpatch.testing.sweep import Draw
+from tmpatch.testing import Draw
 
 
 def codes(d: Draw, shape: list[int], dtype: np.dtype) -> np.ndarray:

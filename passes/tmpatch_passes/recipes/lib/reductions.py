@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw
+from tmpatch.testing import FLOATS, Draw
 
 
 def reducible(d: Draw, shape: list[int]) -> np.ndarray:

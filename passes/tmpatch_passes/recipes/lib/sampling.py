@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw
+from tmpatch.testing import FLOATS, Draw
 
 
 def image_shape(d: Draw, shape: list[int], mode: str | None) -> np.ndarray:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw
+from tmpatch.testing import Draw
 
 
 def refactored(d: Draw, shape: list[int]) -> list[int]:

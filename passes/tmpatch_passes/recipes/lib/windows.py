@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tmpatch.testing.sweep import Draw
+from tmpatch.testing import Draw
 
 
 @dataclass

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 from tmpatch_passes.recipes.lib.contrib import CONTRIB, float_type
 
 

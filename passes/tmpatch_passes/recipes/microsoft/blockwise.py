@@ -7,7 +7,7 @@ import math
 import ml_dtypes
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 from tmpatch_passes.recipes.lib.contrib import CONTRIB, float_type
 from tmpatch_passes.recipes.lib.quantization import codes, scales
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value, recipe
+from tmpatch.testing import Draw, Value, recipe
 from tmpatch_passes.recipes.lib.attention import Floats
 from tmpatch_passes.recipes.lib.contrib import CONTRIB
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value, recipe
+from tmpatch.testing import Draw, Value, recipe
 from tmpatch_passes.recipes.lib import language_models
 from tmpatch_passes.recipes.lib.contrib import CONTRIB
 from tmpatch_passes.recipes.lib.language_models import VOCABULARY, WIDTH

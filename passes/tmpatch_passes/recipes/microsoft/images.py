@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 from tmpatch_passes.recipes.lib.contrib import CONTRIB, byte_type, float_type, images
 from tmpatch_passes.recipes.lib.windows import window
 

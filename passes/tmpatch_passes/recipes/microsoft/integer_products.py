@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 from tmpatch_passes.recipes.lib.attention import padding_mask
 from tmpatch_passes.recipes.lib.contrib import (
     CONTRIB,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value, recipe
+from tmpatch.testing import Draw, Value, recipe
 from tmpatch_passes.recipes.lib.contrib import CONTRIB, byte_type, float_type, scale_and_zero
 from tmpatch_passes.recipes.lib.quantization import codes
 

@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tmpatch.testing.sweep import PLAIN, Draw, recipe, type_code
+from tmpatch.testing import PLAIN, Draw, recipe, type_code
 from tmpatch_passes.recipes.lib.contrib import (
     CONTRIB,
     at_any_opset,

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tmpatch.testing.sweep import PLAIN, Draw, recipe
+from tmpatch.testing import PLAIN, Draw, recipe
 from tmpatch_passes.recipes.lib.contrib import CONTRIB, at_any_opset, float_type
 
 

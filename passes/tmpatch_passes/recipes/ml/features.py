@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw, recipe
+from tmpatch.testing import FLOATS, Draw, recipe
 from tmpatch_passes.recipes.lib.ml import ML, distinct_floats, rows
 
 

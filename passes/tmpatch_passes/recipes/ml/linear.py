@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 from tmpatch_passes.recipes.lib.ml import ML, distinct_floats, post_transform, rows
 
 

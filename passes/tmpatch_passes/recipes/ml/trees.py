@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from tmpatch.testing.sweep import FLOATS, Draw, recipe
+from tmpatch.testing import FLOATS, Draw, recipe
 from tmpatch_passes.recipes.lib.ml import ML, distinct_floats, post_transform, rows
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw, from_schema, recipe
+from tmpatch.testing import FLOATS, Draw, from_schema, recipe
 
 schema_driven = recipe("""Celu Elu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Softplus Softsign SwiGLU Swish
     ThresholdedRelu""")(from_schema)

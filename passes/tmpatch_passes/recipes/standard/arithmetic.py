@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw, from_schema, recipe
+from tmpatch.testing import FLOATS, Draw, from_schema, recipe
 from tmpatch_passes.recipes.lib.elementwise import binary, binary_operands
 
 schema_driven = recipe("Max Mean Min Sum")(from_schema)

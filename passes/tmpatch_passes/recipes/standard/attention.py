@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, Value, recipe, type_code
+from tmpatch.testing import Draw, Value, recipe, type_code
 
 
 @recipe("Attention")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, PLAIN, Draw, recipe, type_code
+from tmpatch.testing import FLOATS, PLAIN, Draw, recipe, type_code
 
 
 def _castable(d: Draw, source: np.dtype, target: np.dtype) -> np.ndarray:

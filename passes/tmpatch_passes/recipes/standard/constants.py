@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import helper
 
-from tmpatch.testing.sweep import FLOATS, Draw, recipe, type_code
+from tmpatch.testing import FLOATS, Draw, recipe, type_code
 
 
 @recipe("Constant", widen=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 
 
 @recipe("Gather")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import PLAIN, Draw, recipe
+from tmpatch.testing import PLAIN, Draw, recipe
 from tmpatch_passes.recipes.lib.products import matmul_shapes
 from tmpatch_passes.recipes.lib.quantization import codes, scales
 from tmpatch_passes.recipes.lib.windows import convolution

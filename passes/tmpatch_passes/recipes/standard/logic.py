@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import Draw, from_schema, recipe
+from tmpatch.testing import Draw, from_schema, recipe
 from tmpatch_passes.recipes.lib.elementwise import binary
 
 schema_driven = recipe("""BitwiseAnd BitwiseNot BitwiseOr BitwiseXor GreaterOrEqual IsInf IsNaN LessOrEqual Not

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 
 
 @recipe("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import FLOATS, Draw, from_schema, recipe
+from tmpatch.testing import FLOATS, Draw, from_schema, recipe
 from tmpatch_passes.recipes.lib.elementwise import without_minimum
 
 schema_driven = recipe("""Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Reciprocal Round

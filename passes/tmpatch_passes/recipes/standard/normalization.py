@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, HALVES, Draw, recipe
+from tmpatch.testing import FLOATS, HALVES, Draw, recipe
 
 
 def _data(d: Draw, shape: list[int]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 
 
 @recipe("Adagrad Adam Momentum", domain="ai.onnx.preview.training")

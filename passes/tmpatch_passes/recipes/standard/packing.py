@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import PLAIN, Draw, recipe, type_code
+from tmpatch.testing import PLAIN, Draw, recipe, type_code
 
 # Elements and bytes in a block.
 _GGUF = {

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, PLAIN, Draw, recipe, type_code
+from tmpatch.testing import FLOATS, PLAIN, Draw, recipe, type_code
 from tmpatch_passes.recipes.lib.quantization import codes, granularity, scales
 
 

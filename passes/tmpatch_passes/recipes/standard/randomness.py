@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw, Value, recipe, type_code
+from tmpatch.testing import FLOATS, Draw, Value, recipe, type_code
 
 _SAMPLE = 3000
 

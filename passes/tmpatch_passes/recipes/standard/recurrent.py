@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 
 # How many of alpha and beta each takes.
 _ACTIVATIONS = {"Relu": 0, "Tanh": 0, "Sigmoid": 0, "Softsign": 0, "Softplus": 0, "LeakyRelu": 1, "Elu": 1,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import HALVES, Draw, recipe
+from tmpatch.testing import HALVES, Draw, recipe
 from tmpatch_passes.recipes.lib.reductions import reducible
 
 

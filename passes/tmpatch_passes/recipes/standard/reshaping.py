@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch.testing.sweep import Draw, from_schema, recipe
+from tmpatch.testing import Draw, from_schema, recipe
 from tmpatch_passes.recipes.lib.shapes import refactored
 
 schema_driven = recipe("Identity")(from_schema)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, INTEGERS, Draw, recipe
+from tmpatch.testing import FLOATS, INTEGERS, Draw, recipe
 
 
 def _reduction(d: Draw) -> str | None:

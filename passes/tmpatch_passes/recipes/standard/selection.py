@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tmpatch.testing.sweep import Draw, recipe
+from tmpatch.testing import Draw, recipe
 
 
 @recipe("Compress")

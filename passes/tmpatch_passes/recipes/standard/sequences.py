@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import helper
 
-from tmpatch.testing.sweep import Draw, recipe, type_code
+from tmpatch.testing import Draw, recipe, type_code
 from tmpatch_passes.recipes.lib.bodies import number, step
 from tmpatch_passes.recipes.lib.shapes import parts
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch.testing.sweep import FLOATS, Draw, recipe, type_code
+from tmpatch.testing import FLOATS, Draw, recipe, type_code
 
 
 @recipe("DFT")

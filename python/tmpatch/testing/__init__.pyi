@@ -1,0 +1,17 @@
+from .sweep.dice import FLOATS as FLOATS
+from .sweep.dice import HALVES as HALVES
+from .sweep.dice import INTEGERS as INTEGERS
+from .sweep.dice import PLAIN as PLAIN
+from .sweep.draw import Draw as Draw
+from .sweep.draw import Value as Value
+from .sweep.draw import type_code as type_code
+from .sweep.graph_draw import GraphDraw as GraphDraw
+from .sweep.graph_draw import Size as Size
+from .sweep.graph_draw import fixed as fixed
+from .sweep.graph_draw import require as require
+from .sweep.recipes import GRAPH as GRAPH
+from .sweep.recipes import Node as Node
+from .sweep.recipes import OracleFault as OracleFault
+from .sweep.recipes import Recipe as Recipe
+from .sweep.recipes import from_schema as from_schema
+from .sweep.recipes import recipe as recipe
