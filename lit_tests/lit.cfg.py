@@ -19,6 +19,7 @@ config.test_exec_root = lit_config.params.get("output", config.test_source_root)
 # The tools are those of the Python that runs lit, whether or not its environment is activated.
 tool_folders = [os.path.dirname(sys.executable), sysconfig.get_path("scripts")]
 config.environment["PATH"] = os.pathsep.join([*tool_folders, config.environment.get("PATH", "")])
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions += [
     (r"\bFileCheck\b", "filecheck"),
     ("%python", f'"{sys.executable}"'),

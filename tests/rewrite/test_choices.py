@@ -109,7 +109,7 @@ def test_a_choice_that_matches_nothing_changes_nothing(choices, message):
 
 def test_an_op_whose_pass_is_not_running_cannot_be_expanded():
     module = stock_import(as_model("g (float[2] x) => (float[2] y) { y = Relu(x) }"))
-    with pytest.raises(tmpatch.RewriteError, match="--repair-onnx-activations is not running"):
+    with pytest.raises(tmpatch.RewriteError, match="--decompose-onnx-activations is not running"):
         tmpatch.apply(module, "decompose-onnx-training-bn", expand="Relu")
 
 

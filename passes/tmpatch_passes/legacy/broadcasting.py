@@ -5,7 +5,7 @@ from __future__ import annotations
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("upgrade-onnx-broadcasting", "Binary ops before opset 7, with `broadcast` and `axis`")
+rules = family("decompose-onnx-legacy-broadcasting", "Binary ops before opset 7, with `broadcast` and `axis`")
 
 
 def _upgrade(op: str, versions: tuple[int, ...]) -> None:

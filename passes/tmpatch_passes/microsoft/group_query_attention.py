@@ -13,7 +13,11 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import saturated
 from tmpatch_passes.lib.statistics import inverse_rms
 
-rules = family("decompose-microsoft-gqa", "GroupQueryAttention and its key and value cache", "com.microsoft")
+rules = family(
+    "decompose-microsoft-group-query-attention",
+    "GroupQueryAttention and its key and value cache",
+    "com.microsoft",
+)
 
 
 @rules.rule("GroupQueryAttention", 1)

@@ -6,7 +6,7 @@ from tmpatch import Tensor, Unsupported, ops
 from tmpatch_passes.lib.convolution import convolve_causally
 from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-forerunners", "Contrib ops that became standard ones", "com.microsoft")
+rules = family("decompose-microsoft-standardized", "Contrib ops that became standard ones", "com.microsoft")
 
 
 def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: object) -> Tensor:

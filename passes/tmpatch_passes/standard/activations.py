@@ -7,7 +7,7 @@ import math
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-activations", "Activation functions, plain and gated")
+rules = family("decompose-onnx-activations", "Activation functions, plain and gated")
 
 
 @rules.rule("Relu", (1, 6, 13, 14))

@@ -7,7 +7,7 @@ import functools
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
+rules = family("decompose-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
 
 
 @rules.rule("Add", (7, 13, 14))

@@ -8,7 +8,7 @@ from tmpatch import DType, InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
 
-rules = family("repair-onnx-casts", "Cast, CastLike, and constants of narrow types")
+rules = family("decompose-onnx-casts", "Cast, CastLike, and constants of narrow types")
 
 
 @rules.rule("Cast", (6, 9, 13, 19, 21, 23, 24, 25, 28))

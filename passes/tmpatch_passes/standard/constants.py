@@ -7,7 +7,7 @@ import numpy as np
 from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-constants", "Constant, ConstantOfShape, Range and EyeLike")
+rules = family("decompose-onnx-constants", "Constant, ConstantOfShape, Range and EyeLike")
 
 
 @rules.rule("Constant", (1, 9, 11, 12, 13, 19, 21, 23, 24, 25))

@@ -20,7 +20,7 @@ from tmpatch_passes.lib.windows import (
     transposed_slides,
 )
 
-rules = family("repair-onnx-convolution", "Conv, ConvTranspose and CausalConvWithState")
+rules = family("decompose-onnx-convolution", "Conv, ConvTranspose and CausalConvWithState")
 
 
 @rules.rule("Conv", (1, 11, 22))

@@ -9,7 +9,7 @@ from tmpatch import Tensor, ops
 from tmpatch_passes.lib.axes import around_axis
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-scans", "CumSum, CumProd, LogCumSumExp, Softmax, LogSoftmax and Hardmax")
+rules = family("decompose-onnx-cumulative", "CumSum, CumProd and LogCumSumExp")
 
 
 def _cumulative(

@@ -8,7 +8,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample
 from tmpatch_passes.lib.windows import Ints, along, counts, slides
 
-rules = family("decompose-onnx-sampling", "GridSample, AffineGrid and DeformConv")
+rules = family("decompose-onnx-deform-conv", "DeformConv")
 
 
 @rules.rule("DeformConv", (19, 22))

@@ -6,7 +6,7 @@ from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import checked
 
-rules = family("repair-onnx-gathering", "Gather, GatherElements and GatherND")
+rules = family("decompose-onnx-gather", "Gather, GatherElements and GatherND")
 
 
 @rules.rule("Gather", (1, 11, 13))

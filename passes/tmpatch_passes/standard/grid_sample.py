@@ -8,7 +8,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample, total
 from tmpatch_passes.lib.windows import along, spatial_shape
 
-rules = family("decompose-onnx-sampling", "GridSample, AffineGrid and DeformConv")
+rules = family("decompose-onnx-grid-sample", "GridSample and AffineGrid")
 
 
 @rules.rule("GridSample", (16, 20, 22))

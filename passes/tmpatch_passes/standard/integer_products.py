@@ -8,7 +8,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
 from tmpatch_passes.lib.windows import Ints
 
-rules = family("repair-onnx-integer-products", "MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv")
+rules = family("decompose-onnx-integer-products", "MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv")
 
 
 @rules.rule("MatMulInteger", 10)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsum and Det")
+rules = family("decompose-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsum and Det")
 
 
 @rules.rule("MatMul", (1, 9, 13))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-logic", "Comparisons, Where, and logical and bitwise ops")
+rules = family("decompose-onnx-logic", "Comparisons, Where, and logical and bitwise ops")
 
 
 def _binary(op: str, versions: tuple[int, ...], formula: Callable[[Tensor, Tensor], Tensor]) -> None:

@@ -8,7 +8,7 @@ from tmpatch import Declared, InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import require_within
 
-rules = family("repair-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
+rules = family("decompose-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
 
 
 @rules.rule("NegativeLogLikelihoodLoss", (12, 13, 22))

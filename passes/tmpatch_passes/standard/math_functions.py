@@ -9,7 +9,7 @@ from tmpatch import Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.signs import negated
 
-rules = family("repair-onnx-functions", "Mathematical functions of one tensor")
+rules = family("decompose-onnx-math-functions", "Mathematical functions of one tensor")
 
 
 def _plain(op: str, versions: tuple[int, ...], formula: Callable[[Tensor], Tensor]) -> None:

@@ -16,7 +16,7 @@ from tmpatch_passes.lib.statistics import (
     stash_dtype,
 )
 
-rules = family("repair-onnx-normalization", "The normalisations, in inference mode")
+rules = family("decompose-onnx-normalization", "The normalisations, in inference mode")
 
 
 def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:

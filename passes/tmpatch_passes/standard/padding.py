@@ -6,7 +6,7 @@ from tmpatch import InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.axes import pads_by_axis
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCropPad and Trilu")
+rules = family("decompose-onnx-padding", "Pad and CenterCropPad")
 
 
 @rules.rule("Pad", (11, 13, 18, 19, 21, 23, 24, 25))

@@ -9,7 +9,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.pooling import window_max, window_mean
 from tmpatch_passes.lib.windows import Ints, Slide, along, slides, spatial_shape
 
-rules = family("repair-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
+rules = family("decompose-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
 
 
 @rules.rule("MaxPool", (1, 8, 10, 11, 12, 22))

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-random", "The random ops and Dropout")
+rules = family("decompose-onnx-randomness", "The random ops and Dropout")
 
 _SIGNIFICAND_BITS = {ops.BF16: 8, ops.F16: 11, ops.F32: 24, ops.F64: 53}
 

@@ -10,7 +10,7 @@ from tmpatch import Declared, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.axes import axis_flags, without_flagged
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
+rules = family("decompose-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
 
 
 Formula = Callable[[Tensor, Sequence[int]], Tensor]

@@ -13,7 +13,7 @@ from tmpatch_passes.lib.axes import axis_flags, have_known_signs, is_a_size, pin
 from tmpatch_passes.lib.family import family
 
 rules = family(
-    "repair-onnx-reshaping", "Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Shape and their kin"
+    "decompose-onnx-reshaping", "Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Shape and their kin"
 )
 
 # The versions that only added element types.

@@ -14,7 +14,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import filter_weight, neighbours, to_index, total
 from tmpatch_passes.lib.windows import Ints, along
 
-rules = family("repair-onnx-resize", "Resize and Upsample")
+rules = family("decompose-onnx-resize", "Resize and Upsample")
 
 _TRANSFORMS = (
     "asymmetric",

@@ -14,7 +14,7 @@ from tmpatch_passes.lib.interpolation import neighbours, to_index, total
 from tmpatch_passes.lib.regions import bin_maxima, bin_sums, over_samples, reader
 from tmpatch_passes.lib.windows import along
 
-rules = family("decompose-onnx-regions", "RoiAlign and MaxRoiPool")
+rules = family("decompose-onnx-roi", "RoiAlign and MaxRoiPool")
 
 
 def _columns(rois: Tensor, count: int) -> list[Tensor]:

@@ -7,7 +7,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import checked, wrapped
 
 rules = family(
-    "repair-onnx-scattering", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
+    "decompose-onnx-scatter", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
 )
 
 

@@ -11,7 +11,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import column_in_order
 from tmpatch_passes.lib.loops import enough
 
-rules = family("repair-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
+rules = family("decompose-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
 
 
 @rules.rule("TopK", (10, 11, 24))

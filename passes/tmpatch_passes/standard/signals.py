@@ -9,7 +9,7 @@ from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.fourier import cos_turns, transform
 from tmpatch_passes.lib.interpolation import total
 
-rules = family("decompose-onnx-spectra", "DFT, STFT, the cosine windows and MelWeightMatrix")
+rules = family("decompose-onnx-signals", "DFT, STFT, the cosine windows and MelWeightMatrix")
 
 
 def _positive(name: str, size: Size) -> Size:

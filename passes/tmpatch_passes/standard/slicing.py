@@ -8,7 +8,7 @@ from tmpatch import Declared, Dim, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.axes import for_axis
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-slicing", "Slice, Split, Concat, Tile, Pad, CenterCropPad and Trilu")
+rules = family("decompose-onnx-slicing", "Slice, Split, Concat, Tile and Trilu")
 
 # Beyond any size, yet far from overflowing: exporters write the extreme integers for "to the end".
 _FAR = 2**50

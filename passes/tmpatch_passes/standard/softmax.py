@@ -5,7 +5,7 @@ from __future__ import annotations
 from tmpatch import Tensor, ops
 from tmpatch_passes.lib.family import family
 
-rules = family("repair-onnx-scans", "CumSum, CumProd, LogCumSumExp, Softmax, LogSoftmax and Hardmax")
+rules = family("decompose-onnx-softmax", "Softmax, LogSoftmax and Hardmax")
 
 
 @rules.rule("Softmax", 13)

@@ -8,7 +8,7 @@ from tmpatch import InvalidModel, Tensor, Unsupported, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import find
 
-rules = family("decompose-onnx-ngrams", "TfIdfVectorizer")
+rules = family("decompose-onnx-tf-idf", "TfIdfVectorizer")
 
 
 def _occurrences(tokens: Tensor, grams: np.ndarray, max_skip: int) -> Tensor:

@@ -8,7 +8,7 @@ from tmpatch import InvalidModel, Tensor, ops
 from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.windows import Ints, counts, per_axis, slides, spatial_shape
 
-rules = family("repair-onnx-unpooling", "Col2Im and MaxUnpool")
+rules = family("decompose-onnx-unpooling", "Col2Im and MaxUnpool")
 
 
 @rules.rule("Col2Im", 18)
