@@ -14,20 +14,23 @@ import onnx
 import tmpatch
 from benchmarks import models, networks
 from benchmarks.measure import Figure, paired
-from tmpatch.backends.mlir.pipeline import hand_over, lower_module, stock_import
-from tmpatch.driver.options import STOCK, TMPATCH
+from tmpatch.backends.mlir.pipeline import hand_over, stock_context, stock_import
+from tmpatch.driver.goal import choose_goal
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import warm_up
 from tmpatch.processes.isolate import isolated
+from tmpatch.testing.trial import STOCK, TMPATCH
 
 _TIMEOUT = 1800
 
 
 def _ours(path: Path) -> None:
-    module = tmpatch.import_onnx(path, target="linalg", context=TMPATCH.new_context())
-    lower_module(hand_over(module), "linalg", short=True)
+    module = tmpatch.import_onnx(path, target="linalg", context=stock_context(casts=True))
+    choose_goal(Options(to="linalg")).reach(hand_over(module))
 
 
 def _stocks(path: Path) -> None:
-    lower_module(stock_import(onnx.load(path)), "linalg")
+    choose_goal(STOCK).reach(stock_import(onnx.load(path)))
 
 
 def _cost(lower: Callable[[Path], None], path: Path) -> tuple[float, float]:
@@ -44,8 +47,8 @@ def _cost(lower: Callable[[Path], None], path: Path) -> tuple[float, float]:
 
 
 def _warm_up(folder: Path) -> None:
-    TMPATCH.warm_up()
-    STOCK.warm_up()
+    warm_up(TMPATCH)
+    warm_up(STOCK)
     _ours(models.saved(models.chain(8), folder / "small.onnx"))
 
 

@@ -12,9 +12,11 @@ import onnx
 import tmpatch
 from benchmarks import models
 from benchmarks.measure import Figure, Process, paired, process, seconds
-from tmpatch.backends.mlir.pipeline import lower_module, run_passes, stock_import
+from tmpatch.backends.mlir.pipeline import run_passes, stock_import
+from tmpatch.driver.goal import choose_goal
 from tmpatch.processes.isolate import isolated
 from tmpatch.rewrite.registry import find_target
+from tmpatch.testing.trial import STOCK
 
 _ONE_OP = """func.func @f(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
     attributes {torch.onnx_meta.opset_version = 17 : si64} {
@@ -57,7 +59,7 @@ def applying(folder: Path, pairs: int) -> Iterator[Figure]:
             module = stock_import(model)
             ours.append(seconds(partial(tmpatch.apply, module)))
             if 0 < turn <= stock_runs:
-                theirs.append(seconds(partial(run_passes, module, find_target(None).route.to_torch)))
+                theirs.append(seconds(partial(run_passes, module, find_target(None).backend.to_torch)))
         return Figure(f"`apply`, {name}", "stock's ONNX pipeline", "s", ours[1:], (theirs * pairs)[:pairs])
 
     yield figure("10,000 ops, none to rewrite", models.chain(10_000), pairs)
@@ -92,7 +94,7 @@ def checking(folder: Path, pairs: int) -> Iterator[Figure]:
 
     def with_stock() -> float:
         start = time.perf_counter()
-        isolated(lambda _: lower_module(stock_import(onnx.load(path)), "linalg"), timeout=600)
+        isolated(lambda _: choose_goal(STOCK).reach(stock_import(onnx.load(path))), timeout=600)
         return time.perf_counter() - start
 
     peer = "stock's import and lowering, as far as they get"

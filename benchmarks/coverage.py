@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tmpatch
 from e2e.node_suite import collect_cases, made_static
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.trial import Case
 
@@ -59,9 +59,9 @@ def core_cases() -> list[Case]:
 def node_runs(column: Column, stock: bool, jobs: int) -> Runs:
     cases = core_cases()[:: column.stock_every if stock else column.every]
     cases = [made_static(case) for case in cases] if column.is_static else cases
-    front = Front(stock=stock, target=column.target, short_pipeline=not stock)
+    options = Options(stock=stock, to=column.target)
     runs = []
-    for case, outcome in run_trials(cases, front, jobs=jobs, timeout=30):
+    for case, outcome in run_trials(cases, options, jobs=jobs, timeout=30):
         node = case.model.graph.node[-1]  # type: ignore[union-attr]
         runs.append((_name(node.domain, node.op_type), outcome.status))
         if not stock and not outcome.ok:

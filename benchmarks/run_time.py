@@ -16,12 +16,11 @@ import tmpatch
 from benchmarks import models, networks
 from benchmarks.measure import Figure, paired, seconds
 from benchmarks.single_ops import HEAVY, REWRITTEN, Make
-from tmpatch.backends.iree.program import compile_iree
+from tmpatch.backends.iree.compiler import compile_to_bytes
 from tmpatch.backends.mlir.pipeline import entry_function, stock_import
-from tmpatch.driver.options import STOCK
 from tmpatch.testing.compare import Tolerance, first_mismatch
 from tmpatch.testing.inputs import runtime_inputs, seeded_inputs
-from tmpatch.testing.trial import Case, run_trial
+from tmpatch.testing.trial import STOCK, Case, run_trial
 
 Feeds = Mapping[str, np.ndarray]
 Run = Callable[[], object]
@@ -66,7 +65,7 @@ def under_iree(model: onnx.ModelProto, feeds: Feeds, stock: bool = False, flags:
 
     module = stock_import(model) if stock else tmpatch.import_onnx(model, target="iree")
     name, config = entry_function(module).attributes["sym_name"].value, runtime.Config("local-task")
-    loaded = runtime.VmModule.copy_buffer(config.vm_instance, compile_iree(module, flags))
+    loaded = runtime.VmModule.copy_buffer(config.vm_instance, compile_to_bytes(module, flags))
     function = runtime.load_vm_module(loaded, config)[name]
     arguments = [runtime.asdevicearray(config.device, feeds[value.name]) for value in runtime_inputs(model)]
     result, expected = function(*arguments), onnxruntime_session(model).run(None, dict(feeds))[0]

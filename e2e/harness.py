@@ -2,7 +2,7 @@
 
 A `model` is a ModelProto or ONNX text. Text without a `<...>` header takes `opset=`: a version of the
 default domain, or a dict of versions by domain. `to` is a target or its name: the rules serve it,
-and the model takes its route. `backend="iree"` runs the default target's IR on IREE.
+and the model goes through its back end. Without one, `iree`'s IR is lowered to linalg and runs on the JIT.
 """
 
 import re
@@ -11,13 +11,14 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import warm_up
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.processes.isolate import isolated
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.inputs import seeded_inputs
 from tmpatch.testing.oracles import expected_outputs
-from tmpatch.testing.trial import DEFAULT_TIMEOUT, Case, run_trial
+from tmpatch.testing.trial import DEFAULT_TIMEOUT, Case, import_case, run_trial
 
 DEFAULT_OPSET = 21
 
@@ -100,7 +101,6 @@ def assert_matches(
     expected=None,
     oracle="auto",
     to=None,
-    backend="jit",
     dims=None,
     rules=(),
     opset=None,
@@ -115,18 +115,18 @@ def assert_matches(
     case = make_case(
         model, feeds, expected=expected, oracle=oracle, dims=dims, opset=opset, tolerance=tolerance
     )
-    outcome = run_trial(case, Front(rules=rules, target=to), backend=backend)
+    outcome = run_trial(case, Options(rules=rules, to=to, full_pipeline=True))
     assert outcome.status == "right", f"{outcome}\n{outcome.report}"
     return outcome
 
 
-def assert_all_match(cases, *, to=None, backend="jit", rules=()):
+def assert_all_match(cases, *, to=None, rules=()):
     """`assert_matches` for many, far faster. Each is a `make_case`, or a (model, feeds) pair."""
     cases = [case if isinstance(case, Case) else make_case(*case) for case in cases]
     assert cases, "no cases"
     failures = [
         f"case {cases.index(case)} ({case.name}): {outcome}"
-        for case, outcome in run_trials(cases, Front(rules=rules, target=to), backend=backend)
+        for case, outcome in run_trials(cases, Options(rules=rules, to=to, full_pipeline=True))
         if outcome.status != "right"
     ]
     assert not failures, "\n".join([f"{len(failures)} of {len(cases)} cases went wrong:", *failures])
@@ -134,7 +134,7 @@ def assert_all_match(cases, *, to=None, backend="jit", rules=()):
 
 def assert_stock_goes_wrong(model, feeds=None, *, to=None, **case_arguments):
     """Stock alone fails on the model, or gives a wrong number."""
-    outcome = run_trial(make_case(model, feeds, **case_arguments), Front(stock=True, target=to))
+    outcome = run_trial(make_case(model, feeds, **case_arguments), Options(stock=True, to=to))
     assert not outcome.ok, "stock gets this model right"
     return outcome
 
@@ -158,10 +158,15 @@ def assert_refused(model, match, *, to=None, opset=None, rules=()):
     assert re.search(match, message), f"{match!r} is not in: {message}"
 
 
+def import_and_rewrite(model, **options):
+    """The module and its report, in this process. Blockers are not raised."""
+    return import_case(model, Options(**options))
+
+
 def _rewrite(model, rules, to):
-    front = Front(rules=rules, target=to)
-    front.warm_up()
-    return isolated(lambda _: front(model)[1], timeout=DEFAULT_TIMEOUT)
+    options = Options(rules=rules, to=to)
+    warm_up(options)
+    return isolated(lambda _: import_case(model, options)[1], timeout=DEFAULT_TIMEOUT)
 
 
 def _ir_version(opsets):

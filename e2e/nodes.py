@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 
 from e2e.harness import make_case, single_node
-from tmpatch.driver.options import TMPATCH
 from tmpatch.testing.sweep.cases import CaseId, draw_cases, recipes_for
+from tmpatch.testing.trial import import_case
 
 MICROSOFT = {"domain": "com.microsoft", "opset": 1}
 
@@ -35,6 +35,6 @@ def drawn(ops, count):
 
 
 def op_count(model):
-    module, report = TMPATCH(model)
+    module, report = import_case(model)
     assert not report.blockers, report.describe_blockers()
     return str(module).count(" = torch.")

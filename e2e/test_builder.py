@@ -13,7 +13,7 @@ FLOATS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 
 
-def check(formulas, argument_sets, backend="jit"):
+def check(formulas, argument_sets, to=None):
     """`formulas` are (builder function, NumPy function). Each set of arrays gives one model with them all."""
 
     @tmpatch.rule("Formulas", 1, domain="test")
@@ -40,7 +40,7 @@ def check(formulas, argument_sets, backend="jit"):
         with np.errstate(all="ignore"):
             expected = [np.asarray(reference(*arrays)) for _, reference in formulas]
         cases.append(make_case(model, feeds, expected=expected, name=f"{arrays[0].dtype} {shapes}"))
-    assert_all_match(cases, rules=[build_all], backend=backend)
+    assert_all_match(cases, rules=[build_all], to=to)
 
 
 def both(function):

@@ -6,7 +6,7 @@ import pytest
 import tmpatch
 from e2e.harness import as_model, make_case
 from tmpatch.backends.mlir.pipeline import find_ops
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.trial import Case
 from tmpatch_passes.targets.linalg import linalg
@@ -59,7 +59,7 @@ def messages(module):
 
 def test_a_broken_assumption_stops_the_run_and_says_where():
     cases = [Case(message, as_model(text), feeds) for message, (text, feeds) in BROKEN.items()]
-    for case, outcome in run_trials(cases, Front(target="iree")):
+    for case, outcome in run_trials(cases, Options(target="iree")):
         assert (outcome.status, outcome.stage) == ("failed", "run") and case.name in outcome.detail, outcome
 
 

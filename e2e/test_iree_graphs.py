@@ -61,7 +61,7 @@ GRAPHS = {
                    else_branch = b () => (float[1,N,1] q) { q = Neg(x) }> }""",
 }
 
-RIGHT_ONLY_FOR_THE_IREE_TARGET = {
+CONTROL_FLOW = {
     "gather from a column": """g (float[4,N] x) => (float[4] y)
         <int64[1] zero = {0}, int64[1] one = {1}, int64[4] i = {3, 0, 2, 1}> {
         column = Slice(x, zero, one, one)
@@ -118,11 +118,11 @@ RIGHT_ONLY_FOR_THE_IREE_TARGET = {
 }
 
 
-@pytest.mark.parametrize(("graphs", "to"), [(GRAPHS, None), (RIGHT_ONLY_FOR_THE_IREE_TARGET, "iree")])
-def test_graphs(graphs, to):
+@pytest.mark.parametrize("graphs", [GRAPHS, CONTROL_FLOW])
+def test_graphs(graphs):
     dims = {"one": 1, "wide": 21, "H": 5, "N": 3}
     cases = [make_case(text, dims=dims, opset=18, name=name) for name, text in graphs.items()]
-    assert_all_match(cases, to=to, backend="iree")
+    assert_all_match(cases, to="iree")
 
 
 def test_a_dynamic_loop_loads_with_the_torch_dialect_alone():
@@ -131,8 +131,8 @@ def test_a_dynamic_loop_loads_with_the_torch_dialect_alone():
     assert "torch.prim.Loop" in {op.name for op in all_ops(module)}
 
 
-@pytest.mark.parametrize("backend", ["jit", "iree"])
-def test_powers_of_negative_and_infinite_numbers(backend):
+@pytest.mark.parametrize("to", [None, "iree"])
+def test_powers_of_negative_and_infinite_numbers(to):
     x, e = np.meshgrid(*[np.float32([-np.inf, -2, -1, -0.5, 0, 0.5, 1, 2, 3, np.inf])] * 2)
     with np.errstate(all="ignore"):
         case = make_case(
@@ -140,4 +140,4 @@ def test_powers_of_negative_and_infinite_numbers(backend):
         )
     constants = """g (float[3] x) => (a, b, c) <float seven = {7}, float less = {-3}, float[1] many = {20}> {
         a = Pow(x, seven) b = Pow(x, less) c = Pow(x, many) }"""
-    assert_all_match([case, make_case(constants, {"x": np.float32([-2, 0.5, -1])})], backend=backend)
+    assert_all_match([case, make_case(constants, {"x": np.float32([-2, 0.5, -1])})], to=to)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tmpatch.diagnose.audit import is_random, witness_case
-from tmpatch.driver.options import TMPATCH
 from tmpatch.rewrite.registry import all_rules, find_target
 from tmpatch.testing.batch import run_trials
+from tmpatch.testing.trial import import_case
 
 DEFAULT = find_target(None)
 WITNESSED = [(rule, fault) for rule in all_rules() for fault in DEFAULT.faults(rule) if fault.witness]
@@ -18,7 +18,7 @@ def stays_at_a_raised_opset(rule, model):
     """The cure for an opset that stock skips: the node stays, in a function of the first opset that stock takes."""
     floor = DEFAULT.opset_floors.get(rule.op, 1)
     opset = next(entry.version for entry in model.opset_import if not entry.domain)
-    patched = str(TMPATCH(model)[0])
+    patched = str(import_case(model)[0])
     return opset < floor and f'"onnx.{rule.op}"' in patched and f"opset_version = {floor} :" in patched
 
 

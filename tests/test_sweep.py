@@ -58,14 +58,14 @@ def test_a_case_that_no_rule_rewrites_is_left_to_stock(tmpatch_with):
 
 def test_a_failure_under_iree_replays_under_iree(tmpatch_with):
     pytest.importorskip("iree.compiler")
-    code, text = tmpatch_with("return x * 2", *SWEEP, "--no-stock", "--backend", "iree")
+    code, text = tmpatch_with("return x * 2", *SWEEP, "--no-stock", "--to", "iree")
     assert code == 1
-    assert "wrong Neg #0" in text and text.count("--backend iree") == 2
+    assert "wrong Neg #0" in text and text.count("--to iree") == 2
 
 
 def test_an_unknown_back_end_is_an_error():
     with pytest.raises(tmpatch.TmpatchError, match="unknown back end 'gpu'"):
-        tmpatch.sweep(["Neg"], backend="gpu")
+        tmpatch.sweep(["Neg"], to="gpu")
 
 
 def test_a_wrong_rule_is_named_and_its_failure_replays(tmpatch_with):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tmpatch.backends.iree.program import has_iree
+from tmpatch.backends.iree.tools import has_iree
 
 MODEL = Path(__file__).parents[1] / "examples/training_batch_norm.onnxtxt"
 RELU = '<ir_version: 10, opset_import: ["" : 21]> g (float[9] x) => (float[9] y) { y = Relu(x) }'

@@ -15,10 +15,10 @@ from torch_mlir import ir
 import tmpatch
 from e2e.published.catalog import Model
 from e2e.published.cutting import cut_at, with_outputs
-from tmpatch.backends.iree.program import IreeProgram
 from tmpatch.backends.mlir.jit import Program
-from tmpatch.backends.mlir.pipeline import entry_function, hand_over, lower_module, stock_import
+from tmpatch.backends.mlir.pipeline import entry_function, hand_over, stock_import
 from tmpatch.diagnose.precision import scales
+from tmpatch.driver.goal import choose_goal
 from tmpatch.processes.isolate import Note, isolated
 from tmpatch.testing.compare import DEFAULT_TOLERANCE, Comparison, compare
 from tmpatch.testing.oracles import onnxruntime_outputs
@@ -89,13 +89,13 @@ def _lowered(source: Path | onnx.ModelProto, backend: Route, note: Note, stock: 
     else:
         module = hand_over(tmpatch.import_onnx(source))
     if backend != "iree-alone":
-        lower_module(module, "linalg", note)
+        choose_goal(tmpatch.Options(full_pipeline=True)).reach(module, note)
     return module
 
 
 def _compiled(module: ir.Module, backend: Route) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
     if backend != "jit":
-        return IreeProgram(module).call
+        return choose_goal(tmpatch.Options(to="iree")).backend.build(module)([])
     entry_function(module).attributes["sym_name"] = ir.StringAttr.get("model", module.context)
     program = Program(module, large=True)
     return lambda inputs: program.call("model", inputs)

@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from tmpatch.backends.iree.session import Session
 from tmpatch.errors import InvalidInput, TmpatchError
 from tmpatch.graph.arrays import type_code
+from tmpatch.ship.session import Session
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -24,6 +24,10 @@ class InvalidModel(TmpatchError):
     """The model breaks the ONNX specification, or the file is not a model."""
 
 
+class NotInstalled(TmpatchError):
+    """A back end's tools are missing."""
+
+
 class RewriteError(TmpatchError):
     """Some nodes are blocked. `report` lists all of them."""
 

@@ -5,8 +5,8 @@ import pytest
 
 import tmpatch as api
 from e2e.harness import as_model
-from tmpatch.backends.iree.program import has_iree
-from tmpatch.driver.options import Front
+from tmpatch.backends.iree.tools import has_iree
+from tmpatch.driver.options import Options
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.trial import Case
 
@@ -73,7 +73,7 @@ def test_results_name_the_target(tmpatch, saved):
         (["check", "--to", "gpu"], "unknown target 'gpu'; choose from torch, "),
         (["verify", "--to", "torch"], "unknown target 'torch'"),
         (["check", "--to", "tosa", "--target", "iree"], "--target goes with --to torch"),
-        (["verify", "--to", "tosa", "--backend", "iree"], "--backend iree means --to iree"),
+        (["compile", "--to", "tosa", "-o", "never.vmfb"], "use `tmpatch lower --to tosa`"),
         (["check", "--stock", "--keep", "Relu"], "cannot go with --stock"),
         (["check", "--keep", "Rellu"], "nothing to keep"),
         (["verify", "--expand", "Relu,Rellu"], "nothing to expand"),
@@ -88,7 +88,7 @@ def test_bad_flags(tmpatch, saved, words, message):
 def test_a_batch_runs_another_dialect_with_its_signs(to):
     values = np.array([0, 128, 255], np.uint8)
     cases = [Case(name, as_model(UNSIGNED), {"x": values}) for name in "ab"]
-    for _, outcome in run_trials(cases, Front(target=to)):
+    for _, outcome in run_trials(cases, Options(target=to)):
         assert outcome.status == "ran", outcome
         assert [output.dtype for output in outcome.outputs] == [np.uint8] * 2
         assert [output.tolist() for output in outcome.outputs] == [[0, 128, 255], [0, 0, 254]]
@@ -100,7 +100,7 @@ def test_verify_and_reduce_run_the_chosen_dialect(tmpatch, saved, tmp_path):
     result = tmpatch("reduce", model, "--stock", "--to", "stablehlo", "-o", tmp_path / "bug", "--json").json
     assert result["status"] == "wrong" and "--to stablehlo" in result["command"]
     result = tmpatch("verify", model, "--stock", "--to", "stablehlo", "--json").json
-    assert (result["status"], result["to"], result["backend"]) == ("wrong", "stablehlo", "jit")
+    assert (result["status"], result["to"]) == ("wrong", "stablehlo")
 
 
 def test_the_rules_serve_the_target_in_every_part_of_a_model(tmpatch, saved, plugin, tmp_path):
@@ -112,8 +112,8 @@ def test_the_rules_serve_the_target_in_every_part_of_a_model(tmpatch, saved, plu
 
 @needs_iree
 def test_backend_iree_means_to_iree(tmpatch, saved):
-    result = tmpatch("verify", saved(CHAIN), "--backend", "iree", "--json").json
-    assert (result["status"], result["to"], result["backend"]) == ("right", "iree", "iree")
+    result = tmpatch("verify", saved(CHAIN), "--to", "iree", "--json").json
+    assert (result["status"], result["to"]) == ("right", "iree")
 
 
 @needs_iree

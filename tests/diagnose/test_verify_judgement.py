@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 import tmpatch as api
 from e2e.harness import as_model
-from tmpatch.diagnose import subject
+from tmpatch.diagnose import experiment
 from tmpatch.diagnose.precision import scales
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
 from tmpatch.processes.forking import run_forked
@@ -45,8 +45,8 @@ def test_the_oracle_gets_the_users_file_and_not_the_importers_reading(saved, mon
         model.graph.node[0].op_type = "Abs"
         return model, warnings
 
-    load = subject.load_onnx
-    monkeypatch.setattr(subject, "load_onnx", misread)
+    load = experiment.load_onnx
+    monkeypatch.setattr(experiment, "load_onnx", misread)
     assert api.verify(saved(NEG)).status == "wrong"
 
 

@@ -3,9 +3,8 @@
 import pytest
 
 import tmpatch
-from e2e.harness import as_model
+from e2e.harness import as_model, import_and_rewrite
 from tmpatch.backends.mlir.pipeline import find_ops, stock_import
-from tmpatch.driver.api import import_and_rewrite
 
 CHAIN = """g (float[N,3] x) => (float[] y) {
     [first] a = Reciprocal(x) [second] b = Reciprocal(a) [contrib] c = com.microsoft.Gelu(b) [last] y = Relu(c) }"""

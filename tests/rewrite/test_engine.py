@@ -5,10 +5,9 @@ import pytest
 from torch_mlir.passmanager import PassManager
 
 import tmpatch
-from e2e.harness import as_model
+from e2e.harness import as_model, import_and_rewrite
 from tmpatch import ops
 from tmpatch.backends.mlir.pipeline import find_ops, stock_import
-from tmpatch.driver.api import import_and_rewrite
 from tmpatch.rewrite import registry
 
 RELU = "g (float[N,3] x) => (float[N,3] y) { [first] y = Relu(x) }"
@@ -98,7 +97,9 @@ def test_a_rule_that_declines_passes_the_node_on():
 
 def test_a_result_of_the_wrong_shape_is_caught():
     module = imported(RELU)
-    report = tmpatch.apply(module, rules=[tmpatch.rule("Relu", 14)(lambda x: x.sum(0))], strict=False)
+    with pytest.raises(tmpatch.RewriteError) as caught:
+        tmpatch.apply(module, rules=[tmpatch.rule("Relu", 14)(lambda x: x.sum(0))])
+    report = caught.value.report
     assert "but is declared as" in report.blockers[0].message
     assert onnx_ops(module) == ["onnx.Relu"]
 

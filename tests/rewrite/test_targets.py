@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import tmpatch
-from e2e.harness import as_model, make_case
+from e2e.harness import as_model, import_and_rewrite, make_case
 from tmpatch import ops
 from tmpatch.backends.mlir.pipeline import all_ops, find_ops
-from tmpatch.driver.api import import_and_rewrite
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
 from tmpatch.testing.trial import run_trial
 from tmpatch_passes.targets.linalg import linalg
 
@@ -58,7 +57,7 @@ def test_a_substitute_computes_the_op_that_it_stands_for(op, illegal):
     case = make_case(f"g (float[12] x) => (float[12] y) {{ y = {node} }}", {"x": x}, opset=23)
     module = tmpatch.import_onnx(case.model, target=target)
     assert not onnx_ops(module) and f"torch.aten.{illegal}" not in torch_ops(module)
-    assert run_trial(case, Front(target=target)).status == "right"
+    assert run_trial(case, Options(target=target)).status == "right"
 
 
 def test_an_illegal_op_without_a_substitute_is_refused_at_its_node():
@@ -146,7 +145,7 @@ def test_a_users_leave_to_stock_gets_the_targets_opset_floors():
         return x / (1 + abs(x))
 
     case = make_case("g (float[2] x) => (float[2] y) { y = Softsign(x) }", opset=13)
-    outcome = run_trial(case, Front(rules=[softsign]))
+    outcome = run_trial(case, Options(rules=[softsign]))
     assert outcome.status == "right" and not outcome.report.rewrites
 
 
@@ -158,4 +157,4 @@ def test_equality_of_tensors_compares_elements():
 
     feeds, expected = {"x": np.float32([0, 2, 3])}, np.float32([107, 2, 103])
     case = make_case("g (float[3] x) => (float[3] y) { y = Relu(x) }", feeds, expected=expected)
-    assert run_trial(case, Front(rules=[sevens])).status == "right"
+    assert run_trial(case, Options(rules=[sevens])).status == "right"

@@ -1,4 +1,4 @@
-"""The machinery of a trial, on stock's front, so that no rule can change what happens."""
+"""The machinery of a trial, with stock's importer, so that no rule can change what happens."""
 
 import resource
 
@@ -9,12 +9,13 @@ import pytest
 
 from e2e.harness import as_model, make_case, single_node
 from tmpatch.backends.mlir.jit import run_linalg
-from tmpatch.backends.mlir.pipeline import lower_module, stock_import
-from tmpatch.driver.options import STOCK, Front
+from tmpatch.backends.mlir.pipeline import stock_import
+from tmpatch.driver.goal import choose_goal
+from tmpatch.driver.options import Options
 from tmpatch.processes.isolate import isolated
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.inputs import seeded_inputs
-from tmpatch.testing.trial import Case, run_trial
+from tmpatch.testing.trial import STOCK, Case, run_trial
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 
@@ -37,9 +38,9 @@ def test_a_batch_gives_each_case_its_own_fate():
     assert {case: (outcome.status, outcome.stage) for case, outcome in run_trials(fates, STOCK)} == fates
 
 
-@pytest.mark.parametrize("backend", ["jit", "iree"])
-def test_types_and_shapes_cross_the_boundary(backend):
-    if backend == "iree":
+@pytest.mark.parametrize("to", [None, "iree"])
+def test_types_and_shapes_cross_the_boundary(to):
+    if to == "iree":
         pytest.importorskip("iree.runtime")
     model = """g (bfloat16[2,3] a, double b, uint8[N] c, float[2,3] x)
         => (float[2,3] wide, float16 narrow, uint8[N] same, bool[2,3] less, float[3,2] turned) {
@@ -57,7 +58,7 @@ def test_types_and_shapes_cross_the_boundary(backend):
         "x": np.asfortranarray(X),
     }
     case = make_case(model, feeds, expected=[X, np.float16(0.5), feeds["c"], X < 0, X.T])
-    assert str(run_trial(case, STOCK, backend=backend)) == "right"
+    assert str(run_trial(case, Options(stock=True, to=to))) == "right"
 
 
 def test_a_large_model_frees_its_buffers():
@@ -68,7 +69,7 @@ def test_a_large_model_frees_its_buffers():
 
     def growth(note):
         module = stock_import(model)
-        lower_module(module, "linalg")
+        choose_goal(STOCK).reach(module)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         assert not run_linalg(module, [x])[0].any()
         return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
@@ -115,7 +116,7 @@ def test_an_iree_batch_judges_each_case_and_each_of_its_runs():
         Case("refused", unknown, {"x": x}, [x]),
         Case("lowered", neg),
     ]
-    outcomes = {case.name: outcome for case, outcome in run_trials(cases, Front(target="iree"))}
+    outcomes = {case.name: outcome for case, outcome in run_trials(cases, Options(target="iree"))}
     assert [name for name, outcome in outcomes.items() if outcome.status != name] == []
     assert len(outcomes) == 4 and len(outcomes["wrong"].earlier) == 1
 

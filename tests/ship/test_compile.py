@@ -8,9 +8,9 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model
-from tmpatch.backends.iree.compiler import compile_to_file
+from tmpatch.backends.iree.backend import caller
+from tmpatch.backends.iree.compiler import compile_to_bytes, compile_to_file
 from tmpatch.backends.iree.flags import SYSTEM_LINKER
-from tmpatch.backends.iree.program import IreeProgram
 from tmpatch.backends.iree.runtime import Program
 from tmpatch.cli.opt import main as opt
 from tmpatch.private_apis import iree_runtime_tool
@@ -63,8 +63,8 @@ def test_several_functions_in_one_module():
         as_model("h (float[2] x) => (float[2] y) { y = Abs(x) }"), context=module.context
     )
     module.body.append(other.body.operations[0])
-    program, x = IreeProgram(module), np.array([1, -2], "f")
-    assert [program.call([x], name)[0].tolist() for name in "gh"] == [[-1, 2], [1, 2]]
+    program, x = Program(compile_to_bytes(module)), np.array([1, -2], "f")
+    assert [caller(program, each)([x])[0].tolist() for each in module.body.operations] == [[-1, 2], [1, 2]]
 
 
 def test_external_weights_travel_with_the_file(command, dense, tmp_path):

@@ -152,9 +152,7 @@ def test_a_forked_process_can_use_iree_after_its_parent(session):
 
     iree.runtime.Config("local-task")
     assert isolated(lambda _: assert_right(session, feeds()), timeout=30).how == "returned"
-    assert tmpatch.verify(
-        as_model("g (float[4] x) => (float[4] y) { y = Neg(x) }"), backend="iree", timeout=60
-    ).ok
+    assert tmpatch.verify(as_model("g (float[4] x) => (float[4] y) { y = Neg(x) }"), to="iree", timeout=60).ok
 
 
 def test_a_forked_process_can_drop_its_parents_session(compiled):

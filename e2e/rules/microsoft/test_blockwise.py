@@ -106,7 +106,7 @@ def test_the_input_is_rounded_to_int8_only_beside_constant_weights():
 
 
 def test_packed_weights_are_right_under_iree():
-    assert_all_match([nbits(Operands(), 4, 64, U8)], backend="iree")
+    assert_all_match([nbits(Operands(), 4, 64, U8)], to="iree")
 
 
 @pytest.mark.parametrize(

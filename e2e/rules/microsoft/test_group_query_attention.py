@@ -84,7 +84,7 @@ def test_padded_rows_under_a_local_window():
 
 
 def test_a_generation_under_iree():
-    assert_all_match(genai_steps(), backend="iree")
+    assert_all_match(genai_steps(), to="iree")
 
 
 def quantised(length, ends, capacity, cache_type, bits, kind, dtype=np.float32, **options):

@@ -41,7 +41,7 @@ def test_flex_attention_tells_its_modifiers_apart():
 def test_causal_attention_of_dynamic_length_under_iree():
     dims = {position: ["batch", 2, "length", 4] for position in range(3)}
     inputs = [floats(2, 2, 5, 4, seed=seed) for seed in range(3)]
-    assert_matches(*single_node("Attention", inputs, opset=23, is_causal=1, dynamic=dims), backend="iree")
+    assert_matches(*single_node("Attention", inputs, opset=23, is_causal=1, dynamic=dims), to="iree")
 
 
 def test_ir_does_not_grow_with_the_sequence():

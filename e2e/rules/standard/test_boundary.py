@@ -10,7 +10,7 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_refused, make_case
-from tmpatch.backends.iree.program import has_iree
+from tmpatch.backends.iree.tools import has_iree
 from tmpatch.cli.main import main
 from tmpatch.diagnose.datasets import read_data, write_data_set
 from tmpatch.graph.dtype import BY_CODE

@@ -196,7 +196,7 @@ def test_iree_agrees():
     pytest.importorskip("iree.compiler")
     models = BRANCHES | LOOPS | GROWING
     names = ["two dynamic results", "two dynamic states", "exit or count", "cache"]
-    assert_all_match(cases({name: models[name][:2] for name in names}), backend="iree")
+    assert_all_match(cases({name: models[name][:2] for name in names}), to="iree")
 
 
 def test_plain_branches_are_left_to_stock():

@@ -39,7 +39,7 @@ def test_speech_convolutions_under_iree():
             case("Conv", x, floats(3, 4, 3), floats(3), dilations=[3], pads=[3, 3], **options),
             case("ConvTranspose", x, floats(4, 2, 8), floats(2), strides=[4], pads=[2, 2], **options),
         ],
-        backend="iree",
+        to="iree",
     )
 
 

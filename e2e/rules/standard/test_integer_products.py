@@ -43,9 +43,7 @@ def test_matches():
 def test_is_right_under_iree():
     d = Operands()
     inputs = [*d.quantized(U8, 1, 2, 5, 5), *d.quantized(U8, 3, 2, 3, 3), *d.parameters(U8, 0.4)]
-    assert_matches(
-        *single_node("QLinearConv", inputs, pads=[1, 1, 1, 1], constants=range(1, 8)), backend="iree"
-    )
+    assert_matches(*single_node("QLinearConv", inputs, pads=[1, 1, 1, 1], constants=range(1, 8)), to="iree")
 
 
 def test_the_oracle_does_not_saturate():

@@ -48,7 +48,7 @@ def test_hyperbolic_functions_at_the_ends_of_their_range():
     assert_all_match(case(op, x, expected=formula(x)) for op, (formula, x) in values.items())
 
 
-@pytest.mark.parametrize("backend", ["jit", "iree"])
-def test_asinh_does_not_cancel(backend):
+@pytest.mark.parametrize("to", [None, "iree"])
+def test_asinh_does_not_cancel(to):
     x = f32(-1e4, -300, 1e30)
-    assert_all_match([case("Asinh", x, expected=np.arcsinh(x))], backend=backend)
+    assert_all_match([case("Asinh", x, expected=np.arcsinh(x))], to=to)

@@ -37,4 +37,4 @@ def test_a_bfloat16_pad_value_that_is_known_only_at_run_time():
 def test_a_reflection_under_iree():
     x, pads = floats(1, 2, 3, 4), i64(0, 0, 1, 1, 0, 0, 1, 1)
     padded = case("Pad", x, pads, mode="reflect", constants=[1], dynamic={0: ["n", 2, 3, 4]})
-    assert_all_match([padded], backend="iree")
+    assert_all_match([padded], to="iree")

@@ -36,7 +36,7 @@ def test_uneven_pads_under_iree():
         [
             case("MaxPool", floats(1, 2, 4, 4), kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
         ],
-        backend="iree",
+        to="iree",
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from e2e.codes import I8, U8, Operands, case
 from e2e.harness import assert_all_match, assert_refused, make_case, single_node
 from tmpatch.backends.mlir.pipeline import to_bytecode
-from tmpatch.driver.options import Front
+from tmpatch.testing.trial import import_case
 
 
 def linear_cases():
@@ -71,7 +71,7 @@ def test_matches(cases):
 def test_weights_stay_packed():
     d = Operands()
     inputs = [d.codes(ml_dtypes.int4, 256, 256), d.scales(256, 2)]
-    module, _ = Front()(single_node("DequantizeLinear", inputs, block_size=128, constants=[0, 1])[0])
+    module, _ = import_case(single_node("DequantizeLinear", inputs, block_size=128, constants=[0, 1])[0])
     assert len(to_bytecode(module)) < 256 * 256
 
 

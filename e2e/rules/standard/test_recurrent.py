@@ -77,14 +77,14 @@ def test_first_opset_means_the_same(op):
 def test_iree_agrees():
     pytest.importorskip("iree.compiler")
     cases = [recurrent("LSTM", direction="bidirectional", lengths=[2, 1, 4], dynamic=DYNAMIC)]
-    assert_all_match([*cases, recurrent("GRU", steps=20)], backend="iree")
+    assert_all_match([*cases, recurrent("GRU", steps=20)], to="iree")
 
 
-@pytest.mark.parametrize("backend", ["jit", "iree"])
-def test_a_dynamic_length_of_several_pages(backend):
-    lengths = (1, 32, 70) if backend == "jit" else (70,)
+@pytest.mark.parametrize("to", [None, "iree"])
+def test_a_dynamic_length_of_several_pages(to):
+    lengths = (1, 32, 70) if to is None else (70,)
     cases = [recurrent("GRU", steps=n, direction="bidirectional", dynamic=DYNAMIC) for n in lengths]
-    assert_all_match(cases, backend=backend)
+    assert_all_match(cases, to=to)
 
 
 def test_iree_takes_a_first_state_that_is_filled_to_a_dynamic_batch():
@@ -95,7 +95,7 @@ def test_iree_takes_a_first_state_that_is_filled_to_a_dynamic_batch():
         shape = Concat<axis=0>(one, batch, width)
         zeros = ConstantOfShape(shape)
         y = LSTM<hidden_size=16>(x, w, r, , , zeros, zeros) }"""
-    assert_all_match([make_case(model, dims={"T": 3, "N": 2})], backend="iree")
+    assert_all_match([make_case(model, dims={"T": 3, "N": 2})], to="iree")
 
 
 def test_ir_does_not_grow_with_the_sequence():

@@ -100,7 +100,7 @@ def test_sequences_and_optionals():
 
 def test_iree_agrees():
     pytest.importorskip("iree.compiler")
-    assert_all_match(cases({"ragged": OTHERS["ragged in a loop"]}), backend="iree")
+    assert_all_match(cases({"ragged": OTHERS["ragged in a loop"]}), to="iree")
 
 
 def test_second_run_changes_nothing():

@@ -15,7 +15,7 @@ from e2e.harness import (
     make_case,
     single_node,
 )
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
 from tmpatch.testing.trial import Case, run_trial
 
 EPSILON, MOMENTUM = 1e-3, 0.75
@@ -104,9 +104,7 @@ def test_running_statistics_over_several_steps():
 
 
 def test_under_iree():
-    assert_matches(
-        *training_node(operands((4, 3, 5, 2)), 14, dynamic={0: ["n", 3, "h", "w"]}), backend="iree"
-    )
+    assert_matches(*training_node(operands((4, 3, 5, 2)), 14, dynamic={0: ["n", 3, "h", "w"]}), to="iree")
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
@@ -131,7 +129,7 @@ def test_the_comparison_catches_a_wrong_rule():
         return y, mean * momentum + x.mean(0) * (1 - momentum), var * momentum + unbiased * (1 - momentum)
 
     case = make_case(*training_node(operands((4, 3)), 14))
-    outcome = run_trial(case, Front(rules=[unbiased_running_variance]))
+    outcome = run_trial(case, Options(rules=[unbiased_running_variance]))
     assert (outcome.status, outcome.detail[:9]) == ("wrong", "output 2:")
 
 

@@ -13,7 +13,7 @@ from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, counted, print
 from tmpatch.errors import CompileError
 
 if TYPE_CHECKING:
-    from tmpatch.diagnose.bench import BenchResult
+    from tmpatch.ship.bench import BenchResult
 
 _LISTED = 10
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tmpatch.diagnose.bench import bench
+    from tmpatch.ship.bench import bench
 
     options = {name: getattr(args, name) for name in ("inputs", "threads", "seconds", "seed", "keep_dynamic")}
     try:

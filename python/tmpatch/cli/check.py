@@ -48,14 +48,12 @@ def run(args: argparse.Namespace) -> int:
     from tmpatch.driver.goal import choose_goal
 
     options, code = model_options(args), EXIT_OK
-    choose_goal(
-        args.to, options["rules"], target=args.target, stops=["torch"]
-    )  # A bad flag is no model's fault.
+    choose_goal(options, ["torch"])  # A bad flag is no model's fault.
     results: list[Any] = []
     for model in args.models:
         try:
             with progress_line() as progress:
-                result = check(model, target=args.target, stock=args.stock, progress=progress, **options)
+                result = check(model, progress=progress, options=options)
         except TmpatchError as error:
             print_error(str(error) if len(args.models) == 1 or model in str(error) else f"{model}: {error}")
             results.append({"model": model, "ok": False, "error": str(error)})

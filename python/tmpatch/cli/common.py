@@ -100,7 +100,7 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_import_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `import_options` reads."""
+    """Add a flag for each of the other `Options` of an import."""
     parser.add_argument(
         "--constant",
         dest="constants",
@@ -121,13 +121,6 @@ def add_import_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict", action="store_true", help="refuse what only onnxruntime accepts, in place of a warning"
     )
-
-
-def import_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(args, name)
-        for name in ("constants", "independent_dims", "guards", "data_dir", "strict")
-    }
 
 
 def add_rule_arguments(parser: argparse.ArgumentParser) -> None:

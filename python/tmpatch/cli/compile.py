@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tmpatch.driver.compile import compile
+    from tmpatch.ship.compile import compile
 
     protect_rule_files(args)
     options = compiler_options(args) | params_options(args)

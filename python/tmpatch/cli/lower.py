@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tmpatch.driver.lower import lower
+    from tmpatch.ship.lower import lower
 
     if args.output == "-" and args.json:
         raise TmpatchError("--json needs -o, or the IR and the JSON would both go to standard output")
@@ -47,11 +47,10 @@ def run(args: argparse.Namespace) -> int:
         result = lower(
             args.model,
             args.output,
-            target=args.target,
             bytecode=args.emit_bytecode,
             progress=progress,
+            options=model_options(args),
             **params_options(args),
-            **model_options(args),
         )
     print_warnings(() if args.json else result.warnings)
     if args.json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+from dataclasses import fields
 from typing import Any
 
 from tmpatch.cli.common import (
@@ -11,12 +12,12 @@ from tmpatch.cli.common import (
     add_import_arguments,
     add_rule_arguments,
     add_shape_arguments,
-    import_options,
     loaded_rules,
 )
+from tmpatch.driver.options import Options
 from tmpatch.files import refuse_to_overwrite
 
-_TARGETS = "linalg, iree, tosa, stablehlo or a plug-in's"
+_TARGETS = "linalg, iree, iree-cpu, tosa, stablehlo or a plug-in's"
 
 
 def add_to_option(parser: argparse.ArgumentParser, *stops: str) -> None:
@@ -25,7 +26,7 @@ def add_to_option(parser: argparse.ArgumentParser, *stops: str) -> None:
     parser.add_argument(
         "--to",
         metavar="TARGET",
-        help=f"the back end: {_TARGETS}{early} (default: linalg, with IR that suits IREE too)",
+        help=f"the back end: {_TARGETS}{early} (default: iree's IR, lowered to linalg)",
     )
     if stops:
         parser.add_argument(
@@ -59,21 +60,10 @@ def add_pipeline_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def model_options(args: argparse.Namespace) -> dict[str, Any]:
-    return _rewrite_options(args) | {"full_pipeline": args.full_pipeline}
-
-
-def _rewrite_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "dims": args.dims,
-        "input_shapes": args.input_shapes,
-        "rules": loaded_rules(args),
-        "to": args.to,
-        "keep": args.keep,
-        "expand": args.expand,
-        "timeout": args.timeout,
-        **import_options(args),
-    }
+def model_options(args: argparse.Namespace) -> Options:
+    """From those of the command's flags that are named as a field."""
+    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name in args}
+    return Options(rules=loaded_rules(args), **given)
 
 
 def add_compiler_options(parser: argparse.ArgumentParser) -> None:
@@ -84,11 +74,13 @@ def add_compiler_options(parser: argparse.ArgumentParser) -> None:
         default="host",
         help="the CPU to build for, as LLVM names it, such as x86-64-v3 (default: host)",
     )
-    parser.add_argument("--to", metavar="TARGET", help="a target that derives from iree (default: iree)")
+    parser.add_argument(
+        "--to", metavar="TARGET", help="iree, iree-cpu or a target derived from one (default: iree-cpu)"
+    )
 
 
 def compiler_options(args: argparse.Namespace) -> dict[str, Any]:
-    return _rewrite_options(args) | {"cpu": args.cpu, "flags": args.compiler_flags}
+    return {"options": model_options(args), "cpu": args.cpu, "flags": args.compiler_flags}
 
 
 def add_bench_options(parser: argparse.ArgumentParser) -> None:
@@ -134,12 +126,6 @@ def add_stock_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stock", action="store_true", help="use stock torch-mlir alone, without tmpatch")
 
 
-def add_backend_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend", choices=("jit", "iree"), default="jit", help="iree is another way to say --to iree"
-    )
-
-
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_stock_option(parser)
     parser.add_argument(
@@ -149,7 +135,6 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         help="an .npz file or a test_data_set folder (repeatable; default: seeded inputs at several sizes)",
     )
     parser.add_argument("--seed", type=_count, default=0, help="the seed of the inputs (default: 0)")
-    add_backend_option(parser)
     parser.add_argument(
         "--keep-dynamic",
         action="store_true",
@@ -162,10 +147,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(args, name)
-        for name in ("stock", "inputs", "seed", "backend", "keep_dynamic", "rtol", "atol")
-    }
+    return {name: getattr(args, name) for name in ("inputs", "seed", "keep_dynamic", "rtol", "atol")}
 
 
 def _not_negative(text: str) -> float:

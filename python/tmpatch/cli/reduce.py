@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tmpatch.diagnose.reduce import reduce
 
-    options = run_options(args) | model_options(args)
+    options = model_options(args)
     with progress_line() as progress:
         result = reduce(
             args.model,
             args.output,
-            target=args.target,
             rule_files=args.load_rules,
             progress=progress,
-            **options,
+            options=options,
+            **run_options(args),
         )
     out = Printer()
     if args.json:

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tmpatch.cli.common import add_rule_arguments, loaded_rules
-from tmpatch.cli.options import add_backend_option, add_pipeline_option, add_to_option
+from tmpatch.cli.options import add_pipeline_option, add_to_option
 from tmpatch.cli.terminal import EXIT_FINDINGS, EXIT_OK, Printer, print_json, progress_line
 
 if TYPE_CHECKING:
@@ -58,7 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verbose", "-v", action="store_true", help="print a line for every case, not only for failures")
     add("--json", action="store_true", help="print the result as JSON")
     add_to_option(parser)
-    add_backend_option(parser)
     add_pipeline_option(parser)
     add_rule_arguments(parser)
 
@@ -89,7 +88,6 @@ def run(args: argparse.Namespace) -> int:
             rules=loaded_rules(args),
             stock=not args.no_stock,
             to=args.to,
-            backend=args.backend,
             full_pipeline=args.full_pipeline,
             jobs=args.jobs,
             timeout=args.timeout,
@@ -154,7 +152,6 @@ def _print_table(out: Printer, result: SweepResult, *, stock: bool) -> None:
 
 def _print_replay(out: Printer, result: SweepResult, args: argparse.Namespace) -> None:
     words = ["--to", args.to] if args.to else []
-    words += ["--backend", args.backend] if args.backend != "jit" else []
     words += [word for path in args.load_rules for word in ("--load-rules", path)]
     flag = "".join(f" {shlex.quote(word)}" for word in words)
     for case in result.failures[:1]:

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     with progress_line() as progress:
         result = verify(
-            args.model, vmfb=args.vmfb, progress=progress, **run_options(args), **model_options(args)
+            args.model, vmfb=args.vmfb, progress=progress, options=model_options(args), **run_options(args)
         )
     if args.json:
         print_json(result)

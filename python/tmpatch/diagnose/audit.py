@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from tmpatch.errors import InvalidModel, TmpatchError
+from tmpatch.errors import InvalidModel, NotInstalled, TmpatchError
 from tmpatch.graph.arrays import to_array
 
 if TYPE_CHECKING:
@@ -59,20 +59,21 @@ def audit(
     timeout: float = 20.0,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[RuleInfo]:
-    """Run the witness of each of a target's faults, or of those in `ops`, through stock alone on its route.
+    """Run the witness of each of a target's faults, or of those in `ops`, through stock alone on its back end.
 
+    With no target named, each runs on the back end of the target that declared it.
     A fault is `not-needed` once stock computes its witness right. `progress` gets (done, total).
     """
-    from tmpatch.backends.iree.program import has_iree
-    from tmpatch.driver.goal import choose_goal, require_tools
-    from tmpatch.driver.options import STOCK
+    from tmpatch.driver.goal import choose_goal
+    from tmpatch.driver.options import Options
     from tmpatch.rewrite.registry import all_rules
     from tmpatch.testing.batch import run_trials
 
     if jobs < 1 or not timeout > 0:
         raise TmpatchError("the number of jobs and the timeout must be positive")
-    goal = choose_goal(to, rules)
-    require_tools(goal)
+    options = Options(stock=True, to=to, rules=rules)
+    goal = choose_goal(options)
+    goal.require_tools()
     target = goal.target
     results: list[RuleInfo] = []
     cases: dict[Case, int] = {}
@@ -81,31 +82,22 @@ def audit(
             results.append(replace(_info(rule, target.reason(rule), target.name), verdict="no-witness"))
         for fault in faults:
             info = replace(_info(rule, fault.reason, fault.target), verdict="no-witness")
-            shown_on = _where_it_shows(fault, rule, target)
-            if fault.witness is None:
-                pass
-            elif shown_on.route.dialect == "iree" and not has_iree():
-                info = replace(info, verdict="not-run", detail="the fault is IREE's, which is not installed")
-            else:
+            if fault.witness is not None:
+                shown_on = goal if to else choose_goal(replace(options, to=fault.target))
                 try:
+                    shown_on.require_tools()
                     cases[replace(witness_case(rule, fault, timeout), to=shown_on)] = len(results)
+                except NotInstalled as error:
+                    info = replace(info, verdict="not-run", detail=str(error))
                 except TmpatchError as error:
                     info = replace(info, verdict="bad-witness", detail=str(error))
             results.append(info)
-    trials = run_trials(cases, replace(STOCK, target=target), timeout=timeout, jobs=jobs)
+    trials = run_trials(cases, options, timeout=timeout, jobs=jobs)
     for done, (case, outcome) in enumerate(trials, 1):
         results[cases[case]] = _judged(results[cases[case]], case, outcome, target)
         if progress:
             progress(done, len(cases))
     return results
-
-
-def _where_it_shows(fault: Fault, rule: Rule, target: Target) -> Target:
-    """The default target serves IREE too, and what it adds to linalg's faults shows only there."""
-    from tmpatch.rewrite.registry import find_target
-
-    is_for_iree = rule.judged_by_target and fault.target == find_target(None).name
-    return find_target("iree") if is_for_iree and target.route.dialect == "linalg" else target
 
 
 def witness_case(rule: Rule, fault: Fault, timeout: float = 20.0) -> Case:

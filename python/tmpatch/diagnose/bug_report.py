@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from tmpatch.backends.iree.program import CPU_FLAGS
 from tmpatch.diagnose.datasets import Feeds, write_data_set
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.driver.goal import Goal
@@ -22,7 +21,7 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.processes.isolate import isolated
 from tmpatch.report import printable
-from tmpatch.testing.trial import Outcome
+from tmpatch.testing.trial import Outcome, import_case
 
 _MODEL, _MLIR, _DATA, _REPORT = "model.onnx", "model.mlir", "test_data_set_0", "report.txt"
 
@@ -65,7 +64,9 @@ def _fill(
     if specimen.expected:
         write_data_set(folder / _DATA, model, specimen.feeds, specimen.expected)
     # There is no IR if the import is what fails.
-    text = isolated(lambda _: str(experiment.front(model)[0]), timeout=experiment.timeout).value
+    text = isolated(
+        lambda _: str(import_case(model, experiment.options)[0]), timeout=experiment.timeout
+    ).value
     if text:
         (folder / _MLIR).write_text(text, encoding="utf-8")
 
@@ -75,28 +76,22 @@ def _fill(
         tolerances = {"rtol": experiment.rtol, "atol": experiment.atol}
         words += [f"--{name}={value}" for name, value in tolerances.items() if value is not None]
     words += [
-        f"--{name}={choice}" for name in ("keep", "expand") for choice in getattr(experiment.front, name)
+        f"--{name}={choice}" for name in ("keep", "expand") for choice in getattr(experiment.options, name)
     ]
-    words += ["--stock"] * experiment.front.stock
-    words += ["--independent-dims"] * experiment.front.independent_dims
-    words += ["--strict"] * experiment.front.strict
-    words += ["--no-guards"] * (not experiment.front.guards)
+    words += ["--stock"] * experiment.options.stock
+    words += ["--independent-dims"] * experiment.options.independent_dims
+    words += ["--strict"] * experiment.options.strict
+    words += ["--no-guards"] * (not experiment.options.guards)
     for index, path in enumerate(rule_files):
         words += ["--load-rules", Path(shutil.copyfile(path, folder / f"rules_{index}.py")).name]
     command = shlex.join(words)
 
     sections = {"What goes wrong": str(outcome).split("\n"), "To see it, from this folder": [command]}
-    if text and outcome.stage != "import" and goal.uses_iree:
-        sections["To compile it with IREE alone"] = [
-            shlex.join(["iree-compile", _MLIR, *CPU_FLAGS, "-o", "model.vmfb"])
-        ]
-    elif text and outcome.stage != "import":
-        pipeline = ",".join([goal.route.to_torch, *([] if goal.stop else [goal.route.from_torch])])
-        stock_command = shlex.join(["torch-mlir-opt", _MLIR, f"--pass-pipeline=builtin.module({pipeline})"])
-        sections["To lower it with torch-mlir alone"] = [stock_command]
+    if text and outcome.stage != "import":
+        sections["To build it without tmpatch"] = [shlex.join(goal.command(_MLIR))]
     sections["Nodes"] = [onnx.printer.to_text(node).strip()[:400] for node in model.graph.node]
     sections["Rules that fired"] = list(outcome.report.counts) or ["none"]
-    sections["Versions"] = _versions(goal.backend)
+    sections["Versions"] = _versions(goal.backend.packages)
     blocks = [
         f"{title}:\n" + "".join(f"  {printable(line)}\n" for line in lines)
         for title, lines in sections.items()
@@ -105,9 +100,8 @@ def _fill(
     return command
 
 
-def _versions(backend: str) -> list[str]:
-    packages = ["tmpatch", "torch-mlir", "onnx", "onnxruntime", "numpy"]
-    packages += ["iree-base-compiler", "iree-base-runtime"] if backend == "iree" else []
+def _versions(further: Sequence[str]) -> list[str]:
+    packages = ["tmpatch", "torch-mlir", "onnx", "onnxruntime", "numpy", *further]
     installed = {
         (dist.name or "").lower().replace("_", "-"): dist.version for dist in metadata.distributions()
     }

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from tmpatch.diagnose.datasets import Feeds, read_data
+from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
 from tmpatch.diagnose.judge import Judge, Verdict
 from tmpatch.diagnose.subgraphs import Subgraphs
-from tmpatch.driver.options import Front
-from tmpatch.driver.supervise import is_mlir, label
+from tmpatch.driver.choices import narrow_choices
+from tmpatch.driver.options import Options
+from tmpatch.driver.supervise import label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.importer import Source, is_mlir
 from tmpatch.importer.export import export_model
 from tmpatch.importer.reader import read_model
+from tmpatch.importer.walk import all_nodes
 from tmpatch.processes.isolate import isolated
 from tmpatch.report import Lapse
 from tmpatch.testing.compare import Comparison
@@ -25,27 +27,34 @@ from tmpatch.testing.inputs import seeded_inputs
 from tmpatch.testing.oracles import expected_outputs
 from tmpatch.testing.trial import Case, Outcome, run_trial
 
-if TYPE_CHECKING:
-    from tmpatch.importer import Constants, Dims, InputShapes, Source
-
 DEFAULT_TIMEOUT = 600.0
 """Seconds for each stage. The JIT runs plain loops, which take minutes on a large network."""
 
 
-def load_onnx(
-    source: Source,
-    dims: Dims | None,
-    input_shapes: InputShapes | None,
-    constants: Constants | None = None,
-    data_dir: StrPath | None = None,
-) -> tuple[onnx.ModelProto, list[Lapse]]:
-    """The model as the importer reads it, and the lapses that this has tidied away."""
+def load_onnx(source: Source, options: Options) -> tuple[onnx.ModelProto, list[Lapse]]:
+    """The model as the importer reads it, and warnings of what that has tidied away."""
     if is_mlir(source):
         raise TmpatchError(
             f"{label(source)} is not an ONNX model, which onnxruntime needs; `tmpatch check` takes MLIR"
         )
-    model = read_model(source, dims, input_shapes, constants, data_dir)
+    model = read_model(source, **options.reading)
     return export_model(model), model.warnings
+
+
+def load_sized(
+    source: Source, options: Options, inputs: StrPath | Mapping[str, np.ndarray] | None, keep_dynamic: bool
+) -> tuple[onnx.ModelProto, list[Lapse], Options]:
+    """As `load_onnx`, with the ranks that only the `inputs` give; and the options to compile the source with."""
+    sized, warnings = load_onnx(source, options)
+    given = options.input_shapes or {}
+    ranks = {} if inputs is None else ranks_in(sized, inputs)
+    options = replace(options, input_shapes={**ranks, **given})
+    if ranks:
+        sized, warnings = load_onnx(source, options)
+    if keep_dynamic:
+        ranks |= {name: [None] * len(shape) for name, shape in given.items()}
+        options = replace(options, dims=None, input_shapes=ranks)
+    return sized, warnings, options
 
 
 def choose_inputs(
@@ -57,13 +66,19 @@ def choose_inputs(
 
 @dataclass(frozen=True)
 class Experiment:
-    front: Front
-    timeout: float
+    options: Options
     rtol: float | None
     atol: float | None
 
+    @property
+    def timeout(self) -> float:
+        return self.options.timeout or DEFAULT_TIMEOUT
+
     def for_part(self, part: onnx.ModelProto, whole: onnx.ModelProto) -> Experiment:
-        return replace(self, front=self.front.for_part(part, whole))
+        return replace(
+            self,
+            options=narrow_choices(self.options, all_nodes(part.graph.node), all_nodes(whole.graph.node)),
+        )
 
     def ask_oracle(
         self, model: onnx.ModelProto, feeds: Feeds, oracle: str = "auto"
@@ -110,7 +125,7 @@ class Experiment:
 
     def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:
         case = Case("", model, all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]])
-        return run_trial(case, self.front, timeout=self.timeout)
+        return run_trial(case, self.options, timeout=self.timeout)
 
 
 def _all_outputs(outcome: Outcome) -> list[list[np.ndarray]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from tmpatch.backends.mlir.backend import MlirBackend
 from tmpatch.report import NodeInfo, Report
 from tmpatch.rewrite.table import MACHINE_LAYOUTS, SAVE_EXTENDED
 
@@ -150,7 +151,8 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> st
     """`is_dynamic` says whether the model's inputs have any dim to pin."""
     own_rule = "give tmpatch a rule for it with --load-rules"
     pin = ["pin dynamic dims with --dim"] * is_dynamic
-    wider = [f"try --to linalg, which covers more than {goal.route.dialect}"] * bool(goal.route.to_linalg)
+    is_narrower = isinstance(goal.backend, MlirBackend) and bool(goal.backend.to_linalg)
+    wider = [f"try --to linalg, which covers more than {goal.backend.name}"] * is_narrower
     if obstacle.kind == "invalid":
         return "Fix the model, or the exporter that wrote it."
     if obstacle.kind == "rule-error":
@@ -160,7 +162,7 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> st
     if obstacle.node and obstacle.node.domain in MACHINE_LAYOUTS:
         return _either(SAVE_EXTENDED)
     if obstacle.kind == "unsupported":
-        is_the_targets = goal.route.dialect in obstacle.cause.lower() or "the target" in obstacle.cause
+        is_the_targets = goal.backend.name in obstacle.cause.lower() or "the target" in obstacle.cause
         return _either("export the model without this form of the op", *wider * is_the_targets, own_rule)
     if obstacle.kind == "kept":
         stop = shlex.join(replace(goal, stop="torch").flags)
@@ -177,7 +179,7 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> st
         )
     if obstacle.kind == "hang":
         return "If the machine is slow, raise --timeout. Otherwise report it, with `tmpatch reduce`."
-    if obstacle.stage in ("to-tosa", "to-stablehlo"):
+    if is_narrower and obstacle.stage == f"to-{goal.backend.name}":
         return _either(*pin, *wider, own_rule)
     if obstacle.cause.startswith("no converter"):
         return f"Export the model without this op, or {own_rule}."

@@ -7,31 +7,27 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import onnx
 
 from tmpatch.backends.mlir.pipeline import kept_cause
 from tmpatch.diagnose.bug_report import Specimen, require_free, write_bug_report
 from tmpatch.diagnose.datasets import Feeds
-from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment, choose_inputs
-from tmpatch.diagnose.search import cause_of, seconds_for
+from tmpatch.diagnose.experiment import Experiment, choose_inputs
+from tmpatch.diagnose.search import cause_of
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.diagnose.subject import Inputs, Subject, listed, load_subject
-from tmpatch.driver.goal import Backend, Goal, choose_goal, require_tools
-from tmpatch.driver.options import Front
+from tmpatch.driver.goal import Goal, choose_goal
+from tmpatch.driver.options import Names, Options, gather
+from tmpatch.driver.rewrite import import_and_rewrite
 from tmpatch.driver.supervise import Progress, label, supervised
 from tmpatch.errors import InvalidModel, TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.importer import Source
 from tmpatch.processes.isolate import Note
 from tmpatch.testing.oracles import OracleError
 from tmpatch.testing.trial import Case, Outcome, run_trial
-
-if TYPE_CHECKING:
-    from tmpatch.driver.choices import Names
-    from tmpatch.importer import Constants, Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Plugin
-    from tmpatch.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -56,83 +52,50 @@ def reduce(
     output: StrPath,
     inputs: Inputs = None,
     *,
-    to: str | Target | None = None,
-    target: str | Target | None = None,
-    keep: Names = (),
-    expand: Names = (),
-    backend: Backend = "jit",
-    stock: bool = False,
     seed: int = 0,
-    dims: Dims | None = None,
-    input_shapes: InputShapes | None = None,
     keep_dynamic: bool = False,
-    rules: Sequence[Plugin] = (),
-    rule_files: Sequence[StrPath] = (),
     rtol: float | None = None,
     atol: float | None = None,
-    timeout: float | None = None,
+    rule_files: Sequence[StrPath] = (),
     progress: Progress | None = None,
-    full_pipeline: bool = False,
-    constants: Constants | None = None,
-    independent_dims: bool = False,
-    guards: bool = True,
-    data_dir: StrPath | None = None,
-    strict: bool = False,
+    options: Options | None = None,
+    **keywords: Any,
 ) -> ReduceResult:
     """Write the small case into `output`, a new or empty folder. The other arguments are `verify`'s.
 
     `rule_files` are where `rules` came from; they are copied beside the case. With `to="torch"`, which
     takes a `target` as in `check`, the model is not run. If it is interrupted, it writes the smallest so far.
     """
-    goal = choose_goal(to, rules, target=target, backend=backend, stops=["torch"]).shortened(
-        not (full_pipeline or stock)
-    )
+    chosen = gather(options, keywords)
+    goal = choose_goal(chosen, ["torch"])
     require_free(output)
-    require_tools(goal)
-    front = Front(
-        stock,
-        rules,
-        target=goal.target,
-        keep=keep,
-        expand=expand,
-        short_pipeline=goal.is_short,
-        independent_dims=independent_dims,
-        guards=guards,
-        strict=strict,
-    )
-    experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
+    goal.require_tools()
+    experiment = Experiment(chosen.after_reading(), rtol, atol)
 
     def work(note: Note) -> _Best:
         note("loading")
-        subject = load_subject(
-            model,
-            dims,
-            input_shapes,
-            constants,
-            data_dir,
-            keep_dynamic=keep_dynamic,
-            seed=seed,
-            inputs=inputs,
-        )
-        # The parts no longer have these lapses, so there is nothing to reduce.
-        if strict and subject.warnings:
+        subject = load_subject(model, chosen, inputs, keep_dynamic=keep_dynamic, seed=seed)
+        # The parts no longer give these warnings, so there is nothing to reduce.
+        if chosen.strict and subject.warnings:
             raise InvalidModel(subject.warnings[0].summary)
         whole = subject.with_random_ops or subject.model
-        if front.keep or front.expand:
-            front(whole)  # A choice that matches nothing is an error, not a fault to reduce.
+        if chosen.keep or chosen.expand:  # A choice that matches nothing is an error, not a fault to reduce.
+            import_and_rewrite(whole, experiment.options)
 
         def best(specimen: Specimen) -> _Best:
-            narrowed = front.for_part(specimen.model, whole)
+            narrowed = experiment.for_part(specimen.model, whole).options
             return _Best(len(Subgraphs(whole).nodes), specimen, narrowed.keep, narrowed.expand)
 
-        reducer = _Reducer(experiment, whole, goal, timeout, note, lambda specimen: note(best(specimen)))
+        reducer = _Reducer(experiment, whole, goal, note, lambda specimen: note(best(specimen)))
         return best(reducer.run(subject, inputs, seed))
 
     def written(best: _Best) -> ReduceResult:
         specimen, outcome = best.specimen, best.specimen.outcome
         if outcome.ok:
             return ReduceResult(label(model), False, outcome.status, outcome.stage, "", best.nodes_before)
-        narrowed = replace(experiment, front=replace(front, keep=best.keep, expand=best.expand))
+        narrowed = replace(
+            experiment, options=replace(experiment.options, keep=best.keep, expand=best.expand)
+        )
         files, command = write_bug_report(output, specimen, narrowed, goal, rule_files)
         nodes = tuple(node.name for node in specimen.model.graph.node if node.op_type != "Constant")
         fault = outcome.status, outcome.stage, outcome.detail
@@ -190,12 +153,11 @@ class _Reducer:
         experiment: Experiment,
         model: onnx.ModelProto,
         goal: Goal,
-        timeout: float | None,
         say: Progress,
         found: Callable[[Specimen], None],
     ) -> None:
         self._experiment, self._model, self._goal = experiment, model, goal
-        self._timeout, self._say, self._found = timeout, say, found
+        self._say, self._found = say, found
         self._values: Feeds = {}
 
     def run(self, subject: Subject, inputs: Inputs, seed: int) -> Specimen:
@@ -203,7 +165,7 @@ class _Reducer:
         smallest = self._lower(self._model, {})
         if not self._goal.stop and (kept := smallest.outcome.report.kept):
             raise TmpatchError(
-                f"{kept[0].op} {kept[0].name!r}: {kept_cause(self._goal.route)}; use --to torch"
+                f"{kept[0].op} {kept[0].name!r}: {kept_cause(self._goal.backend)}; use --to torch"
             )
         runs = smallest.outcome.ok and not self._goal.stop
         if runs:
@@ -262,9 +224,9 @@ class _Reducer:
             return choose_inputs(subject.sized, None if inputs is None else listed(inputs)[0], seed)[0]
 
     def _lower(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:
-        timeout = seconds_for(len(model.graph.node), self._timeout, self._goal)
-        front = self._experiment.front.for_part(model, self._model)
-        outcome = run_trial(Case("", model, to=self._goal), front, timeout=timeout)
+        timeout = self._goal.seconds_for(len(model.graph.node), self._experiment.options.timeout)
+        options = self._experiment.for_part(model, self._model).options
+        outcome = run_trial(Case("", model, to=self._goal), options, timeout=timeout)
         return Specimen(model, feeds, [], outcome)
 
     def _execute(self, model: onnx.ModelProto, feeds: Feeds) -> Specimen:

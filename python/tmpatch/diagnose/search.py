@@ -18,13 +18,11 @@ from torch_mlir import ir
 from tmpatch.backends.mlir.pipeline import functions, to_bytecode
 from tmpatch.diagnose.slicing import Slicer, Unit, form_of, is_typed
 from tmpatch.driver.goal import Goal
-from tmpatch.driver.options import STOCK
 from tmpatch.driver.supervise import Progress
 from tmpatch.testing.batch import run_trials
-from tmpatch.testing.trial import Case, Outcome, run_trial
+from tmpatch.testing.trial import STOCK, Case, Outcome, run_trial
 
 _MOST_BISECTIONS = 16
-_IREE_SLOWDOWN = 10  # It goes all the way to machine code.
 _UNKNOWN_OP = "no converter for"
 # The converter decides node by node, so a larger context would not change its mind.
 _CONVERTER_REFUSAL = re.compile(rf"{_UNKNOWN_OP}|failed to legalize operation 'torch\.operator'")
@@ -54,7 +52,7 @@ class Search:
         return culprits, untried
 
     def seconds_for(self, op_count: int) -> float:
-        return seconds_for(op_count, self.timeout, self.goal)
+        return self.goal.seconds_for(op_count, self.timeout)
 
     def fails_without(self, module: ir.Module, blocked: set[str]) -> bool:
         searches = (_FunctionSearch(self, Slicer(function), blocked) for function in _sliceable(module))
@@ -63,11 +61,6 @@ class Search:
 
 def _sliceable(module: ir.Module) -> list[ir.OpView]:
     return [function for function in functions(module) if len(function.regions[0].blocks) == 1]
-
-
-def seconds_for(op_count: int, asked: float | None, goal: Goal) -> float:
-    """How long a stage may take before it counts as hung: some fifty times the usual."""
-    return asked or (20 + op_count / 10) * (_IREE_SLOWDOWN if goal.uses_iree else 1)
 
 
 def cause_of(outcome: Outcome) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.pipeline import all_ops, empty_module
-from tmpatch.diagnose.nodes import origin
+from tmpatch.driver.nodes import origin
 
 _SYMBOL = "slice"
 _SMALL_CONSTANT_BYTES = 128

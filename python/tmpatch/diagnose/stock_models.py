@@ -9,19 +9,47 @@ import onnx
 from torch_mlir import ir
 
 from tmpatch import importer
-from tmpatch.backends.mlir.pipeline import find_ops
-from tmpatch.driver.options import Front
-from tmpatch.errors import TmpatchError
+from tmpatch.backends.mlir.pipeline import find_ops, stock_context, stock_import
+from tmpatch.driver.nodes import list_nodes
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import Imported, import_and_rewrite, read_mlir
+from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.importer import Source
 from tmpatch.importer.formats import as_utf8, read_file
 from tmpatch.importer.walk import all_nodes
 from tmpatch.report import NodeInfo
 
 
-def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
+@dataclasses.dataclass
+class StockImported(Imported):
+    """A source that no rule has touched."""
+
+    proto: onnx.ModelProto | None = None
+    """What stock's importer made the module from."""
+    error: str = ""
+    """Why it could not. The module is then our own import, which still shows what would block the model next."""
+
+
+def import_with_stock(source: Source, options: Options) -> StockImported:
+    context = stock_context(casts=True)
+    if importer.is_mlir(source):
+        module = read_mlir(source, options, context)
+        return StockImported(module, list_nodes(module))
+    ours = importer.import_graph(source, context=context, **options.reading)
+    proto = model_for_stock(source, options)
+    try:
+        module = stock_import(proto)
+    except Exception as error:  # Stock's importer raises many kinds.
+        return StockImported(
+            typed_for_stock(proto) or ours, list_nodes(ours), error=describe_exception(error)
+        )
+    return StockImported(module, with_domains(list_nodes(module), proto), proto=proto)
+
+
+def model_for_stock(source: Source, options: Options) -> onnx.ModelProto:
     """The model as it was saved, since cleaning it up would flatter stock. Only node names are added."""
-    if front.reading:
-        return importer.load_model(source, **front.reading)
+    if options.reading:
+        return importer.load_model(source, **options.reading)
     if isinstance(source, onnx.ModelProto):
         model = onnx.load_model_from_string(source.SerializeToString())
     else:
@@ -42,14 +70,13 @@ def model_for_stock(source: Source, front: Front) -> onnx.ModelProto:
     return model
 
 
-def typed_for_stock(model: onnx.ModelProto, context: ir.Context) -> ir.Module | None:
+def typed_for_stock(model: onnx.ModelProto) -> ir.Module | None:
     """What stock's importer would write if it knew every type: no rewrites, and no domains."""
-    from tmpatch.driver.api import import_typed
-
+    context = stock_context(casts=True)
     try:
         # ONNX's inference covers the ops that have no rule to trace.
         inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        module, _ = import_typed(inferred, dims=None, input_shapes=None, rules=(), context=context)
+        module, _ = import_and_rewrite(inferred, Options(), context, passes=())
     except (TmpatchError, onnx.shape_inference.InferenceError):
         return None
     for op in find_ops(module, "torch.operator"):

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import onnx
 
-from tmpatch.backends.mlir.unsigned_weights import with_unsigned_weights
-from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
-from tmpatch.diagnose.experiment import load_onnx
+from tmpatch.diagnose.datasets import Feeds, read_data
+from tmpatch.diagnose.experiment import load_onnx, load_sized
 from tmpatch.diagnose.input_sets import InputSet, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
+from tmpatch.driver.options import Options
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.graph.arrays import to_array
+from tmpatch.importer import Source
 from tmpatch.importer.files_read import without_initializers
 from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import Lapse
 from tmpatch.testing.oracles import RUNNERS, OracleError, with_sorted_top_k
-
-if TYPE_CHECKING:
-    from tmpatch.importer import Constants, Dims, InputShapes, Source
+from tmpatch.testing.unsigned_weights import with_unsigned_weights
 
 Data: TypeAlias = StrPath | Mapping[str, np.ndarray]
 Inputs: TypeAlias = Data | Sequence[Data] | None
@@ -52,10 +51,10 @@ class Subject:
     """The user's file, if the oracle can be given that."""
     constants: Feeds
     """The inputs that are pinned, which the original still takes."""
+    options: Options
+    """Those that give `model` from the user's file."""
     with_random_ops: onnx.ModelProto | None = None
     notes: list[str] = field(default_factory=list)
-    ranks: dict[str, list[None]] = field(default_factory=dict)
-    """The inputs' ranks that the user gave, or that came from the data."""
     warnings: list[Lapse] = field(default_factory=list)
     """The importer's, which `model` no longer shows."""
 
@@ -110,22 +109,11 @@ class Subject:
 
 
 def load_subject(
-    source: Source,
-    dims: Dims | None,
-    input_shapes: InputShapes | None,
-    constants: Constants | None,
-    data_dir: StrPath | None,
-    *,
-    keep_dynamic: bool,
-    seed: int,
-    inputs: Inputs = None,
+    source: Source, options: Options, inputs: Inputs, *, keep_dynamic: bool, seed: int
 ) -> Subject:
-    sized, warnings = load_onnx(source, dims, input_shapes, constants, data_dir)
-    ranks = {} if inputs is None else ranks_in(sized, listed(inputs)[0])
-    if ranks:
-        sized, warnings = load_onnx(source, dims, {**ranks, **(input_shapes or {})}, constants, data_dir)
-    ranks |= {name: [None] * len(shape) for name, shape in (input_shapes or {}).items()}
-    model = load_onnx(source, None, ranks, constants, data_dir)[0] if keep_dynamic else sized
+    first = None if inputs is None else listed(inputs)[0]
+    sized, warnings, options = load_sized(source, options, first, keep_dynamic)
+    model = load_onnx(source, options)[0] if keep_dynamic else sized
     if drawing := random_nodes(model):
         names = ", ".join(f"{node.name} ({node.op_type})" for node in drawing[:3]) + ", ..." * (
             len(drawing) > 3
@@ -133,10 +121,15 @@ def load_subject(
         note = (
             f"both sides got the same draws in place of the random {names}, whose own numbers are not checked"
         )
-        return Subject(with_same_draws(model, seed), sized, None, {}, model, [note], ranks, warnings)
-    pinned = {t.name: to_array(t) for t in sized.graph.initializer if t.name in (constants or {})}
+        return Subject(with_same_draws(model, seed), sized, None, {}, options, model, [note], warnings)
+    pinned = {t.name: to_array(t) for t in sized.graph.initializer if t.name in (options.constants or {})}
     return Subject(
-        model, sized, without_initializers(source, pinned, data_dir), pinned, ranks=ranks, warnings=warnings
+        model,
+        sized,
+        without_initializers(source, pinned, options.data_dir),
+        pinned,
+        options,
+        warnings=warnings,
     )
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Any, Literal, cast
 
 import onnx
 
@@ -14,24 +14,20 @@ from tmpatch.diagnose.compiled_file import pinned_shapes, run_vmfb
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.divergence import Divergence, Tracer
 from tmpatch.diagnose.examine import examine
-from tmpatch.diagnose.experiment import DEFAULT_TIMEOUT, Experiment
+from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.findings import Finding
 from tmpatch.diagnose.subject import Answers, Inputs, load_subject
-from tmpatch.driver.goal import Backend, choose_goal, require_tools
-from tmpatch.driver.options import Front
+from tmpatch.driver.compile import for_compiling
+from tmpatch.driver.goal import choose_goal
+from tmpatch.driver.options import Options, gather
 from tmpatch.driver.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.importer import Source
 from tmpatch.report import Lapse, Report
 from tmpatch.testing.compare import Comparison
 from tmpatch.testing.oracles import RUNNERS, OracleError
 from tmpatch.testing.trial import Case, Outcome, run_trial
-
-if TYPE_CHECKING:
-    from tmpatch.driver.choices import Names
-    from tmpatch.importer import Constants, Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Plugin
-    from tmpatch.targets.target import Target
 
 Status = Literal["right", "wrong", "blocked", "failed", "crashed", "hung", "oracle-fault"]
 
@@ -49,7 +45,6 @@ class VerifiedRun:
 @dataclass(frozen=True)
 class VerifyResult:
     model: str
-    backend: str
     ok: bool
     status: Status
     """`blocked` if it does not lower, and then `findings` say why. `failed`, `crashed` and `hung` are faults of
@@ -72,76 +67,43 @@ def verify(
     model: Source,
     inputs: Inputs = None,
     *,
-    to: str | Target | None = None,
-    backend: Backend = "jit",
-    keep: Names = (),
-    expand: Names = (),
-    stock: bool = False,
     seed: int = 0,
-    dims: Dims | None = None,
-    input_shapes: InputShapes | None = None,
     keep_dynamic: bool = False,
-    rules: Sequence[Plugin] = (),
     rtol: float | None = None,
     atol: float | None = None,
-    timeout: float | None = None,
-    progress: Progress | None = None,
-    full_pipeline: bool = False,
-    constants: Constants | None = None,
-    independent_dims: bool = False,
-    guards: bool = True,
-    data_dir: StrPath | None = None,
     vmfb: StrPath | None = None,
-    strict: bool = False,
+    progress: Progress | None = None,
+    options: Options | None = None,
+    **keywords: Any,
 ) -> VerifyResult:
     """Compare every output. `inputs` are arrays by name, an .npz, a test_data_set folder, or a list of those.
 
     Without any, they are made up at several sizes. `vmfb` is a file from `compile` to check against the model.
-    `to` is the target whose IR is run; `backend="iree"` means `to="iree"`.
     With `keep_dynamic`, `dims` and `input_shapes` only size the inputs, and the IR stays dynamic.
+    The other keywords are fields of `Options`.
     """
-    goal = choose_goal(to, rules, backend=backend if vmfb is None else "iree").shortened(
-        not (full_pipeline or stock)
-    )
-    require_tools(goal)
-    front = Front(
-        stock,
-        rules,
-        target=goal.target,
-        keep=keep,
-        expand=expand,
-        short_pipeline=goal.is_short,
-        independent_dims=independent_dims,
-        guards=guards,
-    )
-    experiment = Experiment(front, timeout or DEFAULT_TIMEOUT, rtol, atol)
-    result = functools.partial(VerifyResult, label(model), goal.backend, to=goal.name)
+    chosen = gather(options, keywords) if vmfb is None else for_compiling(gather(options, keywords))
+    goal = choose_goal(chosen)
+    goal.require_tools()
+    experiment = Experiment(replace(chosen.after_reading(), strict=False), rtol, atol)
+    result = functools.partial(VerifyResult, label(model), to=goal.name)
 
     def work(say: Progress) -> VerifyResult:
         say("loading")
-        shapes = input_shapes if vmfb is None else {**pinned_shapes(vmfb), **(input_shapes or {})}
+        shapes = {**(pinned_shapes(vmfb) if vmfb else {}), **(chosen.input_shapes or {})}
         subject = load_subject(
-            model, dims, shapes, constants, data_dir, keep_dynamic=keep_dynamic, seed=seed, inputs=inputs
+            model, replace(chosen, input_shapes=shapes), inputs, keep_dynamic=keep_dynamic, seed=seed
         )
         whole = subject.with_random_ops or subject.model
         if vmfb is not None and subject.with_random_ops:
             raise TmpatchError("a compiled file draws random numbers of its own; verify the model without it")
-
-        if strict:
-            reading = replace(
-                front,
-                dims=dims,
-                input_shapes={**subject.ranks, **(shapes or {})},
-                constants=constants,
-                data_dir=data_dir,
-                strict=True,
-            )
-            if findings := examine(model, reading, replace(goal, stop="patched"), timeout, say).findings:
-                return result(False, "blocked", findings=findings)
+        patched = replace(goal, stop="patched")
+        if chosen.strict and (findings := examine(model, subject.options, patched, say).findings):
+            return result(False, "blocked", findings=findings)
 
         def blocked(detail: str = "") -> VerifyResult:
             return result(
-                False, "blocked", detail, findings=examine(whole, front, goal, timeout, say).findings
+                False, "blocked", detail, findings=examine(whole, experiment.options, goal, say).findings
             )
 
         try:
@@ -154,7 +116,9 @@ def verify(
             raise
         say("compiling and running")
         if subject.with_random_ops:
-            outcome = run_trial(Case("", whole, answers.sets[0].feeds), front, timeout=experiment.timeout)
+            outcome = run_trial(
+                Case("", whole, answers.sets[0].feeds), experiment.options, timeout=experiment.timeout
+            )
             if not outcome.ok:
                 return (
                     blocked(outcome.detail)

@@ -2,40 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tmpatch.backends.mlir.pipeline import find_ops
+from tmpatch.driver.options import Options
 from tmpatch.errors import TmpatchError
-from tmpatch.graph.node import describe_location
 from tmpatch.rewrite.choices import Choices
 
 if TYPE_CHECKING:
-    from torch_mlir import ir
-
-Names = str | Iterable[str]
+    from onnx import NodeProto
 
 
-def as_tuple(choices: Names) -> tuple[str, ...]:
-    return (choices,) if isinstance(choices, str) else tuple(choices)
+def split_choices(options: Options, node_names: Iterable[str]) -> Options:
+    """Split at each comma that is not inside the name of a node. The names are read only if there is one."""
+    if not any("," in text for text in (*options.keep, *options.expand)):
+        return options
+    names = set(node_names)
+    return replace(options, keep=_split_all(options.keep, names), expand=_split_all(options.expand, names))
 
 
-def split_choices(choices: Names, module: Callable[[], ir.Module]) -> list[str]:
-    """Split at each comma that is not inside the name of a node. `module` is called only if there is one."""
-    lists = as_tuple(choices)
-    if not any("," in text for text in lists):
-        return list(lists)
-    names = {describe_location(op)[0] for op in find_ops(module(), "torch.operator")}
-    return [choice for text in lists for choice in _split(text, names)]
+def narrow_choices(options: Options, part: Iterable[NodeProto], whole: Iterable[NodeProto]) -> Options:
+    """For some of a model's nodes: without the choices that only the others match."""
+    nodes = [(node.name, node.domain, node.op_type) for node in part]
+    split = split_choices(options, (node.name for node in whole))
+    return replace(
+        options,
+        keep=[choice for choice in split.keep if _matches_any(choice, nodes)],
+        expand=[choice for choice in split.expand if _matches_any(choice, nodes)],
+    )
 
 
-def matches_any(choice: str, nodes: Iterable[tuple[str, str, str]]) -> bool:
-    """Each node is (name, domain, op)."""
+def _matches_any(choice: str, nodes: Sequence[tuple[str, str, str]]) -> bool:
     try:
         Choices(expand=frozenset([choice])).require_matches(nodes)
     except TmpatchError:
         return False
     return True
+
+
+def _split_all(lists: Iterable[str], names: Collection[str]) -> list[str]:
+    return [choice for text in lists for choice in _split(text, names)]
 
 
 def _split(text: str, names: Collection[str]) -> list[str]:

@@ -1,98 +1,103 @@
-"""What `--to` asks for: the target that the rules serve, and how far along its route to go."""
+"""What `--to` asks for: the target that the rules serve, the back end, and how far to go."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, get_args
 
-from tmpatch.backends.iree.program import require_iree
+from torch_mlir import ir
+
+from tmpatch.backends.mlir.pipeline import lower_to_torch, opt_command, require_none_kept
+from tmpatch.driver.options import Options, Stop
 from tmpatch.errors import TmpatchError
 from tmpatch.rewrite.registry import find_target, target_names
-from tmpatch.targets.target import Route, Target
+from tmpatch.targets.backend import Backend, Load
+from tmpatch.targets.target import Target
 
-if TYPE_CHECKING:
-    from tmpatch.rewrite.registry import Plugin
-
-Backend = Literal["jit", "iree"]
-Stop = Literal["patched", "torch"]
-"""Places on every route: before stock's passes, and after its ONNX pipeline."""
+_DEFAULT_BACKEND = "linalg"
+"""Where no target is named, since it needs nothing beside torch-mlir."""
 
 
 @dataclass(frozen=True)
 class Goal:
     target: Target
+    backend: Backend
     stop: Stop | None = None
-    """None for the end of the target's route."""
+    """None to go through the back end."""
+    is_named: bool = True
+    """Whether the user chose the target."""
     is_short: bool = False
-    """Whether to try the route's short pipeline first."""
-
-    @property
-    def route(self) -> Route:
-        return self.target.route
-
-    @property
-    def to_torch(self) -> str:
-        return self.route.short_to_torch if self.is_short else self.route.to_torch
-
-    def shortened(self, wanted: bool = True) -> Goal:
-        """IREE runs a pipeline of its own."""
-        return replace(self, is_short=wanted and bool(self.route.short_to_torch) and not self.uses_iree)
+    """Whether to try the short pipeline first."""
 
     @property
     def name(self) -> str:
         """As results spell it."""
-        return self.stop or (self.route.dialect if self._is_default else self.target.name)
+        return self.stop or (self.target.name if self.is_named else self.backend.name)
 
     @property
     def stage(self) -> str:
         """The last one before the run."""
-        return f"to-{self.stop or self.route.dialect}"
-
-    @property
-    def uses_iree(self) -> bool:
-        return not self.stop and self.route.dialect == "iree"
-
-    @property
-    def backend(self) -> Backend:
-        return "iree" if self.uses_iree else "jit"
+        return f"to-{self.stop or self.backend.name}"
 
     @property
     def flags(self) -> list[str]:
         """How a command line asks for it."""
-        named = [] if self._is_default else ["--target" if self.stop else "--to", self.target.name]
+        named = ["--target" if self.stop else "--to", self.target.name] if self.is_named else []
         return ["--to", self.stop, *named] if self.stop else named
 
     @property
-    def _is_default(self) -> bool:
-        return self.target is find_target("linalg")
+    def to_torch(self) -> str:
+        return self.backend.short_to_torch if self.is_short else self.backend.to_torch
+
+    @property
+    def passes_torch(self) -> bool:
+        """Whether the installed torch-mlir converts the ONNX ops on the way."""
+        return self.stop == "torch" if self.stop else not self.backend.reads_onnx_ops
+
+    def shortened(self, wanted: bool) -> Goal:
+        return replace(self, is_short=wanted and self.passes_torch and bool(self.backend.short_to_torch))
+
+    def require_tools(self) -> None:
+        if not self.stop:
+            self.backend.require_tools()
+
+    def seconds_for(self, op_count: int, asked: float | None) -> float:
+        """How long a stage may take before it counts as hung: some fifty times the usual."""
+        return asked or (20 + op_count / 10) * (1 if self.stop else self.backend.slowness)
+
+    def command(self, path: str) -> list[str]:
+        """Takes a file of patched IR there, without tmpatch."""
+        return opt_command(path, self.backend.to_torch) if self.stop else self.backend.command(path)
+
+    def reach(self, module: ir.Module, on_stage: Callable[[str], None] = lambda stage: None) -> Load | None:
+        """Take patched IR there, or raise `LoweringError`. It may also crash or hang, so call it in a child."""
+        if self.passes_torch:
+            on_stage("to-torch")
+            lower_to_torch(module, self.to_torch)
+        if self.stop:
+            return None
+        on_stage(self.stage)
+        require_none_kept(module, self.backend)
+        return self.backend.build(module)
 
 
-def require_tools(goal: Goal) -> None:
-    if goal.uses_iree:
-        require_iree()
-
-
-def choose_goal(
-    to: str | Target | None,
-    plugins: Sequence[Plugin] = (),
-    *,
-    target: str | Target | None = None,
-    backend: str = "jit",
-    stops: Collection[Stop] = (),
-) -> Goal:
-    """From a command's arguments. `to` may be one of `stops`, and then `target` says for which back end."""
-    if backend not in get_args(Backend):
-        raise TmpatchError(f"unknown back end {backend!r}; choose from {', '.join(get_args(Backend))}")
-    if stop := next((stop for stop in stops if stop == to), None):
-        return Goal(find_target(target, plugins), stop)
-    if isinstance(to, str) and to.partition(":")[0] not in (names := target_names(plugins)):
+def choose_goal(options: Options, stops: Collection[Stop] = ()) -> Goal:
+    """`to` may be one of the `stops`, and then `target` says for which back end."""
+    to, plugins = options.to, options.rules
+    stop = next((stop for stop in stops if stop == to), None)
+    if not stop and isinstance(to, str) and to.partition(":")[0] not in (names := target_names(plugins)):
         raise TmpatchError(f"unknown target {to!r}; choose from {', '.join([*stops, *names])}")
-    chosen = find_target(to or target or "linalg", plugins)
-    if target and find_target(target, plugins) is not chosen:
-        raise TmpatchError(f"--to {chosen.name} names the target already; --target goes with --to torch")
-    if backend == "iree" and chosen.route.dialect != "iree":
-        if chosen not in (find_target(None), find_target("linalg")):
-            raise TmpatchError(f"--backend iree means --to iree, so it cannot go with --to {chosen.name}")
-        chosen = find_target("iree-cpu")
-    return Goal(chosen)
+    target, is_named = find_target(options.served, plugins), options.served is not None
+    if options.target and find_target(options.target, plugins) is not target:
+        raise TmpatchError(f"--to {target.name} names the target already; --target goes with --to torch")
+    backend = (target if is_named else find_target(_DEFAULT_BACKEND)).backend
+    return Goal(target, backend, stop, is_named).shortened(not (options.full_pipeline or options.stock))
+
+
+def short_pipeline(target: str | Target | None = None) -> str:
+    """Stock's passes from patched IR to the torch dialect, to go inside `builtin.module(...)`.
+
+    It does the job of `torch-onnx-to-torch-backend-pipeline` without inferring shapes, which tmpatch has done.
+    """
+    backend = find_target(target).backend
+    return backend.short_to_torch or backend.to_torch

@@ -1,136 +1,99 @@
-"""From a model to the IR that a back end wants, in one step."""
+"""From patched IR to a goal, in a child process, since stock can crash or hang."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 from torch_mlir import ir
 
-from tmpatch.backends.iree.params import (
-    DEFAULT_SCOPE,
-    DEFAULT_THRESHOLD,
-    externalize,
-    plan_externalizing,
-    staged_archive,
-)
-from tmpatch.backends.mlir.pipeline import write_module
-from tmpatch.diagnose.examine import examine
-from tmpatch.diagnose.findings import CheckResult
-from tmpatch.driver.goal import choose_goal
-from tmpatch.driver.options import Front
-from tmpatch.driver.supervise import Progress, label, supervised
+from tmpatch.backends.iree.params import Externalizing, externalize
+from tmpatch.backends.mlir.pipeline import functions, hand_over, stock_context, write_module
+from tmpatch.driver.goal import Goal
+from tmpatch.driver.supervise import Progress
 from tmpatch.errors import TmpatchError
-from tmpatch.files import StrPath, atomic_path, atomic_write, is_stream
-from tmpatch.importer import protect_model
+from tmpatch.processes.isolate import Ending, Note, isolated
+from tmpatch.targets.backend import Complaint
 
-if TYPE_CHECKING:
-    from tmpatch.driver.choices import Names
-    from tmpatch.importer import Constants, Dims, InputShapes, Source
-    from tmpatch.rewrite.registry import Plugin
-    from tmpatch.targets.target import Target
+Result = TypeVar("Result")
+
+_WRITING = "writing"
 
 
-class _NothingToWrite(Exception):
-    pass
+class StageFailure(TmpatchError):
+    """The goal was not reached. The child's `ending` says how, and its last note at which stage."""
+
+    def __init__(self, ending: Ending[Any]) -> None:
+        super().__init__(ending)
+        self.ending = ending
+
+    def __str__(self) -> str:
+        return self.ending.detail
 
 
-def lower(
-    model: Source,
-    output: StrPath,
-    *,
-    to: str | Target | None = None,
-    target: str | Target | None = None,
-    keep: Names = (),
-    expand: Names = (),
-    bytecode: bool | None = None,
-    dims: Dims | None = None,
-    input_shapes: InputShapes | None = None,
-    rules: Sequence[Plugin] = (),
-    timeout: float | None = None,
-    progress: Progress | None = None,
-    full_pipeline: bool = False,
-    constants: Constants | None = None,
-    independent_dims: bool = False,
-    guards: bool = True,
-    data_dir: StrPath | None = None,
-    strict: bool = False,
-    externalize_params: bool = False,
-    params_scope: str = DEFAULT_SCOPE,
-    num_elements_threshold: int = DEFAULT_THRESHOLD,
-    save_params: bool = True,
-    save_params_to: StrPath | None = None,
-) -> CheckResult:
-    """Write the lowered model to `output`. If the result is not `ok`, nothing is written.
+@dataclass(frozen=True)
+class Destination:
+    """Scratch files, which the caller keeps only on success."""
 
-    `to` is a target; or `patched`, which stops before stock's passes, or `torch`, and then `target` may say
-    whom the rules serve. IREE's IR is the patched one. By default a name that ends in `.mlirbc` gets bytecode.
-    `externalize_params` moves the weights to an archive for IREE; the arguments after it are `iree-import-onnx`'s.
-    """
-    asked = choose_goal(to, rules, target=target, stops=["patched", "torch"]).shortened(not full_pipeline)
-    goal = replace(asked, stop="patched") if asked.uses_iree else asked
-    plan = plan_externalizing(
-        externalize_params, output, save_params_to, params_scope, num_elements_threshold, save_params
-    )
-    if plan and not goal.stop and goal.route.dialect != "linalg":
-        raise TmpatchError(f"--externalize-params is for IREE, and cannot go with --to {goal.name}")
-    as_bytecode = os.fspath(output).lower().endswith(".mlirbc") if bytecode is None else bytecode
-    front = Front(
-        False,
-        rules,
-        dims,
-        input_shapes,
-        goal.target,
-        keep,
-        expand,
-        constants=constants,
-        independent_dims=independent_dims,
-        guards=guards,
-        data_dir=data_dir,
-        strict=strict,
+    path: str
+    name: str
+    """What the user calls the output."""
+    plan: Externalizing | None = None
+    archive: str | None = None
+
+
+def write_lowered(
+    module: ir.Module,
+    goal: Goal,
+    destination: Destination,
+    bytecode: bool,
+    timeout: float | None,
+    progress: Progress,
+) -> None:
+    """Raises `StageFailure`, and then the module is as it was."""
+
+    def write(lowered: ir.Module) -> None:
+        if destination.plan:
+            externalize(lowered, destination.plan, destination.archive)
+        try:
+            with open(destination.path, "wb") as file:
+                write_module(lowered, file, bytecode)
+        except OSError as error:
+            raise TmpatchError(f"cannot write {destination.name}: {error.strerror}") from None
+
+    if goal.stop == "patched":
+        progress(_WRITING)
+        write(module)
+    else:
+        _lower_copy(module, goal, timeout, progress, write)
+
+
+def try_lowering(module: ir.Module, goal: Goal, timeout: float | None, progress: Progress) -> list[Complaint]:
+    """Where the result breaks its dialect's specification. Raises `StageFailure` if there is no result."""
+    return _lower_copy(
+        module, goal, timeout, progress, lambda lowered: [] if goal.stop else goal.backend.violations(lowered)
     )
 
-    def lower_into(path: str, archive: str | None) -> CheckResult:
-        def emit(module: ir.Module) -> None:
-            if plan:
-                externalize(module, plan, archive)
-            _write(module, path, as_bytecode, os.fspath(output))
 
-        def work(say: Progress) -> CheckResult:
-            protect_model(model, [output, plan.path if plan and archive else None], data_dir)
-            return examine(model, front, goal, timeout, say, emit)
+def _lower_copy(
+    module: ir.Module,
+    goal: Goal,
+    timeout: float | None,
+    progress: Progress,
+    use: Callable[[ir.Module], Result],
+) -> Result:
+    def work(goal: Goal, note: Note) -> Result:
+        copy = hand_over(module, stock_context(casts=True))
+        goal.reach(copy, note)
+        note(_WRITING)
+        return use(copy)
 
-        return supervised(work, f"lowering {label(model)}", progress)
-
-    with contextlib.suppress(_NothingToWrite), _scratch_for(output) as path, staged_archive(plan) as archive:
-        result = lower_into(path, archive)
-        if not result.ok:
-            raise _NothingToWrite
-    return replace(result, to=asked.name)
-
-
-@contextlib.contextmanager
-def _scratch_for(output: StrPath) -> Iterator[str]:
-    """A file for a child to write, which becomes the output if the block succeeds. A stream cannot be taken back."""
-    if not is_stream(output):
-        with atomic_path(output) as path:
-            yield path
-        return
-    with atomic_write(output) as stream, tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "output")
-        yield path
-        with open(path, "rb") as written:
-            shutil.copyfileobj(written, stream)
-
-
-def _write(module: ir.Module, path: str, bytecode: bool, name: str) -> None:
-    try:
-        with open(path, "wb") as file:
-            write_module(module, file, bytecode)
-    except OSError as error:
-        raise TmpatchError(f"cannot write {name}: {error.strerror}") from None
+    size = sum(len(block.operations) for function in functions(module) for block in function.regions[0])
+    # A few of stock's converters lean on the passes that the short pipeline leaves out.
+    for each in dict.fromkeys([goal, goal.shortened(False)]):
+        ending = isolated(partial(work, each), timeout=goal.seconds_for(size, timeout), on_note=progress)
+        if _WRITING in ending.notes:
+            return ending.result("writing the output")
+    raise StageFailure(ending)

@@ -1,131 +1,91 @@
-"""The two ways from an ONNX model to MLIR: tmpatch's and stock's."""
+"""What the user wants of an import, a rewrite and a lowering."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from torch_mlir import ir
-
-from tmpatch.backends.mlir.pipeline import stock_context, stock_import
-from tmpatch.driver.choices import Names, as_tuple, matches_any, split_choices
 from tmpatch.errors import TmpatchError
-from tmpatch.importer import Source, import_graph
-from tmpatch.importer.walk import all_nodes
-from tmpatch.report import Report
-from tmpatch.rewrite.registry import all_rules, find_target
 
 if TYPE_CHECKING:
-    import onnx
-
     from tmpatch.files import StrPath
-    from tmpatch.importer import Constants
+    from tmpatch.importer import Constants, Dims, InputShapes
     from tmpatch.rewrite.registry import Plugin
     from tmpatch.targets.target import Target
 
+Names = str | Iterable[str]
+Stop = Literal["patched", "torch"]
+"""Places on the way to any back end: before stock's passes, and after its ONNX pipeline."""
 
-@dataclass(frozen=True)
-class Front:
-    """tmpatch with the user's extra `rules`, or stock's importer alone."""
+STOPS: tuple[Stop, ...] = get_args(Stop)
+READING = ("dims", "input_shapes", "constants", "data_dir")
+REWRITING = ("rules", "target", "keep", "expand", "independent_dims", "guards")
+IMPORTING = (*READING, *REWRITING, "strict")
+LOWERING = (*IMPORTING, "to", "full_pipeline", "timeout")
 
-    stock: bool = False
-    rules: Sequence[Plugin] = ()
-    dims: Mapping[str, int] | None = None
-    input_shapes: Mapping[str, Any] | None = None
-    target: str | Target | None = None
-    """Whom the rules serve. Its route is also that of a case which names none."""
-    keep: Names = ()
-    expand: Names = ()
-    short_pipeline: bool = False
-    """Whether a case that names no Goal tries the short pipeline first."""
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each function takes these as `options=`, or one by one as keywords, which win."""
+
+    dims: Dims | None = None
+    """Pins named dims."""
+    input_shapes: InputShapes | None = None
+    """Pins the shapes of inputs."""
     constants: Constants | None = None
-    independent_dims: bool = False
-    guards: bool = True
+    """Pins inputs to values."""
     data_dir: StrPath | None = None
+    """Holds the external data, if the model's folder does not."""
     strict: bool = False
-    """Whether warnings are blockers."""
+    """Whether what only onnxruntime accepts is an error, in place of a warning."""
+    rules: Sequence[Plugin] = ()
+    """Rules and targets that come before the installed ones."""
+    target: str | Target | None = None
+    """Whom the rules serve. By default `iree`, whose IR is right on linalg too."""
+    keep: Names = ()
+    """Ops or nodes that must stay as they are."""
+    expand: Names = ()
+    """Ops or nodes that must be rewritten."""
+    independent_dims: bool = False
+    """Whether dims of one name may differ."""
+    guards: bool = True
+    """Whether sizes and indices are checked at run time."""
+    to: str | Target | None = None
+    """A target, to go through its back end; or `patched` or `torch`, to stop there."""
+    full_pipeline: bool = False
+    """Whether to run stock's whole ONNX pipeline, without trying the short one first."""
+    timeout: float | None = None
+    """The seconds after which a stage counts as hung. The default grows with the model."""
+    stock: bool = False
+    """Whether a diagnosis uses stock's importer and no rules."""
 
     def __post_init__(self) -> None:
+        is_several = isinstance(self.rules, list | tuple | Iterator)
+        object.__setattr__(self, "rules", tuple(self.rules) if is_several else (self.rules,))
         for name in ("keep", "expand"):
-            object.__setattr__(self, name, as_tuple(getattr(self, name)))
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         if self.stock and (self.keep or self.expand):
             raise TmpatchError("--keep and --expand need tmpatch's rules, so they cannot go with --stock")
 
     @property
+    def served(self) -> str | Target | None:
+        """The target that either `to` or `target` names."""
+        return self.target if self.to in (None, *STOPS) else self.to
+
+    @property
     def reading(self) -> dict[str, Any]:
-        """The keywords of `import_graph` and `load_model` that the user has set."""
-        names = ("dims", "input_shapes", "constants", "data_dir")
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
+        """The keywords of the importer's functions that the user has set."""
+        return {name: getattr(self, name) for name in READING if getattr(self, name)}
 
-    def __call__(
-        self, model: onnx.ModelProto | bytes, context: ir.Context | None = None
-    ) -> tuple[ir.Module, Report]:
-        """Blockers are in the report, not raised. Bytecode has been through a front already."""
-        if isinstance(model, bytes):
-            context = context or stock_context(casts=True)
-            context.allow_unregistered_dialects |= b"global.load" in model  # IREE's external weights.
-            return ir.Module.parse(model, context), Report()
-        if self.stock:
-            if self.reading:
-                from tmpatch.importer import load_model
-
-                model = load_model(model, **self.reading)
-            return stock_import(model, context), Report()
-        return self.import_and_rewrite(model, context)
-
-    def import_and_rewrite(self, source: Source, context: ir.Context | None) -> tuple[ir.Module, Report]:
-        from tmpatch.driver.api import import_and_rewrite
-
-        options = self.rewrite_options(lambda: import_graph(source, **self.reading))
-        module, report = import_and_rewrite(source, context=context, **self.reading, **options)
-        if self.strict:
-            report.refuse_warnings()
-        return module, report
-
-    def rewrite_options(self, module: Callable[[], ir.Module]) -> dict[str, Any]:
-        """The keywords of `apply`. `module` gives the nodes that are to be rewritten."""
-        keep, expand = split_choices(self.keep, module), split_choices(self.expand, module)
-        return {
-            "rules": self.rules,
-            "target": self.target,
-            "keep": keep,
-            "expand": expand,
-            "independent_dims": self.independent_dims,
-            "guards": self.guards,
-        }
-
-    def for_part(self, part: onnx.ModelProto, whole: onnx.ModelProto) -> Front:
-        """For some of a model's nodes: without the choices that only the others match."""
-        nodes = [(node.name, node.domain, node.op_type) for node in all_nodes(part.graph.node)]
-        options = self.rewrite_options(lambda: import_graph(whole))
-        keep, expand = ([c for c in options[name] if matches_any(c, nodes)] for name in ("keep", "expand"))
-        return replace(self, keep=keep, expand=expand)
-
-    def new_context(self) -> ir.Context:
-        if self.stock:
-            return stock_context(casts=True)
-        from tmpatch.graph.context import new_context
-
-        context = new_context()
-        context.enable_multithreading(False)
-        return context
-
-    def warm_up(self) -> None:
-        """Load before a fork what every child would otherwise load again."""
-        import onnx.defs
-
-        onnx.defs.has("Add")
-        find_target(self.target, self.rules)
-        for dialect in ("builtin", "func", "torch"):
-            importlib.import_module(f"torch_mlir.dialects.{dialect}")
-        if self.stock:
-            importlib.import_module("torch_mlir.extras.onnx_importer")
-        else:
-            importlib.import_module("tmpatch.importer.emit")
-            all_rules()
+    def after_reading(self) -> Options:
+        """For a model that has been read with these options, and so has its pins and its data."""
+        return replace(self, dims=None, input_shapes=None, constants=None, data_dir=None)
 
 
-TMPATCH = Front()
-STOCK = Front(stock=True)
+def gather(options: Options | None, keywords: Mapping[str, Any], known: Collection[str] = ()) -> Options:
+    """The options of a call, which takes the `known` ones as keywords, or else all."""
+    if unknown := keywords.keys() - set(known or (field.name for field in fields(Options))):
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    return replace(options or Options(), **keywords)

@@ -25,9 +25,3 @@ def supervised(work: Callable[[Progress], Result], doing: str, progress: Progres
 
 def label(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "<model>"
-
-
-def is_mlir(source: Source) -> bool:
-    from tmpatch.importer import sniff
-
-    return isinstance(source, str | os.PathLike | bytes) and sniff(source) in ("mlir", "bytecode")

@@ -19,6 +19,7 @@ __all__ = [
     "InputShapes",
     "Source",
     "import_graph",
+    "is_mlir",
     "load_model",
     "parse_mlir",
     "protect_model",
@@ -60,6 +61,10 @@ def load_model(
     from tmpatch.importer.reader import read_model
 
     return export_model(read_model(source, dims, input_shapes, constants, data_dir))
+
+
+def is_mlir(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike | bytes) and sniff(source) in ("mlir", "bytecode")
 
 
 def protect_model(source: Source, outputs: Sequence[StrPath | None], data_dir: StrPath | None) -> None:

@@ -10,11 +10,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.pipeline import kept_nodes_hidden, write_module
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import READING, Options
+from tmpatch.driver.rewrite import import_and_rewrite, rewrite
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
 from tmpatch.graph.context import new_context
@@ -59,6 +61,8 @@ class _Driver:
         self._args = args
         self._name = "<stdin>" if args.input == "-" else args.input
         self._rules = _loaded_rules(args)
+        shared = {name: getattr(args, name) for name in (*READING, "independent_dims", "guards", "strict")}
+        self._options = Options(rules=self._rules, **shared)
         self._seconds: dict[str, float] = defaultdict(float)
         self._diagnostics: list[Diagnostic] = []
         self._context = new_context()
@@ -184,7 +188,7 @@ class _Driver:
             if self._dumps.prints_before(steps[0]):
                 self._dumps.before(steps[0], self._import_typed(source))
             with self._timed(f"import and {WHOLE_PACK}"):
-                module, report = self._front(steps[0]).import_and_rewrite(source, self._context)
+                module, report = import_and_rewrite(source, self._options_of(steps[0]), self._context)
             self._dumps.after(steps[0], module, failed=bool(report.blockers))
             self._finish_our_step(module, report)
             steps = steps[1:]
@@ -195,19 +199,13 @@ class _Driver:
         return module, steps
 
     def _import_typed(self, source: str | bytes) -> ir.Module:
-        from tmpatch.driver import api
-
-        module, warnings = api.import_typed(
-            source,
-            dims=self._args.dims,
-            input_shapes=self._args.input_shapes,
-            constants=self._args.constants,
-            data_dir=self._args.data_dir,
-            independent_dims=self._args.independent_dims,
-            rules=self._rules,
-            context=self._context,
+        module, report = import_and_rewrite(
+            source, replace(self._options, strict=False), self._context, passes=()
         )
-        self._warn(Report(warnings=warnings))
+        warned = Report(warnings=report.warnings)  # What blocks a node is for the pass that would rewrite it.
+        if self._options.strict:
+            warned.refuse_warnings()
+        self._warn(warned)
         return module
 
     def _run_step(self, step: Step, module: ir.Module) -> None:
@@ -215,35 +213,16 @@ class _Driver:
             with self._timed(step.name), kept_nodes_hidden(module) if self._has_kept_nodes else nullcontext():
                 step.stock.run(module.operation)
             return
-        from tmpatch.driver import api
-
         with self._timed(step.name):
-            passes = None if step.name == WHOLE_PACK else [step.name]
-            report = api.apply(
-                module, passes, strict=False, **self._front(step).rewrite_options(lambda: module)
-            )
+            report = rewrite(module.operation, self._options_of(step), step.name)
         self._finish_our_step(module, report)
 
-    def _front(self, step: Step) -> Front:
-        args, chosen = self._args, step.options
-        return Front(
-            False,
-            self._rules,
-            args.dims,
-            args.input_shapes,
-            chosen.target,
-            chosen.keep,
-            chosen.expand,
-            constants=args.constants,
-            independent_dims=args.independent_dims,
-            guards=args.guards,
-            data_dir=args.data_dir,
-        )
+    def _options_of(self, step: Step) -> Options:
+        chosen = step.options
+        return replace(self._options, target=chosen.target, keep=chosen.keep, expand=chosen.expand)
 
     def _warn(self, report: Report) -> None:
         """Raises if nodes are blocked, which with --strict they are by a warning."""
-        if self._args.strict:
-            report.refuse_warnings()
         for lapse in report.warnings:
             warning = Diagnostic(lapse.node.location if lapse.node else self._name, "warning", lapse.summary)
             self._diagnostics += [warning] * (warning not in self._diagnostics)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from tmpatch.backends.mlir.pipeline import short_pipeline
+from tmpatch.driver.goal import short_pipeline
 from tmpatch.errors import TmpatchError
 from tmpatch.opt.pass_options import PassOptions, parse_options, split_outside_brackets
 from tmpatch.private_apis import torch_mlir_opt_path

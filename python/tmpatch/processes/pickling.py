@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -11,7 +12,7 @@ from typing import Any
 import cloudpickle
 from torch_mlir import ir
 
-from tmpatch.backends.mlir.pipeline import stock_context, to_bytecode
+from tmpatch.graph.context import new_context
 from tmpatch.graph.dtype import DType
 from tmpatch.rewrite.registry import PLUGIN_PREFIX, find_target, installed_name, load_rules
 from tmpatch.targets.target import Target
@@ -27,7 +28,9 @@ def reducer() -> Callable[[Any], Any]:
 
 def _reduce(value: Any) -> Any:
     if isinstance(value, ir.Module):
-        return _module, (to_bytecode(value), value.context.allow_unregistered_dialects)
+        bytecode = io.BytesIO()
+        value.operation.write_bytecode(bytecode)
+        return _module, (bytecode.getvalue(), value.context.allow_unregistered_dialects)
     if isinstance(value, ir.Context):
         return _context, (value.allow_unregistered_dialects,)
     if isinstance(value, DType):
@@ -40,7 +43,8 @@ def _reduce(value: Any) -> Any:
 
 
 def _context(allows_unregistered: bool) -> ir.Context:
-    context = stock_context(casts=True)
+    context = new_context()
+    context.enable_multithreading(False)
     context.allow_unregistered_dialects = allows_unregistered
     return context
 

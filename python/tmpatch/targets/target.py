@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from tmpatch.graph.declared import Declared
 from tmpatch.graph.trace import Spelling, Vocabulary
 from tmpatch.rewrite.rule import Rule, witness_model
+from tmpatch.targets.backend import Backend
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Predicate = Callable[..., object]
@@ -20,24 +21,6 @@ DEFAULT_TARGET = "iree"
 
 _NO_CONVERTER = "stock has no converter"
 _ONLY_TYPES = "stock is right; the rule gives the result's type, and takes over empty tensors as a precaution"
-
-
-@dataclass(frozen=True)
-class Route:
-    """Stock's pass pipelines from ONNX ops to a back end's dialect."""
-
-    dialect: str
-    """`linalg`, `tosa` or `stablehlo`; or `iree`, whose compiler takes the ONNX ops itself."""
-    to_torch: str
-    from_torch: str
-    to_linalg: str = ""
-    """From the dialect back to linalg, which can be run."""
-    validation: str = ""
-    """What `check` runs on the dialect, to see that it keeps to its specification."""
-    is_partial: bool = False
-    """Whether `from_torch` leaves what it has no lowering for, such as kept nodes, in the torch dialect."""
-    short_to_torch: str = ""
-    """`to_torch` without its inference of shapes, which takes most of the time and which our exact types spare."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +55,7 @@ class Target:
     """A back end. Make one with `derive`: it inherits all that it does not say itself."""
 
     name: str
-    route: Route
+    backend: Backend
     summary: str = ""
     parent: Target | None = field(default=None, repr=False)
     opset_floors: Mapping[str, int] = field(default_factory=dict, repr=False)
@@ -80,8 +63,8 @@ class Target:
     illegal: frozenset[str] = field(default=frozenset(), repr=False)
     native: frozenset[str] = field(default=frozenset(), repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    routing: Callable[[Mapping[str, Any]], Route] | None = field(default=None, repr=False)
-    """Gives the route, where that depends on the options."""
+    choose_backend: Callable[[Mapping[str, Any]], Backend] | None = field(default=None, repr=False)
+    """Gives the back end, where that depends on the options."""
 
     def __post_init__(self) -> None:
         self._depth: int = self.parent._depth + 1 if self.parent else 0
@@ -99,28 +82,34 @@ class Target:
         illegal: str | Iterable[str] = (),
         legal: str | Iterable[str] = (),
         native: str | Iterable[str] = (),
-        route: Route | Callable[[Mapping[str, Any]], Route] | None = None,
+        backend: Backend | Callable[[Mapping[str, Any]], Backend] | None = None,
         opset_floors: Mapping[str, int] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> Target:
         """A target like this one.
 
         It cannot lower the `illegal` torch ops, such as `aten.erf`, but can lower the `legal` ones, which this
-        one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `route`
+        one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `backend`
         may be a function of those.
         """
         options = {**self.options, **(options or {})}
-        routing = self.routing if route is None else None if isinstance(route, Route) else route
+        choose_backend = (
+            self.choose_backend if backend is None else None if isinstance(backend, Backend) else backend
+        )
         return Target(
             name,
-            routing(options) if routing else route if isinstance(route, Route) else self.route,
+            choose_backend(options)
+            if choose_backend
+            else backend
+            if isinstance(backend, Backend)
+            else self.backend,
             summary or f"Derived from {self.name}",
             self,
             {**self.opset_floors, **(opset_floors or {})},
             (self.illegal - _torch_names(legal)) | _torch_names(illegal),
             self.native | as_names(native),
             options,
-            routing,
+            choose_backend,
         )
 
     def converts(self, *ops: str, versions: Versions = None) -> Callable[[_Function], _Function]:
@@ -166,7 +155,7 @@ class Target:
         return refusal
 
     def refusals(self) -> list[Refusal]:
-        return [] if self.route.is_partial else [r for t in self._lineage() for r in t._refusals]
+        return [] if self.backend.is_partial else [r for t in self._lineage() for r in t._refusals]
 
     def fault(
         self,

@@ -13,23 +13,30 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from torch_mlir import ir
 
+from tmpatch.backends.iree.backend import IreeBackend
 from tmpatch.backends.mlir import pipeline
-from tmpatch.backends.mlir.jit import Call, Program, compile_linalg, is_large
-from tmpatch.driver.goal import Backend, choose_goal
-from tmpatch.driver.options import TMPATCH, Front
+from tmpatch.backends.mlir.backend import MlirBackend
+from tmpatch.backends.mlir.jit import Program, compile_linalg, is_large
+from tmpatch.driver.goal import choose_goal
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import warm_up
 from tmpatch.errors import TmpatchError
 from tmpatch.processes.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.report import Report
+from tmpatch.targets.backend import Call
 from tmpatch.testing.iree_batch import IREE_BATCH_SIZE, run_on_iree
 from tmpatch.testing.trial import (
     DEFAULT_TIMEOUT,
+    TMPATCH,
     Case,
     Outcome,
     attempt,
     blocked,
+    import_case,
     judged_runs,
     outcome_of,
     with_fallback,
@@ -40,30 +47,31 @@ _FIRST_SHARED_PASS = ",torch-reify-shape-calculations"
 
 def run_trials(
     cases: Iterable[Case],
-    front: Front = TMPATCH,
+    options: Options = TMPATCH,
     *,
-    backend: Backend = "jit",
     timeout: float = DEFAULT_TIMEOUT,
     jobs: int = 1,
     batch_size: int = 48,
 ) -> Iterator[tuple[Case, Outcome]]:
     """Every case with its outcome, in order of finishing. `cases` is read lazily."""
-    front.warm_up()
-    on_iree = backend == "iree" or choose_goal(front.target, front.rules).uses_iree
-    queue = _Queue(iter(cases), min(batch_size, IREE_BATCH_SIZE) if on_iree else batch_size)
+    warm_up(options)
+    # Any other back end, even a subclass, may build in its own way, so its cases go one by one.
+    kind = type(choose_goal(options, ["torch"]).backend)
+    sizes = {MlirBackend: batch_size, IreeBackend: min(batch_size, IREE_BATCH_SIZE)}
+    queue = _Queue(iter(cases), sizes.get(kind, 1))
 
     def work(batch: list[Case], note: Note) -> Outcome | None:
         if len(batch) == 1:
-            return attempt(batch[0], front, backend, note)
-        if on_iree:
-            run_on_iree(batch, front, timeout, lambda settled: note(_Ended(*settled)))
+            return attempt(batch[0], options, note)
+        if kind is IreeBackend:
+            run_on_iree(batch, options, timeout, lambda settled: note(_Ended(*settled)))
         else:
-            _Batch(batch, front, timeout, note).run()
+            _Batch(batch, options, timeout, note).run()
         return None
 
     for batch, ending in isolated_map(work, queue, timeout=timeout, jobs=jobs):
         if len(batch) == 1:
-            yield batch[0], with_fallback(batch[0], front, outcome_of(ending), timeout)  # type: ignore[arg-type]
+            yield batch[0], with_fallback(batch[0], options, outcome_of(ending), timeout)  # type: ignore[arg-type]
         else:
             yield from queue.settle(batch, ending)
 
@@ -115,9 +123,9 @@ class _Queue:
 class _Batch:
     """The child's side."""
 
-    def __init__(self, cases: list[Case], front: Front, timeout: float, note: Note) -> None:
-        self._cases, self._front, self._timeout, self._note = cases, front, timeout, note
-        self._goals = [case.goal(front) for case in cases]
+    def __init__(self, cases: list[Case], options: Options, timeout: float, note: Note) -> None:
+        self._cases, self._options, self._timeout, self._note = cases, options, timeout, note
+        self._goals = [case.goal(options) for case in cases]
         self._reports: dict[int, Report] = {}
         casts = all(isinstance(case.model, bytes) for case in cases)
         self._context = context = pipeline.stock_context(casts=casts)
@@ -137,14 +145,14 @@ class _Batch:
             self._run_together(small)
 
     def _converted(self) -> ir.Module:
-        shared, front_context = pipeline.empty_module(self._context), self._front.new_context()
+        shared, import_context = pipeline.empty_module(self._context), pipeline.stock_context(casts=True)
         for index, case in enumerate(self._cases):
             with self._working_on(index):
                 goal = self._goals[index]
-                if goal.uses_iree or goal.to_torch != self._to_torch:
+                if type(goal.backend) is not MlirBackend or goal.to_torch != self._to_torch:
                     self._note(_Ended(index, None))
                     continue
-                module, report = self._front(case.model, front_context)
+                module, report = import_case(case.model, self._options, import_context)
                 if report.blockers:
                     self._note(_Ended(index, blocked(report)))
                     continue
@@ -169,13 +177,14 @@ class _Batch:
                 _copy_into(module, symbols[_symbol(index)])
                 pipeline.require_converted(module)
                 goal = self._goals[index]
+                backend = cast(MlirBackend, goal.backend)
                 if not goal.stop:
-                    pipeline.run_passes(module, self._passes(goal.route.from_torch))
+                    pipeline.run_passes(module, self._passes(backend.from_torch))
                 if case.feeds is None:
                     self._note(_Ended(index, Outcome("lowered", goal.stage, report=report)))
                     continue
-                if goal.route.to_linalg:
-                    pipeline.run_passes(module, self._passes(goal.route.to_linalg))
+                if backend.to_linalg:
+                    pipeline.run_passes(module, self._passes(backend.to_linalg))
                 arguments = case.arguments(report)
                 if is_large(module, arguments) or len(module.body.operations) > 1:
                     self._note(self._judged(index, compile_linalg(module, arguments)))

@@ -5,22 +5,21 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 
 from torch_mlir import ir
 
+from tmpatch.backends.iree.backend import caller
+from tmpatch.backends.iree.compiler import compile_to_bytes
 from tmpatch.backends.iree.flags import ATTEMPTS, UNTILED
 from tmpatch.backends.iree.miscompiles import multiplies_in_dynamic_loop
-from tmpatch.backends.iree.program import compile_iree
 from tmpatch.backends.iree.runtime import Program
 from tmpatch.backends.mlir import pipeline
-from tmpatch.backends.mlir.jit import Call
-from tmpatch.backends.signature import Signature
-from tmpatch.driver.options import Front
+from tmpatch.driver.options import Options
 from tmpatch.errors import TmpatchError
 from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import Report
-from tmpatch.testing.trial import Case, Outcome, blocked, judged_runs
+from tmpatch.targets.backend import LoweringError
+from tmpatch.testing.trial import Case, Outcome, blocked, import_case, judged_runs
 
 IREE_BATCH_SIZE = 16
 _THRIFTY = ("--iree-llvmcpu-debug-symbols=false", "--mlir-disable-threading")
@@ -31,17 +30,19 @@ Settled = tuple[int, Outcome | None]
 """A case's position, with None if it must be tried alone."""
 
 
-def run_on_iree(cases: list[Case], front: Front, timeout: float, settle: Callable[[Settled], None]) -> None:
+def run_on_iree(
+    cases: list[Case], options: Options, timeout: float, settle: Callable[[Settled], None]
+) -> None:
     """Settle every case. As in any batch, only a success is believed."""
     context, functions, reports = pipeline.stock_context(casts=True), {}, {}
-    front_context = front.new_context()
+    import_context = pipeline.stock_context(casts=True)
     for index, case in enumerate(cases):
         try:
-            module, reports[index] = front(case.model, front_context)
+            module, reports[index] = import_case(case.model, options, import_context)
             if reports[index].blockers:
                 settle((index, blocked(reports[index])))
                 continue
-            pipeline.require_none_kept(module, case.goal(front).route)
+            pipeline.require_none_kept(module, case.goal(options).backend)
             (function,) = module.body.operations  # Helpers and globals could clash with another case's.
             function.attributes["sym_name"] = ir.StringAttr.get(_symbol(index), module.context)
             # Read from text of its own name, so that the place of an error tells whose it is.
@@ -70,13 +71,13 @@ def _compiled(
             _function(modules[index]).operation.clone(ip=ir.InsertionPoint(shared.body))
         flags = UNTILED if group[0] in untiled else ATTEMPTS[0]
         ending = isolated(
-            lambda _, module=shared, flags=flags: compile_iree(module, _THRIFTY, attempts=[flags]),  # type: ignore[misc]
+            lambda _, module=shared, flags=flags: compile_to_bytes(module, _THRIFTY, attempts=[flags]),  # type: ignore[misc]
             timeout=timeout * (1 + len(group) / 4),
         )
         if ending.value:
             yield group, ending.value
             continue
-        complaints = ending.error.complaints if isinstance(ending.error, pipeline.LoweringError) else []
+        complaints = ending.error.complaints if isinstance(ending.error, LoweringError) else []
         owners = (_OWNER.search(text) for each in complaints for text in (*each.places[:1], each.message))
         blamed = {int(owner[1] or owner[2]) for owner in owners if owner}
         rest = [index for index in group if index not in blamed]
@@ -103,7 +104,7 @@ def _call_all(
                 note((index, Outcome("lowered", "to-iree", report=report)))
                 continue
             try:
-                outcome = judged_runs(case, _caller(program, index, _function(module)), report)
+                outcome = judged_runs(case, caller(program, _function(module)), report)
             except TmpatchError:
                 return
             if not outcome.ok:
@@ -115,12 +116,6 @@ def _call_all(
             waiting.popleft()
         if waiting:
             settle((waiting.popleft(), None))
-
-
-def _caller(program: Program, index: int, function: ir.OpView) -> Call:
-    signature = Signature(function)
-    call = partial(program.call, _symbol(index), results=[dtype for dtype, _ in signature.results])
-    return lambda inputs: call(signature.arguments(inputs))
 
 
 def _function(module: ir.OpView) -> ir.OpView:

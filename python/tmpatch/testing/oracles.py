@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from tmpatch.backends.mlir.unsigned_weights import with_unsigned_weights
 from tmpatch.errors import TmpatchError
 from tmpatch.graph.arrays import numpy_type, type_code
 from tmpatch.importer.walk import all_nodes
+from tmpatch.testing.unsigned_weights import with_unsigned_weights
 
 _LARGEST_MESSAGE = (1 << 31) - (1 << 20)
 

@@ -1,4 +1,4 @@
-"""One model through a front, stock's pipelines and a back end, in a child process."""
+"""One model through an importer, stock's pipelines and a back end, in a child process."""
 
 from __future__ import annotations
 
@@ -10,24 +10,16 @@ import numpy as np
 import onnx
 from torch_mlir import ir
 
-from tmpatch.backends.iree.program import IreeProgram, compile_iree
-from tmpatch.backends.mlir.jit import Call, compile_linalg
-from tmpatch.backends.mlir.pipeline import (
-    Complaint,
-    LoweringError,
-    back_to_linalg,
-    hand_over,
-    lower_module,
-    require_none_kept,
-    stock_context,
-)
-from tmpatch.driver.goal import Backend, Goal, choose_goal
-from tmpatch.driver.options import TMPATCH, Front
+from tmpatch.backends.mlir.pipeline import hand_over, stock_context, stock_import
+from tmpatch.driver.goal import Goal, choose_goal
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import import_and_rewrite, warm_up
 from tmpatch.errors import InvalidModel, TmpatchError, Unsupported
 from tmpatch.graph.arrays import numpy_type
 from tmpatch.graph.interface import Crossing, Interface
 from tmpatch.processes.isolate import Ending, Note, isolated
 from tmpatch.report import Report
+from tmpatch.targets.backend import Call, Complaint, LoweringError
 from tmpatch.targets.target import Target
 from tmpatch.testing.compare import Tolerance, first_mismatch, with_sign_of
 from tmpatch.testing.inputs import runtime_inputs
@@ -36,6 +28,8 @@ Status = Literal["right", "ran", "lowered", "wrong", "refused", "failed", "crash
 
 DEFAULT_TIMEOUT = 60.0
 """Seconds for each stage."""
+TMPATCH = Options(full_pipeline=True)
+STOCK = Options(stock=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +43,7 @@ class Case:
     expected: Sequence[np.ndarray] | None = None
     tolerance: Tolerance | None = None
     to: str | Target | Goal | None = None
-    """Whose route it takes, by default that of the front's target; or `torch`, which cannot be run."""
+    """Whose back end it takes, by default as the options say; or `torch`, which cannot be run."""
     reruns: Sequence[tuple[Mapping[str, np.ndarray], Sequence[np.ndarray] | None]] = ()
     """Further feeds for the same compiled code, each with what is expected."""
 
@@ -59,13 +53,12 @@ class Case:
         pairs = [(self.feeds, self.expected), *self.reruns]
         return [replace(self, feeds=feeds, expected=expected, reruns=()) for feeds, expected in pairs]
 
-    def goal(self, front: Front) -> Goal:
+    def goal(self, options: Options) -> Goal:
         if isinstance(self.to, Goal):
             return self.to
-        target = front.target if self.to in (None, "torch") else None
-        return choose_goal(self.to, front.rules, target=target, stops=["torch"]).shortened(
-            front.short_pipeline
-        )
+        if self.to is not None:
+            options = replace(options, to=self.to, target=options.served if self.to == "torch" else None)
+        return choose_goal(options, ["torch"])
 
     def arguments(self, report: Report) -> list[np.ndarray]:
         """The tensors that the function takes, given the report of its import."""
@@ -105,60 +98,49 @@ class Outcome:
         return self.status if self.ok else f"{self.status} at {self.stage}: {self.detail}"
 
 
-def run_trial(
-    case: Case, front: Front = TMPATCH, *, backend: Backend = "jit", timeout: float = DEFAULT_TIMEOUT
-) -> Outcome:
-    """`backend="iree"` runs the case on IREE, whatever its route.
-
-    For many cases, `tmpatch.testing.batch.run_trials` is several times faster.
-    """
-    front.warm_up()
-    outcome = outcome_of(isolated(lambda note: attempt(case, front, backend, note), timeout=timeout))
-    return with_fallback(case, front, outcome, timeout)
+def run_trial(case: Case, options: Options = TMPATCH, *, timeout: float = DEFAULT_TIMEOUT) -> Outcome:
+    """For many cases, `tmpatch.testing.batch.run_trials` is several times faster."""
+    warm_up(options)
+    outcome = outcome_of(isolated(lambda note: attempt(case, options, note), timeout=timeout))
+    return with_fallback(case, options, outcome, timeout)
 
 
-def with_fallback(case: Case, front: Front, outcome: Outcome, timeout: float) -> Outcome:
+def with_fallback(case: Case, options: Options, outcome: Outcome, timeout: float) -> Outcome:
     """What the short pipeline does not lower takes the full one: a few of stock's converters lean on that."""
-    goal = case.goal(front)
+    goal = case.goal(options)
     if outcome.ok or not goal.is_short or not outcome.stage.startswith("to-"):
         return outcome
-    return run_trial(replace(case, to=goal.shortened(False)), front, timeout=timeout)
+    return run_trial(replace(case, to=goal.shortened(False)), options, timeout=timeout)
 
 
-def attempt(case: Case, front: Front, backend: Backend, note: Note) -> Outcome:
-    """The trial itself, in this process. It notes each stage's name, and the front's report."""
+def import_case(
+    model: onnx.ModelProto | bytes, options: Options = TMPATCH, context: ir.Context | None = None
+) -> tuple[ir.Module, Report]:
+    """Blockers are in the report, not raised. Bytecode has been imported already."""
+    if isinstance(model, bytes):
+        context = context or stock_context(casts=True)
+        context.allow_unregistered_dialects |= b"global.load" in model  # IREE's external weights.
+        return ir.Module.parse(model, context), Report()
+    if options.stock:
+        return stock_import(model, context), Report()
+    return import_and_rewrite(model, options, context)
+
+
+def attempt(case: Case, options: Options, note: Note) -> Outcome:
+    """The trial itself, in this process. It notes each stage's name, and the report of the import."""
     note("import")
-    module, report = front(case.model)
+    module, report = import_case(case.model, options)
     if report.blockers:
         return blocked(report)
     note(report)
-    goal = case.goal(front)
+    goal = case.goal(options)
     if not isinstance(case.model, bytes):
-        module = hand_over(module, stock_context(casts=goal.uses_iree))
-    if case.feeds is None:
-        reach(goal, module, note)
+        module = hand_over(module, stock_context(casts=not goal.passes_torch))
+    load = goal.reach(module, note)
+    if load is None or case.feeds is None:
         return Outcome("lowered", goal.stage, report=report)
-    if goal.uses_iree or backend == "iree":
-        note("to-iree")
-        require_none_kept(module, goal.route)
-        program = IreeProgram(module)
-        note("run")
-        return judged_runs(case, program.call, report, note)
-    reach(goal, module, note)
     note("run")
-    if goal.route.to_linalg:
-        back_to_linalg(module, goal.route)
-    return judged_runs(case, compile_linalg(module, case.arguments(report)), report, note)
-
-
-def reach(goal: Goal, module: ir.Module, note: Note) -> None:
-    """Lower the module in place or, for IREE, compile it. Raises `LoweringError`."""
-    if goal.uses_iree:
-        note(goal.stage)
-        require_none_kept(module, goal.route)
-        compile_iree(module)
-    else:
-        lower_module(module, goal.target, note, to_torch_only=goal.stop == "torch", short=goal.is_short)
+    return judged_runs(case, load(case.arguments(report)), report, note)
 
 
 def blocked(report: Report) -> Outcome:

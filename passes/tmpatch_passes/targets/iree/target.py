@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-
+from tmpatch import IreeBackend
 from tmpatch_passes.targets.linalg import linalg
 
 iree = linalg.derive(
     "iree",
     summary="IREE on any device, and right on linalg too; used where no target is named",
-    route=dataclasses.replace(linalg.route, dialect="iree"),
+    backend=IreeBackend(to_torch=linalg.backend.to_torch, short_to_torch=linalg.backend.short_to_torch),
 )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch import Target
-from tmpatch.targets.target import Route
+from tmpatch import MlirBackend, Target
 
 ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
 # The ops that torch-mlir's own ONNX tests keep whole.
@@ -32,10 +31,10 @@ def short_pipeline(kept_whole: str = "") -> str:
 
 linalg = Target(
     "linalg",
-    Route(
-        "linalg",
-        f"{ONNX_TO_TORCH}{{backend-legal-ops={_KEPT_WHOLE}}}",
-        "torch-backend-to-linalg-on-tensors-backend-pipeline",
+    MlirBackend(
+        name="linalg",
+        to_torch=f"{ONNX_TO_TORCH}{{backend-legal-ops={_KEPT_WHOLE}}}",
+        from_torch="torch-backend-to-linalg-on-tensors-backend-pipeline",
         short_to_torch=short_pipeline(_KEPT_WHOLE),
     ),
     "linalg on tensors, by torch-mlir",

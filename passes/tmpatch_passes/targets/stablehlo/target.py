@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tmpatch.targets.target import Route
+from tmpatch import MlirBackend
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH, short_pipeline
 
@@ -15,19 +15,21 @@ _TO_LINALG = (
     "stablehlo-convert-to-signless,canonicalize"
 )
 # It cannot lower the ops that the others keep whole.
-_ROUTE = Route(
-    "stablehlo",
-    ONNX_TO_TORCH,
-    "torch-backend-to-stablehlo-backend-pipeline",
-    _TO_LINALG,
+_BACKEND = MlirBackend(
+    name="stablehlo",
+    to_torch=ONNX_TO_TORCH,
+    from_torch="torch-backend-to-stablehlo-backend-pipeline",
+    to_linalg=_TO_LINALG,
     short_to_torch=short_pipeline(),
 )
 # The whole pipeline goes on to check that no torch op is left. Its pass from CHLO cannot be named by itself.
 _PARTLY_FROM_TORCH = "func.func(convert-torch-to-stablehlo,canonicalize,cse)"
 
 
-def _route(options: Mapping[str, Any]) -> Route:
-    return replace(_ROUTE, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else _ROUTE
+def _backend(options: Mapping[str, Any]) -> MlirBackend:
+    return (
+        replace(_BACKEND, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else _BACKEND
+    )
 
 
-stablehlo = dataflow.derive("stablehlo", summary="StableHLO, by torch-mlir", route=_route)
+stablehlo = dataflow.derive("stablehlo", summary="StableHLO, by torch-mlir", backend=_backend)

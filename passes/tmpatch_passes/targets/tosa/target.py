@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tmpatch import TmpatchError
-from tmpatch.targets.target import Route
+from tmpatch import MlirBackend, TmpatchError
 from tmpatch_passes.targets.dataflow import dataflow
 
 _FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"
@@ -33,11 +32,17 @@ _OPTIONS = {
 }
 
 
-def _route(options: Mapping[str, Any]) -> Route:
-    route = replace(dataflow.route, dialect="tosa", from_torch=_FROM_TORCH, to_linalg=_TO_LINALG)
+def _backend(options: Mapping[str, Any]) -> MlirBackend:
+    backend = MlirBackend(
+        name="tosa",
+        to_torch=dataflow.backend.to_torch,
+        short_to_torch=dataflow.backend.short_to_torch,
+        from_torch=_FROM_TORCH,
+        to_linalg=_TO_LINALG,
+    )
     if options["partial"]:
-        return replace(route, from_torch=_PARTLY_FROM_TORCH, is_partial=True)
-    return replace(route, validation=_validation(options) if options["validate"] else "")
+        return replace(backend, from_torch=_PARTLY_FROM_TORCH, is_partial=True)
+    return replace(backend, validation=_validation(options) if options["validate"] else "")
 
 
 def _validation(options: Mapping[str, Any]) -> str:
@@ -61,4 +66,4 @@ def _validation(options: Mapping[str, Any]) -> str:
     return f"tosa-attach-target{{{spelt}}},tosa-validate{{strict-op-spec-alignment=true}}"
 
 
-tosa = dataflow.derive("tosa", summary="TOSA, by torch-mlir", route=_route, options=_OPTIONS)
+tosa = dataflow.derive("tosa", summary="TOSA, by torch-mlir", backend=_backend, options=_OPTIONS)

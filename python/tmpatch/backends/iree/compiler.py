@@ -33,10 +33,11 @@ from tmpatch.backends.iree.miscompiles import (
 )
 from tmpatch.backends.iree.registers import overwrites_a_register
 from tmpatch.backends.iree.tools import require_iree
-from tmpatch.backends.mlir.pipeline import Complaint, LoweringError, one_line, places, write_module
+from tmpatch.backends.mlir.pipeline import one_line, places, write_module
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.processes.forking import BEFORE_TOOL
+from tmpatch.targets.backend import Complaint, LoweringError
 
 _ERROR = re.compile(r"error: (?:(?P<location>loc\(.*?\)): )?(?P<message>.*)")
 _BAD_FLAG = re.compile(

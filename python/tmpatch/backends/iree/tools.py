@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import NotInstalled
 
 _BOTH = ("compiler", "runtime")
 
@@ -15,4 +15,4 @@ def has_iree(*parts: str) -> bool:
 
 def require_iree(*parts: str) -> None:
     if not has_iree(*parts):
-        raise TmpatchError("IREE is not installed; install tmpatch with its `iree` extra")
+        raise NotInstalled("IREE is not installed; install tmpatch with its `iree` extra")

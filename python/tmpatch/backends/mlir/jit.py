@@ -6,14 +6,13 @@ import ctypes
 import functools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
 from tmpatch.backends.mlir.pipeline import (
-    LoweringError,
     all_ops,
     empty_module,
     entry_function,
@@ -22,8 +21,7 @@ from tmpatch.backends.mlir.pipeline import (
 )
 from tmpatch.backends.signature import Signature
 from tmpatch.errors import TmpatchError
-
-Call = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+from tmpatch.targets.backend import Call, LoweringError
 
 _BUFFERIZE = (
     "inline",

@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
 from torch_mlir import ir
@@ -16,43 +15,15 @@ from tmpatch.errors import TmpatchError
 from tmpatch.graph.context import load_dialects
 from tmpatch.graph.node import KEPT
 from tmpatch.private_apis import register_torch_dialect
-from tmpatch.report import printable
-from tmpatch.rewrite.registry import find_target
+from tmpatch.targets.backend import Backend, Complaint, LoweringError
 
 if TYPE_CHECKING:
     import onnx
 
-    from tmpatch.targets.target import Route, Target
-
 # Stock's converter passes over an op whose name does not begin with "onnx.".
 _HIDDEN = "kept."
 _LONGEST_MESSAGE = 400
-_LEFTOVER_OPERAND = re.compile(
-    r"failed to legalize operation '(torch\.constant\.|torch\.prim\.List|torch_c\.)"
-)
 _NAME_IN_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)"(:\d+:\d+)?')
-
-
-@dataclass(frozen=True)
-class Complaint:
-    """One error from stock. `places` are the node names and file positions in its location."""
-
-    message: str
-    places: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return printable(": ".join([*self.places[:1], self.message]))
-
-
-class LoweringError(TmpatchError):
-    """Stock's passes refused the module."""
-
-    def __init__(self, complaints: list[Complaint]) -> None:
-        super().__init__(complaints)
-        self.complaints = complaints
-
-    def __str__(self) -> str:
-        return str(self.complaints[0])
 
 
 def stock_context(*, casts: bool = False) -> ir.Context:
@@ -121,37 +92,15 @@ def hand_over(module: ir.Module, context: ir.Context | None = None) -> ir.Module
     return ir.Module.parse(to_bytecode(module), context)
 
 
-def lower_module(
-    module: ir.Module,
-    to: str | Target,
-    on_stage: Callable[[str], None] = lambda stage: None,
-    *,
-    to_torch_only: bool = False,
-    short: bool = False,
-) -> None:
-    """Lower ONNX ops in place, or raise `LoweringError`. Stock may also crash or hang: see `run.isolate`."""
-    route = find_target(to).route
-    on_stage("to-torch")
+def lower_to_torch(module: ir.Module, passes: str) -> None:
+    """Convert the ONNX ops in place, all but the kept ones, or raise `LoweringError`."""
     with kept_nodes_hidden(module):
-        run_passes(module, route.short_to_torch if short else route.to_torch)
+        run_passes(module, passes)
     require_converted(module)
-    if to_torch_only:
-        return
-    on_stage(f"to-{route.dialect}")
-    require_none_kept(module, route)
-    try:
-        run_passes(module, route.from_torch)
-    except LoweringError as error:
-        raise _with_real_cause(error, module, route.dialect) from None
 
 
-def short_pipeline(target: str | Target | None = None) -> str:
-    """Stock's passes from patched IR to the torch dialect, to go inside `builtin.module(...)`.
-
-    It does the job of `torch-onnx-to-torch-backend-pipeline` without inferring shapes, which tmpatch has done.
-    """
-    route = find_target(target).route
-    return route.short_to_torch or route.to_torch
+def opt_command(path: str, passes: str) -> list[str]:
+    return ["torch-mlir-opt", path, f"--pass-pipeline=builtin.module({passes})"]
 
 
 def kept_ops(module: ir.Module) -> list[ir.Operation]:
@@ -177,26 +126,13 @@ def kept_nodes_hidden(module: ir.Module) -> Iterator[None]:
             rename(lambda name: name.removeprefix(_HIDDEN))
 
 
-def require_none_kept(module: ir.Module, route: Route) -> None:
-    if not route.is_partial and (kept := kept_ops(module)):
-        raise LoweringError([Complaint(kept_cause(route), places(op.location)) for op in kept])
+def require_none_kept(module: ir.Module, backend: Backend) -> None:
+    if not backend.is_partial and (kept := kept_ops(module)):
+        raise LoweringError([Complaint(kept_cause(backend), places(op.location)) for op in kept])
 
 
-def kept_cause(route: Route) -> str:
-    return f"it is kept for your own back end, so it cannot go on to {route.dialect}"
-
-
-def _with_real_cause(error: LoweringError, module: ir.Module, to: str) -> LoweringError:
-    """When an op has no lowering, stock names the first constant that it kept alive. Name the op instead."""
-    if not _LEFTOVER_OPERAND.match(error.complaints[0].message):
-        return error
-    left = [op for op in all_ops(module) if op.name.startswith("torch.aten.")]
-    # An op that only computes a size is left because of the op that uses it.
-    left = [op for op in left if any("tensor" in str(result.type) for result in op.results)] or left
-    complaints = [
-        Complaint(f"no lowering to {to} for this form of {op.name}", places(op.location)) for op in left
-    ]
-    return LoweringError(complaints) if complaints else error
+def kept_cause(backend: Backend) -> str:
+    return f"it is kept for your own back end, so it cannot go on to {backend.name}"
 
 
 def parse_passes(pipeline: str, context: ir.Context) -> PassManager:
@@ -221,16 +157,6 @@ def require_converted(module: ir.Module) -> None:
     ]
     if complaints:
         raise LoweringError(complaints)
-
-
-def back_to_linalg(module: ir.Module, route: Route) -> None:
-    """From the route's dialect, to be run. MLIR's passes succeed on an op that they cannot lower, and leave it."""
-    run_passes(module, route.to_linalg)
-    left = [op for op in all_ops(module) if op.name.startswith(f"{route.dialect}.")]
-    if left:
-        why = f"the model lowers, but cannot be run here: MLIR has no way back to linalg for this {left[0].name}"
-        advice = "; pin its dynamic dims with --dim" if "dynamic" in left[0].name else ""
-        raise LoweringError([Complaint(why + advice, places(left[0].location))])
 
 
 def find_ops(root: ir.Module | ir.OpView, name: str) -> list[ir.Operation]:

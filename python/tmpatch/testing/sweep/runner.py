@@ -15,8 +15,11 @@ from typing import TYPE_CHECKING
 
 from onnx import ModelProto
 
-from tmpatch.driver.goal import Backend, choose_goal, require_tools
-from tmpatch.driver.options import STOCK, Front
+from tmpatch.backends.iree.backend import IreeBackend
+from tmpatch.backends.mlir.pipeline import stock_context
+from tmpatch.driver.goal import choose_goal
+from tmpatch.driver.options import Options
+from tmpatch.driver.rewrite import warm_up
 from tmpatch.errors import TmpatchError
 from tmpatch.files import atomic_write
 from tmpatch.graph.arrays import from_array
@@ -25,7 +28,7 @@ from tmpatch.testing.batch import run_trials
 from tmpatch.testing.iree_batch import IREE_BATCH_SIZE
 from tmpatch.testing.sweep.cases import CaseId, Drawn, draw_cases, recipes_for
 from tmpatch.testing.sweep.recipes import GRAPH, Recipe
-from tmpatch.testing.trial import Case, Outcome
+from tmpatch.testing.trial import STOCK, Case, Outcome, import_case
 
 if TYPE_CHECKING:
     from tmpatch.rewrite.registry import Plugin
@@ -120,7 +123,6 @@ def sweep(
     rules: Sequence[Plugin] = (),
     stock: bool = True,
     to: str | Target | None = None,
-    backend: Backend = "jit",
     jobs: int = 1,
     timeout: float = 20.0,
     save_to: str | os.PathLike[str] | None = None,
@@ -130,7 +132,7 @@ def sweep(
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
     `graphs` draws whole graphs, 100 by default, and runs each at several sizes. `static` pins every dim.
-    `to` is the target that the rules serve, and whose route both tmpatch and stock take.
+    `to` is the target that the rules serve, and whose back end both tmpatch and stock take.
     By default every op with a recipe gets 20. `index` runs just that case of each op. `shard=(i, n)` runs the
     i-th of n parts, from 1. `progress` gets each finished case, how many are done, and how many there are.
     """
@@ -140,8 +142,9 @@ def sweep(
         raise TmpatchError("the number of cases, the number of jobs and the timeout must be positive")
     if not 1 <= shard[0] <= shard[1]:
         raise TmpatchError(f"there is no shard {shard[0]}/{shard[1]}: they count from 1")
-    goal = choose_goal(to, rules, backend=backend)
-    require_tools(goal)
+    options = Options(rules=rules, to=to, full_pipeline=full_pipeline)
+    goal = choose_goal(options)
+    goal.require_tools()
     recipes = recipes_for(rules)
     asked = [*(ops or ()), *[GRAPH] * graphs]
     names = list(dict.fromkeys(_known(op, recipes) for op in asked)) or [op for op in recipes if op != GRAPH]
@@ -152,13 +155,14 @@ def sweep(
     if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
         raise TmpatchError(f"cannot save failures in {save_to}: it is not a folder")
 
-    front = Front(rules=rules, target=goal.target, short_pipeline=not full_pipeline)
-    _warm_up(front)
+    _warm_up(options)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
-        return list(_run_chunk(draw_cases(chunk, recipes, timeout), front, stock, timeout, save_to))
+        return list(_run_chunk(draw_cases(chunk, recipes, timeout), options, stock, timeout, save_to))
 
-    size = max(1, min(IREE_BATCH_SIZE if goal.uses_iree else _CHUNK, -(-len(ids) // jobs)))
+    size = max(
+        1, min(IREE_BATCH_SIZE if isinstance(goal.backend, IreeBackend) else _CHUNK, -(-len(ids) // jobs))
+    )
     chunks = [ids[start : start + size] for start in range(0, len(ids), size)]
     done: list[SweepCase] = []
     for _, ending in isolated_map(work, chunks, timeout=timeout + 60, jobs=jobs):
@@ -180,29 +184,29 @@ def _known(op: str, recipes: Mapping[str, Recipe]) -> str:
     )
 
 
-def _warm_up(front: Front) -> None:
+def _warm_up(options: Options) -> None:
     """Load once what every child would load."""
-    front.warm_up()
-    STOCK.warm_up()
+    warm_up(options)
+    warm_up(STOCK)
     for module in ("onnxruntime", "onnx.reference", "onnx.reference.ops"):
         importlib.import_module(module)
 
 
 def _run_chunk(
     drawn: list[Drawn],
-    front: Front,
+    options: Options,
     stock: bool,
     timeout: float,
     save_to: str | os.PathLike[str] | None,
 ) -> Iterator[SweepCase]:
     cases = [item.case for item in drawn if item.case]
-    ours = dict(run_trials(cases, front, timeout=timeout))
+    ours = dict(run_trials(cases, options, timeout=timeout))
     theirs: dict[Case, Outcome] = {}
     if stock:
         untouched = [c for c in cases if not ours[c].report.rewrites and ours[c].stage != "import"]
-        theirs = {case: ours[case] for case in _imported_alike(untouched, front, timeout)}
+        theirs = {case: ours[case] for case in _imported_alike(untouched, options, timeout)}
         others = [case for case in cases if case not in theirs]
-        theirs.update(run_trials(others, replace(STOCK, target=front.target), timeout=timeout))
+        theirs.update(run_trials(others, replace(options, stock=True), timeout=timeout))
     for item in drawn:
         case, op, index = item.case, item.id.op, item.id.index
         if case is None:
@@ -227,15 +231,15 @@ def _run_chunk(
         )
 
 
-def _imported_alike(cases: list[Case], front: Front, timeout: float) -> list[Case]:
-    """Those for which both fronts give the same IR, so that one run speaks for both."""
+def _imported_alike(cases: list[Case], options: Options, timeout: float) -> list[Case]:
+    """Those for which both importers give the same IR, so that one run speaks for both."""
 
     def work(note: Note) -> None:
-        context = front.new_context()
+        context = stock_context(casts=True)
         for position, case in enumerate(cases):
             try:
-                same = _essence(str(front(case.model, context)[0])) == _essence(
-                    str(STOCK(case.model, context)[0])
+                same = _essence(str(import_case(case.model, options, context)[0])) == _essence(
+                    str(import_case(case.model, STOCK, context)[0])
                 )
             except Exception:  # Stock's own trial reports it.
                 continue

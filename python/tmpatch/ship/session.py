@@ -12,6 +12,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from tmpatch.backends.iree.model import CompiledModel, is_vmfb
+from tmpatch.driver.options import Options
 from tmpatch.errors import ModelWarning, TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.graph.interface import Value
@@ -23,7 +24,7 @@ _PROVIDER = "CPUExecutionProvider"
 
 
 class Session:
-    """Runs a .vmfb from `tmpatch.compile`, or an ONNX model, which it compiles with the `options` first.
+    """Runs a .vmfb from `tmpatch.compile`, or an ONNX model, which it compiles with the `keywords` first.
 
     `threads` work on each call; by default, one for each core. Calls from several threads take turns.
     `params` is the archive of weights, if that is not where `compile` put it.
@@ -39,17 +40,17 @@ class Session:
         *,
         sess_options: Any = None,
         params: StrPath | None = None,
-        **options: Any,
+        **keywords: Any,
     ) -> None:
         source = bytes(model_or_vmfb) if isinstance(model_or_vmfb, bytearray | memoryview) else model_or_vmfb
         self._threads = _thread_count(sess_options if threads is None else threads)
-        self._options = options
+        self._keywords = keywords
         names = [each if isinstance(each, str) else each[0] for each in providers or ()]
         if others := [name for name in names if name != _PROVIDER]:
             warnings.warn(f"tmpatch runs on the CPU, and ignores {', '.join(others)}", stacklevel=2)
         if is_vmfb(source):
-            if options:
-                raise TmpatchError(f"the model is compiled already, so `{min(options)}` cannot apply")
+            if keywords:
+                raise TmpatchError(f"the model is compiled already, so `{min(keywords)}` cannot apply")
             self._model = CompiledModel(source, self._threads, params)
         else:
             if params:
@@ -94,18 +95,20 @@ class Session:
 
         with self._compiling:
             if overridden not in self._variants:
-                model = without_initializers(self._source, overridden, self._options.get("data_dir"))
+                given = self._keywords.get("options") or Options()
+                data_dir = self._keywords.get("data_dir", given.data_dir)
+                model = without_initializers(self._source, overridden, data_dir)
                 self._variants[overridden] = self._compile(model)
             return self._variants[overridden]
 
     def _compile(self, source: Source) -> CompiledModel:
-        from tmpatch.driver.compile import compile
-        from tmpatch.driver.options import TMPATCH
+        from tmpatch.driver.rewrite import warm_up
+        from tmpatch.ship.compile import compile
 
-        TMPATCH.warm_up()
+        warm_up(Options())
         # The files are mapped, so they outlive their names.
         with tempfile.TemporaryDirectory(prefix="tmpatch-", ignore_cleanup_errors=True) as folder:
-            result = compile(source, os.path.join(folder, "model.vmfb"), **self._options)
+            result = compile(source, os.path.join(folder, "model.vmfb"), **self._keywords)
             for line in result.warnings:
                 warnings.warn(line, ModelWarning, stacklevel=3)
             return CompiledModel(result.output, self._threads)

@@ -16,19 +16,19 @@ import numpy as np
 
 from tmpatch.backends.iree.model import CompiledModel
 from tmpatch.backends.mlir.pipeline import one_line
-from tmpatch.diagnose.datasets import ranks_in
-from tmpatch.diagnose.experiment import choose_inputs, load_onnx
-from tmpatch.diagnose.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
-from tmpatch.driver.compile import compile
+from tmpatch.diagnose.experiment import choose_inputs, load_sized
+from tmpatch.driver.options import LOWERING, Options, gather
 from tmpatch.driver.supervise import Progress, label, supervised
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.graph.interface import Crossing
 from tmpatch.importer import sniff
 from tmpatch.importer.walk import all_nodes
+from tmpatch.ship.compile import compile
+from tmpatch.ship.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
 
 if TYPE_CHECKING:
-    from tmpatch.importer import Dims, InputShapes, Source
+    from tmpatch.importer import Source
 
 _LEAST_PAIRS = 5
 
@@ -59,42 +59,32 @@ def bench(
     threads: int = 1,
     seconds: float = 3.0,
     seed: int = 0,
-    dims: Dims | None = None,
-    input_shapes: InputShapes | None = None,
     keep_dynamic: bool = False,
     flags: str | Sequence[str] = (),
     progress: Progress | None = None,
-    **options: Any,
+    options: Options | None = None,
+    **keywords: Any,
 ) -> BenchResult:
-    """Call the compiled model and onnxruntime in turn, for about `seconds`. `options` are `compile`'s.
+    """Call the compiled model and onnxruntime in turn, for about `seconds`. The other keywords are `compile`'s.
 
     `inputs`, `seed` and `keep_dynamic` are as in `verify`.
     """
     if threads < 1:
         raise TmpatchError(f"`threads` must be at least 1, not {threads}")
+    chosen = gather(options, {name: keywords.pop(name) for name in LOWERING if name in keywords})
     given = shlex.split(flags) if isinstance(flags, str) else list(flags)
 
     def work(folder: Path, say: Progress) -> BenchResult:
         say("loading")
-        loaded, _ = load_onnx(model, dims, input_shapes, options.get("constants"), options.get("data_dir"))
-        ranks = {} if inputs is None else ranks_in(loaded, inputs)
-        if ranks:
-            loaded, _ = load_onnx(
-                model,
-                dims,
-                {**ranks, **(input_shapes or {})},
-                options.get("constants"),
-                options.get("data_dir"),
-            )
-        ranks |= {name: [None] * len(shape) for name, shape in (input_shapes or {}).items()}
-        options["input_shapes"] = ranks if keep_dynamic else {**ranks, **(input_shapes or {})}
-        options["dims"] = None if keep_dynamic else dims
+        loaded, _, compiled_with = load_sized(model, chosen, inputs, keep_dynamic)
         feeds, _ = choose_inputs(loaded, inputs, seed)
         # Only the user's own file may be over protobuf's 2 GiB.
         is_plain = isinstance(model, str | os.PathLike) and sniff(model) == "onnx"
-        is_plain = is_plain and not (options.get("constants") or options.get("data_dir"))
+        is_plain = is_plain and not (chosen.constants or chosen.data_dir)
         peer = _onnxruntime(label(model) if is_plain else loaded.SerializeToString(), threads, feeds)
-        built = compile(model, folder / "model.vmfb", flags=given, progress=say, **options)
+        built = compile(
+            model, folder / "model.vmfb", flags=given, progress=say, options=compiled_with, **keywords
+        )
         session = CompiledModel(built.output, threads)
         interface = session.metadata.interface
         say("timing")
@@ -106,7 +96,13 @@ def bench(
         try:
             arguments = Crossing(interface).arguments([feeds[value.name] for value in interface.inputs])
             kernels = kernel_times(built.output, arguments, folder)
-            flow = compile(model, folder / "flow.mlir", flags=[*built.flags, *FLOW_FLAGS], **options)
+            flow = compile(
+                model,
+                folder / "flow.mlir",
+                flags=[*built.flags, *FLOW_FLAGS],
+                options=compiled_with,
+                **keywords,
+            )
             ops = {node.name: node.op_type for node in all_nodes(loaded.graph.node)}
             nodes, note = node_times(kernels, Path(flow.output).read_text(errors="replace"), ops), ""
         except TmpatchError as error:
