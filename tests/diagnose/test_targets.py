@@ -59,7 +59,7 @@ def verdicts(result):
 def test_results_name_the_target(tmpatch, saved):
     model = saved(CHAIN)
     for flags, named in [
-        ((), ("linalg", "default")),
+        ((), ("linalg", "iree")),
         (("--to", "linalg"), ("linalg", "linalg")),
         (("--to", "torch", "--target", "tosa"), ("torch", "tosa")),
     ]:
