@@ -63,8 +63,8 @@ def test_a_failure_under_iree_replays_under_iree(tmpatch_with):
     assert "wrong Neg #0" in text and text.count("--to iree") == 2
 
 
-def test_an_unknown_back_end_is_an_error():
-    with pytest.raises(tmpatch.TmpatchError, match="unknown back end 'gpu'"):
+def test_an_unknown_target_is_an_error():
+    with pytest.raises(tmpatch.TmpatchError, match="unknown target 'gpu'"):
         tmpatch.sweep(["Neg"], to="gpu")
 
 
