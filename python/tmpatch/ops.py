@@ -47,7 +47,9 @@ from tmpatch.graph.builder.layout import (
 )
 from tmpatch.graph.builder.ordering import argsort, flatnonzero, scatter
 from tmpatch.graph.builder.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
-from tmpatch.graph.dim import product
+from tmpatch.graph.dim import bounds, is_zero_with, product
 from tmpatch.graph.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
 from tmpatch.graph.spelling import spellable, target_option
-from tmpatch.rewrite.dispatch import onnx
+from tmpatch.rewrite.dispatch import assume, onnx
+from tmpatch.rewrite.leniency import tolerate
+from tmpatch.rewrite.subgraph import on_trial

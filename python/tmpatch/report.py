@@ -72,18 +72,15 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Remark:
-    """A rule declined a node, or could not leave it to stock, and why."""
+    """A rule or a pattern declined a node, and why."""
 
     node: NodeInfo
     rule: str
     message: str
-    is_rewritten: bool = False
 
     @property
     def summary(self) -> str:
-        return printable(
-            f"{self.rule} {'rewrote' if self.is_rewritten else 'declined'} {self.node.op}: {self.message}"
-        )
+        return printable(f"{self.rule} declined {self.node.op}: {self.message}")
 
     def __str__(self) -> str:
         return f"{printable(self.node.location)}: remark: {self.summary}"

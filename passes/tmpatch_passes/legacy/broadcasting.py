@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-legacy-broadcasting", "Binary ops before opset 7, with `broadcast` and `axis`")
+rules = RuleSet(
+    "decompose-onnx-legacy-broadcasting", "Binary ops before opset 7, with `broadcast` and `axis`"
+)
 
 
 def _upgrade(op: str, versions: tuple[int, ...]) -> None:

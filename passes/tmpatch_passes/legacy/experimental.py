@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.activations import softplus_with_factors, tanh_with_factors
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import moments
 
-rules = family("decompose-onnx-experimental", "ImageScaler, Crop and the other ops that the standard dropped")
+rules = RuleSet(
+    "decompose-onnx-experimental", "ImageScaler, Crop and the other ops that the standard dropped"
+)
 
 
 @rules.rule("Affine", 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch.graph import dim
+from tmpatch.targets import names_in
 
 
 def axis_flags(axes: Tensor, rank: int) -> list[Size]:
@@ -60,7 +60,7 @@ def around_axis(x: Tensor, axis: Size) -> tuple[Tensor, int]:
 
 def pinning_advice(sizes: Iterable[Size]) -> str:
     """How to decide at compile time what these sizes decide."""
-    names = sorted({name for size in sizes for name in dim.names_in(size)})
+    names = sorted({name for size in sizes for name in names_in(size)})
     if not names:
         return "if a size decides it, pin that with --dim or --input-shape"
     return "pin it with " + " ".join(f"--dim {name}=SIZE" for name in names)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
-from tmpatch.graph.builder.control import lessons
+from tmpatch.targets import lessons
 from tmpatch_passes.lib.axes import pinning_advice
 from tmpatch_passes.lib.containers import (
     Listed,
@@ -23,7 +23,6 @@ from tmpatch_passes.lib.containers import (
     packed,
     parts_of,
 )
-from tmpatch_passes.lib.family import family
 
 IsOuter = Callable[[Size], bool]
 Step = Callable[[Size, list[Any]], tuple[Tensor | None, list[Any], list[Tensor]]]
@@ -32,13 +31,7 @@ Step = Callable[[Size, list[Any]], tuple[Tensor | None, list[Any], list[Tensor]]
 
 def control_flow_family() -> RuleSet:
     """One flag for all, since a sequence cannot pass between a rewritten op and one that stays."""
-    return family("decompose-onnx-control-flow", "If, Loop and Scan, and sequences and optionals in a graph")
-
-
-@ops.spellable
-def enough(turns: Size) -> Size:
-    """The trip count of a loop in which further iterations would change nothing."""
-    return turns
+    return RuleSet("decompose-onnx-control-flow", "If, Loop and Scan, and sequences and optionals in a graph")
 
 
 class _TraceAgain(Exception):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import DType, InvalidModel, Tensor, ops
-from tmpatch.rewrite.leniency import tolerate
 
 
 def stash_dtype(stash_type: int) -> DType:
@@ -13,7 +12,7 @@ def stash_dtype(stash_type: int) -> DType:
     for dtype in (ops.F32, ops.F64, ops.F16, ops.BF16):
         if stash_type == dtype.code:
             return dtype
-    tolerate(f"stash_type={stash_type} is no float type, so float32 is taken, as in onnxruntime")
+    ops.tolerate(f"stash_type={stash_type} is no float type, so float32 is taken, as in onnxruntime")
     return ops.F32
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tmpatch import InvalidModel, Size, Tensor, ops
@@ -165,3 +165,16 @@ def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
 def along(values: Tensor, axis: int, rank: int) -> Tensor:
     """`values`, shaped to broadcast from `axis` on against a tensor of this rank."""
     return values.reshape([*values.shape, *[1] * (rank - axis - values.rank)])
+
+
+def by_axis(
+    x: Tensor,
+    kernel: Sequence[Size],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    reduce: Callable[[Tensor, int], Tensor],
+) -> Tensor:
+    """A pool as gathers and reductions, one axis at a time. `x` is padded already."""
+    for axis, window in enumerate(zip(kernel, strides, dilations), 2):
+        x = reduce(ops.take(x, Slide(x.shape[axis], *window, 0, 0).taps(), axis), axis + 1)
+    return x

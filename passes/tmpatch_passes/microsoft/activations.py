@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, Unsupported, ops
+from tmpatch import RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
-from tmpatch_passes.lib.family import family
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-activations", "The Gelu family, and fused gates and biases", "com.microsoft"
 )
 

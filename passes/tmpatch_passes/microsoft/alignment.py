@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 
-from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-alignment", "UnfoldTensor and DynamicTimeWarping", "com.microsoft")
+rules = RuleSet("decompose-microsoft-alignment", "UnfoldTensor and DynamicTimeWarping", "com.microsoft")
 
 # Where a path came from, as bits.
 _UP, _LEFT = 1, 2

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.attention import attend_projected, cached, masked_scores
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-attention",
     "Attention, MultiHeadAttention, DecoderMaskedMultiHeadAttention and RelativePositionBias",
     "com.microsoft",

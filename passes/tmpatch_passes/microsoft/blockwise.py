@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.bits import fields
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import blockwise_product
 from tmpatch_passes.lib.windows import along
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-blockwise", "MatMulNBits, MatMulBnb4 and GatherBlockQuantized", "com.microsoft"
 )
 

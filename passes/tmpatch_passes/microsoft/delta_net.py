@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank, choice, required
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.linear_attention import recurrence
 
-rules = family("decompose-microsoft-delta-net", "GatedDeltaNet", "com.microsoft")
+rules = RuleSet("decompose-microsoft-delta-net", "GatedDeltaNet", "com.microsoft")
 
 _NORM_EPSILON = 1e-12
 

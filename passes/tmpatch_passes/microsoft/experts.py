@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads, quantization
 from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.checks import check_rank, required
 from tmpatch_passes.lib.experts import routed
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-experts", "MoE and QMoE", "com.microsoft")
+rules = RuleSet("decompose-microsoft-experts", "MoE and QMoE", "com.microsoft")
 
 _Layer = Callable[[Tensor, Tensor], Tensor]
 """From rows and the number of an expert to their product with that expert's weights."""

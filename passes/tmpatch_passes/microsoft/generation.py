@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tmpatch import Declared, Graph, InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import Declared, Graph, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import decoders
 from tmpatch_passes.lib.checks import required
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.search import Search
 from tmpatch_passes.lib.token_rules import Timestamps, TokenRules
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-generation", "GreedySearch, BeamSearch and WhisperBeamSearch", "com.microsoft"
 )
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.checks import check_rank, choice
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import saturated
 from tmpatch_passes.lib.statistics import inverse_rms
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-group-query-attention",
     "GroupQueryAttention and its key and value cache",
     "com.microsoft",

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tmpatch import InvalidModel, Size, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.checks import check_rank, choice
 from tmpatch_passes.lib.convolution import convolve
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.lookup import require_within
 from tmpatch_passes.lib.pooling import window_max
 from tmpatch_passes.lib.windows import Ints, slides, spatial_shape
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-images", "FusedConv, NhwcConv, NhwcMaxPool and CropAndResize", "com.microsoft"
 )
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch.rewrite.leniency import tolerate
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.attention import attend_projected
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.rnn import Product, Recurrence, long_short_term_memory
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-integer-products",
     "QGemm, QAttention, DynamicQuantizeMatMul and their kin",
     "com.microsoft",
@@ -60,7 +58,7 @@ def qgemm(
     check_rank(a, "A", 2)
     check_rank(b, "B", 2)
     if (y_scale is None) != (y_zero is None):
-        tolerate("it has only one of y_scale and y_zero_point, which is applied alone, as in onnxruntime")
+        ops.tolerate("it has only one of y_scale and y_zero_point, which is applied alone, as in onnxruntime")
     a, b = (x.transpose([1, 0]) if transposed else x for x, transposed in ((a, transA), (b, transB)))
     sums = quantization.integer_product(a, quantization.scalar(a_zero), b, b_zero)
     sums = sums if c is None else sums + ops.broadcast_to(c, sums.shape)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib import heads, quantization
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.statistics import inverse_rms, moments, stash_dtype
 
-rules = family(
+rules = RuleSet(
     "decompose-microsoft-normalization",
     "The Skip, Embed, Simplified and Group normalisations",
     "com.microsoft",
 )
-quantized_rules = family(
+quantized_rules = RuleSet(
     "decompose-microsoft-integer-products",
     "QGemm, QAttention, DynamicQuantizeMatMul and their kin",
     "com.microsoft",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.activations import softplus_with_factors, tanh_with_factors
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.linear_attention import recurrence
 
-rules = family("decompose-microsoft-products", "FusedMatMul, FusedGemm and their kin", "com.microsoft")
+rules = RuleSet("decompose-microsoft-products", "FusedMatMul, FusedGemm and their kin", "com.microsoft")
 
 _STANDARD_ACTIVATIONS = [
     "Elu",

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch import DType, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.convolution import convolve
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import centered, dequantized, multiply_add, saturated, scalar
 from tmpatch_passes.lib.windows import Ints, Slide, counts, padded, slides, spatial_shape
 
-rules = family("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
+rules = RuleSet("decompose-microsoft-qlinear", "QLinearAdd, QLinearSoftmax and their kin", "com.microsoft")
 
 
 def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-rotary", "RotaryEmbedding and MRotaryEmbedding", "com.microsoft")
+rules = RuleSet("decompose-microsoft-rotary", "RotaryEmbedding and MRotaryEmbedding", "com.microsoft")
 
 
 @rules.rule("RotaryEmbedding", 1, name="rotary_embedding_of_onnxruntime")

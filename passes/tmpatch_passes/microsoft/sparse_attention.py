@@ -6,13 +6,12 @@ import math
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank, required
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.marks import marked
 
-rules = family("decompose-microsoft-sparse-attention", "SparseAttention", "com.microsoft")
+rules = RuleSet("decompose-microsoft-sparse-attention", "SparseAttention", "com.microsoft")
 
 # Finite, so that a query with no block in view attends to all earlier keys alike.
 _OUT_OF_VIEW = float(np.finfo(np.float32).min)

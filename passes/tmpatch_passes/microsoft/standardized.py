@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, Unsupported, ops
+from typing import Any
+
+from tmpatch import RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.convolution import convolve_causally
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-microsoft-standardized", "Contrib ops that became standard ones", "com.microsoft")
+rules = RuleSet("decompose-microsoft-standardized", "Contrib ops that became standard ones", "com.microsoft")
 
 
-def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: object) -> Tensor:
+def _standard(op: str, opset: int, *inputs: Tensor | None, **attributes: Any) -> Tensor:
     y: Tensor = ops.onnx(op, *inputs, outputs=1, opset=opset, domain="", **attributes)
     return y
 

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.lookup import find, require_within
 from tmpatch_passes.lib.scores import DOMAIN
 
-rules = family(
+rules = RuleSet(
     "decompose-onnx-ml-features", "Scalers, encoders and the other feature ops of ai.onnx.ml", DOMAIN
 )
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.scores import (
     DOMAIN,
     as_rows,
@@ -18,7 +17,7 @@ from tmpatch_passes.lib.scores import (
     transformed,
 )
 
-rules = family("decompose-onnx-ml-linear", "Linear models and support vector machines", DOMAIN)
+rules = RuleSet("decompose-onnx-ml-linear", "Linear models and support vector machines", DOMAIN)
 
 _COUPLING_ROUNDS = 100
 

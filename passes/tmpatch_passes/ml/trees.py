@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.forest import AGGREGATES, LEAF, MODES, Forest
 from tmpatch_passes.lib.scores import (
     DOMAIN,
@@ -19,7 +18,7 @@ from tmpatch_passes.lib.scores import (
     transformed,
 )
 
-rules = family("decompose-onnx-ml-trees", "Tree ensembles", DOMAIN)
+rules = RuleSet("decompose-onnx-ml-trees", "Tree ensembles", DOMAIN)
 
 
 def _integers(values: Sequence[int] | None) -> np.ndarray:

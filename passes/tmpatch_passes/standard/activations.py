@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-activations", "Activation functions, plain and gated")
+rules = RuleSet("decompose-onnx-activations", "Activation functions, plain and gated")
 
 
 @rules.rule("Relu", (1, 6, 13, 14))

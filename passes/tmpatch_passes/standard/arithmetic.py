@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
+rules = RuleSet("decompose-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
 
 
 @rules.rule("Add", (7, 13, 14))

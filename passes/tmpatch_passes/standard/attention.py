@@ -7,12 +7,11 @@ import math
 import operator
 from collections.abc import Callable
 
-from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-onnx-attention", "Attention, FlexAttention and RotaryEmbedding")
+rules = RuleSet("decompose-onnx-attention", "Attention, FlexAttention and RotaryEmbedding")
 
 
 @rules.rule("Attention", (24, 25))

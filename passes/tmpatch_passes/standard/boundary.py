@@ -19,15 +19,6 @@ rules = RuleSet(
     "Sequences, optionals and narrow types among a graph's inputs and outputs",
     "tmpatch",
 )
-_NARROW = "(int2[3] x) => (int2[3] y) { y = Identity(x) }"
-_OPTIONAL = "(optional(float[3]) x) => (optional(float[3]) y) { y = Identity(x) }"
-_SEQUENCE = "(seq(float[3]) x) => (seq(float[3]) y) { y = Identity(x) }"
-
-
-def _rule(op: str, witness: str) -> Callable[[_Function], _Function]:
-    opset = 25 if witness is _NARROW else 18
-    text = f'<ir_version: 10, opset_import: ["": {opset}]> witness {witness}'
-    return rules.rule(op, 1, reason="a compiled function takes and returns plain tensors", witness=text)
 
 
 def _check_declared(x: Any, dtype: int) -> None:
@@ -35,25 +26,25 @@ def _check_declared(x: Any, dtype: int) -> None:
         raise InvalidModel(f"the output is {x}, but is declared as {DType.from_onnx(dtype)}")
 
 
-@_rule("FromCodes", _NARROW)
+@rules.rule("FromCodes", 1)
 def from_codes(codes: Tensor, *, to: int) -> Tensor:
     dtype = DType.from_onnx(to)
     return (float_of(codes.to(ops.I32), dtype) if dtype.is_float else codes).to(dtype)
 
 
-@_rule("ToCodes", _NARROW)
+@rules.rule("ToCodes", 1)
 def to_codes(x: Tensor, *, dtype: int) -> Tensor:
     _check_declared(x, dtype)
     pattern = pattern_of(x) if x.dtype.is_float else x.to(ops.I32)
     return (pattern & (1 << x.dtype.bits) - 1).to(ops.U8)
 
 
-@_rule("FromFlag", _OPTIONAL)
+@rules.rule("FromFlag", 1)
 def from_flag(is_present: Tensor, value: Any) -> Maybe:
     return Maybe(is_present, value)
 
 
-@_rule("ToFlag", _OPTIONAL)
+@rules.rule("ToFlag", 1)
 def to_flag(x: Any, *, dtype: int, shape: list[int] | None = None) -> list[Any]:
     """Without a `shape`, it holds a sequence."""
     flag, value = (x.is_present, x.value) if isinstance(x, Maybe) else (ops.constant(True), x)
@@ -64,7 +55,7 @@ def to_flag(x: Any, *, dtype: int, shape: list[int] | None = None) -> list[Any]:
     return [flag, value]
 
 
-@_rule("FromRows", _SEQUENCE)
+@rules.rule("FromRows", 1)
 def from_rows(elements: Tensor, shapes: Tensor, *, shape: list[int] | None = None) -> Packed | Mixed:
     """`shape` is that of the items, with -1 where they may differ. A spare row keeps every table from being empty."""
     length, width = elements.shape
@@ -89,7 +80,7 @@ def from_rows(elements: Tensor, shapes: Tensor, *, shape: list[int] | None = Non
     return Packed(spread, count, extents)
 
 
-@_rule("ToRows", _SEQUENCE)
+@rules.rule("ToRows", 1)
 def to_rows(sequence: Any, *, dtype: int) -> list[Tensor]:
     if isinstance(sequence, Maybe):
         ops.require(sequence.value is not None and sequence.is_present.item(), "the optional is empty")

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import DType, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.small_floats import round_to
 
-rules = family("decompose-onnx-casts", "Cast, CastLike, and constants of narrow types")
+rules = RuleSet("decompose-onnx-casts", "Cast, CastLike, and constants of narrow types")
 
 
 @rules.rule("Cast", (6, 9, 13, 19, 21, 23, 24, 25, 28))

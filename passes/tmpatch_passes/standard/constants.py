@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import DType, InvalidModel, RuleSet, Tensor, Unsupported, ops
 
-rules = family("decompose-onnx-constants", "Constant, ConstantOfShape, Range and EyeLike")
+rules = RuleSet("decompose-onnx-constants", "Constant, ConstantOfShape, Range and EyeLike")
 
 
 @rules.rule("Constant", (1, 9, 11, 12, 13, 19, 21, 23, 24, 25))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Size, Tensor, ops
+from tmpatch import RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.convolution import (
     checked_weights,
     convolve,
     convolve_causally,
     convolve_window,
 )
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.windows import (
     Ints,
     Slide,
@@ -20,7 +19,7 @@ from tmpatch_passes.lib.windows import (
     transposed_slides,
 )
 
-rules = family("decompose-onnx-convolution", "Conv, ConvTranspose and CausalConvWithState")
+rules = RuleSet("decompose-onnx-convolution", "Conv, ConvTranspose and CausalConvWithState")
 
 
 @rules.rule("Conv", (1, 11, 22))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tmpatch import Tensor, ops
+from tmpatch import RuleSet, Tensor, ops
 from tmpatch_passes.lib.axes import around_axis
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-onnx-cumulative", "CumSum, CumProd and LogCumSumExp")
+rules = RuleSet("decompose-onnx-cumulative", "CumSum, CumProd and LogCumSumExp")
 
 
 def _cumulative(

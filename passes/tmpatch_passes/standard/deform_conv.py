@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.convolution import checked_weights
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample
 from tmpatch_passes.lib.windows import Ints, along, counts, slides
 
-rules = family("decompose-onnx-deform-conv", "DeformConv")
+rules = RuleSet("decompose-onnx-deform-conv", "DeformConv")
 
 
 @rules.rule("DeformConv", (19, 22))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.lookup import checked
 
-rules = family("decompose-onnx-gather", "Gather, GatherElements and GatherND")
+rules = RuleSet("decompose-onnx-gather", "Gather, GatherElements and GatherND")
 
 
 @rules.rule("Gather", (1, 11, 13))

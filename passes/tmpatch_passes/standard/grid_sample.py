@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.checks import choice
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import sample, total
 from tmpatch_passes.lib.windows import along, spatial_shape
 
-rules = family("decompose-onnx-grid-sample", "GridSample and AffineGrid")
+rules = RuleSet("decompose-onnx-grid-sample", "GridSample and AffineGrid")
 
 
 @rules.rule("GridSample", (16, 20, 22))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, ops
+from tmpatch import RuleSet, Tensor, ops
 from tmpatch_passes.lib import quantization
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
 from tmpatch_passes.lib.windows import Ints
 
-rules = family("decompose-onnx-integer-products", "MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv")
+rules = RuleSet(
+    "decompose-onnx-integer-products", "MatMulInteger, ConvInteger, QLinearMatMul and QLinearConv"
+)
 
 
 @rules.rule("MatMulInteger", 10)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 
-rules = family("decompose-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsum and Det")
+rules = RuleSet("decompose-onnx-linear-algebra", "MatMul, Gemm, GroupedMatMul, Einsum and Det")
 
 
 @rules.rule("MatMul", (1, 9, 13))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, InvalidModel, Tensor
+from tmpatch import Declared, InvalidModel, RuleSet, Tensor
 from tmpatch_passes.lib import heads
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.linear_attention import recurrence
 
-rules = family("decompose-onnx-linear-attention", "LinearAttention, as a loop over the tokens")
+rules = RuleSet("decompose-onnx-linear-attention", "LinearAttention, as a loop over the tokens")
 
 
 @rules.rule("LinearAttention", (27, 29))

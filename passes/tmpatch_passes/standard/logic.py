@@ -5,10 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-logic", "Comparisons, Where, and logical and bitwise ops")
+rules = RuleSet("decompose-onnx-logic", "Comparisons, Where, and logical and bitwise ops")
 
 
 def _binary(op: str, versions: tuple[int, ...], formula: Callable[[Tensor, Tensor], Tensor]) -> None:

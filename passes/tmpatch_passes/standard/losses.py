@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import Declared, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.lookup import require_within
 
-rules = family("decompose-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
+rules = RuleSet("decompose-onnx-losses", "NegativeLogLikelihoodLoss and SoftmaxCrossEntropyLoss")
 
 
 @rules.rule("NegativeLogLikelihoodLoss", (12, 13, 22))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tmpatch import Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import RuleSet, Tensor, ops
 from tmpatch_passes.lib.signs import negated
 
-rules = family("decompose-onnx-math-functions", "Mathematical functions of one tensor")
+rules = RuleSet("decompose-onnx-math-functions", "Mathematical functions of one tensor")
 
 
 def _plain(op: str, versions: tuple[int, ...], formula: Callable[[Tensor], Tensor]) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tmpatch import Declared, InvalidModel, NotApplicable, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import Declared, InvalidModel, NotApplicable, RuleSet, Tensor, ops
 from tmpatch_passes.lib.statistics import (
     batch_norm_parameters,
     inverse_rms,
@@ -16,7 +15,7 @@ from tmpatch_passes.lib.statistics import (
     stash_dtype,
 )
 
-rules = family("decompose-onnx-normalization", "The normalisations, in inference mode")
+rules = RuleSet("decompose-onnx-normalization", "The normalisations, in inference mode")
 
 
 def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-optimizers", "Adagrad, Momentum and Adam", domain="ai.onnx.preview.training")
+rules = RuleSet("decompose-onnx-optimizers", "Adagrad, Momentum and Adam", domain="ai.onnx.preview.training")
 
 
 def _each_parameter(

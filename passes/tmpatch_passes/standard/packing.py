@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tmpatch import DType, InvalidModel, Tensor, Unsupported, ops
+from tmpatch import DType, InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib import gguf
 from tmpatch_passes.lib.bits import float_of, pattern_of, regrouped
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.quantization import block_count
 
-rules = family("decompose-onnx-packing", "BitCast, Pack, Unpack and DequantizePacked")
+rules = RuleSet("decompose-onnx-packing", "BitCast, Pack, Unpack and DequantizePacked")
 
 
 @rules.rule("BitCast", 26)

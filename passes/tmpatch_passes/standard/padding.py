@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.axes import pads_by_axis
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-onnx-padding", "Pad and CenterCropPad")
+rules = RuleSet("decompose-onnx-padding", "Pad and CenterCropPad")
 
 
 @rules.rule("Pad", (11, 13, 18, 19, 21, 23, 24, 25))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tmpatch import Declared, InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import Declared, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.pooling import window_max, window_mean
 from tmpatch_passes.lib.windows import Ints, Slide, along, slides, spatial_shape
 
-rules = family("decompose-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
+rules = RuleSet("decompose-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
 
 
 @rules.rule("MaxPool", (1, 8, 10, 11, 12, 22))

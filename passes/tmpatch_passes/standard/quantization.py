@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from tmpatch import DType, InvalidModel, Tensor, ops
+from tmpatch import DType, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib import quantization
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.small_floats import round_to
 
-rules = family("decompose-onnx-quantization", "QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear")
+rules = RuleSet("decompose-onnx-quantization", "QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear")
 
 _VERSIONS = (10, 13, 19, 21, 23, 24, 25, 28)
 

@@ -10,10 +10,9 @@ import math
 import random
 from collections.abc import Sequence
 
-from tmpatch import DType, InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, ops
 
-rules = family("decompose-onnx-randomness", "The random ops and Dropout")
+rules = RuleSet("decompose-onnx-randomness", "The random ops and Dropout")
 
 _SIGNIFICAND_BITS = {ops.BF16: 8, ops.F16: 11, ops.F32: 24, ops.F64: 53}
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.rnn import Product, Recurrence, long_short_term_memory
 
-rules = family("decompose-onnx-recurrent", "RNN, GRU and LSTM, as one product for the whole input and a loop")
+rules = RuleSet(
+    "decompose-onnx-recurrent", "RNN, GRU and LSTM, as one product for the whole input and a loop"
+)
 
 
 def _hidden_size(declared: int | None, w: Tensor, r: Tensor) -> Size:

@@ -6,11 +6,10 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-from tmpatch import Declared, Size, Tensor, Unsupported, ops
+from tmpatch import Declared, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.axes import axis_flags, without_flagged
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
+rules = RuleSet("decompose-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
 
 
 Formula = Callable[[Tensor, Sequence[int]], Tensor]

@@ -7,12 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tmpatch import Declared, InvalidModel, Size, Tensor, Unsupported, ops
-from tmpatch.graph.dim import is_zero_with
+from tmpatch import Declared, InvalidModel, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.axes import axis_flags, have_known_signs, is_a_size, pinning_advice, without_flagged
-from tmpatch_passes.lib.family import family
 
-rules = family(
+rules = RuleSet(
     "decompose-onnx-reshaping", "Reshape, Flatten, Squeeze, Unsqueeze, Transpose, Expand, Shape and their kin"
 )
 
@@ -89,9 +87,9 @@ def _rest_beside_zeros(x: Tensor, others: list[Size]) -> Size:
 
 
 def _copied_if_zero(new: Size, old: Size, x: Tensor) -> Size:
-    if is_zero_with(old, new):
+    if ops.is_zero_with(old, new):
         return new
-    if _is_wide(x) and is_a_size(new) and is_zero_with(x.size, new):  # As in [batch * length, -1].
+    if _is_wide(x) and is_a_size(new) and ops.is_zero_with(x.size, new):  # As in [batch * length, -1].
         ops.require(
             (new > 0) | (old < 1), "a size of 0 would copy another axis of an empty tensor; set allowzero"
         )

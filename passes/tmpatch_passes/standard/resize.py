@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import filter_weight, neighbours, to_index, total
 from tmpatch_passes.lib.windows import Ints, along
 
-rules = family("decompose-onnx-resize", "Resize and Upsample")
+rules = RuleSet("decompose-onnx-resize", "Resize and Upsample")
 
 _TRANSFORMS = (
     "asymmetric",

@@ -7,14 +7,13 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
-from tmpatch_passes.lib.family import family
 from tmpatch_passes.lib.interpolation import neighbours, to_index, total
 from tmpatch_passes.lib.regions import bin_maxima, bin_sums, over_samples, reader
 from tmpatch_passes.lib.windows import along
 
-rules = family("decompose-onnx-roi", "RoiAlign and MaxRoiPool")
+rules = RuleSet("decompose-onnx-roi", "RoiAlign and MaxRoiPool")
 
 
 def _columns(rois: Tensor, count: int) -> list[Tensor]:

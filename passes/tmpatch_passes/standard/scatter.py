@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.lookup import checked, wrapped
 
-rules = family(
+rules = RuleSet(
     "decompose-onnx-scatter", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
 )
 

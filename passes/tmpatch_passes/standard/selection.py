@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
-from tmpatch import InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.lookup import column_in_order
-from tmpatch_passes.lib.loops import enough
+from tmpatch_passes.lib.suppression import suppress
 
-rules = family("decompose-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
+rules = RuleSet("decompose-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
 
 
 @rules.rule("TopK", (10, 11, 24))
@@ -94,48 +89,10 @@ def non_max_suppression(
     *,
     center_point_box: int,
 ) -> Tensor:
-    """Each step picks the best live box of every batch and class, and removes those that overlap it."""
     if scores.rank != 3:
         raise InvalidModel(f"the scores must be [batch, class, box], but are {scores}")
-    batches, classes, count = scores.shape
-    boxes = ops.with_shape(boxes, [batches, count, 4])
     if most is None or 0 in scores.shape:
         return ops.full([0, 3], 0, ops.I64)
-    limit = 0 if iou_threshold is None else iou_threshold.reshape([])
-    live = (
-        ops.full(scores.shape, True, ops.BOOL)
-        if score_threshold is None
-        else scores > score_threshold.reshape([])
-    )
-    steps = enough(ops.clip(ops.minimum(most.item(), live.to(ops.I64).sum(2).max().item()), 0, count))
-    keys = ops.maximum(scores, float(np.finfo(np.float32).min))
-
-    def pick(step: Size, live: Tensor, picks: Tensor) -> list[Tensor]:
-        best = ops.argmax(ops.where(live, keys, -math.inf), 2, keepdims=True)
-        found = ops.where(ops.take_along_axis(live, best, 2), best, -1)
-        chosen = ops.gather(boxes, [ops.iota(best.shape, 0), best])
-        overlaps = _overlap(chosen, boxes[:, None], center_point_box) > limit
-        return [
-            live & ~overlaps & ~ops.equal(ops.arange(count), best),
-            ops.update_slice(picks, found, 2, step),
-        ]
-
-    _, picks = ops.for_loop(steps, pick, [live, ops.full([batches, classes, steps], -1, ops.I64)])
+    picks = suppress(boxes, scores, most, iou_threshold, score_threshold, centred=center_point_box)
     batch, label, step = _coordinates(picks >= 0)
     return ops.stack([batch, label, ops.gather(picks, [batch, label, step])], 1)
-
-
-def _overlap(a: Tensor, b: Tensor, centred: int) -> Tensor:
-    """Intersection over union, which is 0 where a box has no area."""
-
-    def corners(box: Tensor) -> tuple[Tensor, Tensor]:
-        p, q = box[..., :2], box[..., 2:]
-        return (p - q / 2, p + q / 2) if centred else (ops.minimum(p, q), ops.maximum(p, q))
-
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        sides = ops.maximum(high - low, 0)
-        return sides[..., 0] * sides[..., 1]
-
-    (a_low, a_high), (b_low, b_high) = corners(a), corners(b)
-    shared = area(ops.maximum(a_low, b_low), ops.minimum(a_high, b_high))
-    return ops.where(shared > 0, shared / (area(a_low, a_high) + area(b_low, b_high) - shared), 0)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import DType, InvalidModel, Size, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.fourier import cos_turns, transform
 from tmpatch_passes.lib.interpolation import total
 
-rules = family("decompose-onnx-signals", "DFT, STFT, the cosine windows and MelWeightMatrix")
+rules = RuleSet("decompose-onnx-signals", "DFT, STFT, the cosine windows and MelWeightMatrix")
 
 
 def _positive(name: str, size: Size) -> Size:

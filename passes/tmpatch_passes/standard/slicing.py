@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, Dim, InvalidModel, Size, Tensor, ops
+from tmpatch import Declared, Dim, InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.axes import for_axis
-from tmpatch_passes.lib.family import family
 
-rules = family("decompose-onnx-slicing", "Slice, Split, Concat, Tile and Trilu")
+rules = RuleSet("decompose-onnx-slicing", "Slice, Split, Concat, Tile and Trilu")
 
 # Beyond any size, yet far from overflowing: exporters write the extreme integers for "to the end".
 _FAR = 2**50

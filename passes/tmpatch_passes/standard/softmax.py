@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from tmpatch import Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import RuleSet, Tensor, ops
 
-rules = family("decompose-onnx-softmax", "Softmax, LogSoftmax and Hardmax")
+rules = RuleSet("decompose-onnx-softmax", "Softmax, LogSoftmax and Hardmax")
 
 
 @rules.rule("Softmax", 13)

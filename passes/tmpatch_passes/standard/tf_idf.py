@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import InvalidModel, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.lookup import find
 
-rules = family("decompose-onnx-tf-idf", "TfIdfVectorizer")
+rules = RuleSet("decompose-onnx-tf-idf", "TfIdfVectorizer")
 
 
 def _occurrences(tokens: Tensor, grams: np.ndarray, max_skip: int) -> Tensor:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import Declared, NotApplicable, Tensor, Unsupported, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import Declared, NotApplicable, RuleSet, Tensor, Unsupported, ops
 from tmpatch_passes.lib.statistics import batch_norm_parameters, moments
 
-rules = family(
+rules = RuleSet(
     "decompose-onnx-training-bn",
     "Decompose training-mode BatchNormalization into mean, variance and running-statistics updates",
 )

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import InvalidModel, Tensor, ops
-from tmpatch_passes.lib.family import family
+from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.windows import Ints, counts, per_axis, slides, spatial_shape
 
-rules = family("decompose-onnx-unpooling", "Col2Im and MaxUnpool")
+rules = RuleSet("decompose-onnx-unpooling", "Col2Im and MaxUnpool")
 
 
 @rules.rule("Col2Im", 18)

@@ -17,9 +17,9 @@ from tmpatch.errors import TmpatchError
 from tmpatch.graph.node import describe_location
 from tmpatch.importer import Source, is_mlir, parse_mlir
 from tmpatch.report import NodeInfo, Report
-from tmpatch.rewrite.choices import Choices
+from tmpatch.rewrite.choices import Choices, Identity
 from tmpatch.rewrite.driver import rewrite_module
-from tmpatch.rewrite.registry import WHOLE_PACK, all_rules, find_target
+from tmpatch.rewrite.registry import WHOLE_PACK, all_rules, chosen_patterns, find_target, pass_summaries
 from tmpatch.rewrite.table import RuleTable
 from tmpatch.targets.target import as_names
 
@@ -88,14 +88,13 @@ def rewrite(
 
 def rule_table(options: Options, passes: Names | None = None) -> RuleTable:
     rules, target = all_rules(options.rules), find_target(options.served, options.rules)
-    if not options.guards:
-        target = target.derive(target.name, options={"guards": False})
     flags = frozenset(name.lstrip("-") for name in as_names(WHOLE_PACK if passes is None else passes))
-    known = {WHOLE_PACK, *(rule.flag for rule in rules)}
+    known = {WHOLE_PACK, *pass_summaries(options.rules), *(each.flag for each in target.patterns)}
     if flags - known:
         raise TmpatchError(f"there is no pass '{min(flags - known)}'; there are {', '.join(sorted(known))}")
-    choices = Choices(as_names(options.keep), as_names(options.expand), target.native)
-    return RuleTable(rules, None if WHOLE_PACK in flags else flags, target, choices)
+    choices = _choices(options)
+    patterns = chosen_patterns(target, flags, options.rules)
+    return RuleTable(rules, None if WHOLE_PACK in flags else flags, target, choices, patterns, options.guards)
 
 
 def warm_up(options: Options) -> None:
@@ -118,8 +117,16 @@ def _read_onnx(source: Source, options: Options, context: ir.Context | None) -> 
     from tmpatch.importer.emit import emit_module
     from tmpatch.importer.reader import read_model
 
-    model = read_model(source, **options.reading)
+    def keeps_call(call: Identity) -> bool:
+        return _choices(split_choices(options, iter(call[:1]))).keeps_call(call)
+
+    model = read_model(source, keeps_call=keeps_call, **options.reading)
     return model, emit_module(model, context)
+
+
+def _choices(options: Options) -> Choices:
+    native = find_target(options.served, options.rules).native
+    return Choices(as_names(options.keep), as_names(options.expand), native)
 
 
 def _node_names(root: ir.Operation) -> Iterator[str]:

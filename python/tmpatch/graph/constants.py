@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+import mmap
 import re
 import weakref
+from typing import Any
 
 import numpy as np
 from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.graph.dtype import BOOL, DType
+from tmpatch.graph.dtype import BOOL, SIGNED_BY_BITS, DType
 
 _RESOURCE_ALIGNMENT_BYTES = 4
 # The bytes of the resources that we made. Each lives as long as its context holds it.
 _RESOURCES: weakref.WeakValueDictionary[tuple[int, str], memoryview] = weakref.WeakValueDictionary()
+_MAPPED_FILES: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_MOST_INLINE_BYTES = 1024
 
 
 def resource(data: memoryview, key: str, tensor_type: ir.Type, alignment: int) -> ir.Attribute:
@@ -22,15 +26,33 @@ def resource(data: memoryview, key: str, tensor_type: ir.Type, alignment: int) -
     own = data[:]
     attribute = ir.DenseResourceElementsAttr.get_from_buffer(own, key, tensor_type, alignment=alignment)
     _RESOURCES[hash(attribute), str(attribute)] = own
+    if isinstance(own.obj, mmap.mmap) and own.readonly:
+        _MAPPED_FILES.add(own.obj)
     return attribute
 
 
-def viewed(attribute: ir.Attribute, dtype: DType) -> ir.Attribute:
-    """A resource's bytes as another type of the same width. Those of our own resources are not copied."""
-    shape = ir.ShapedType(attribute.type).shape
-    tensor_type = ir.RankedTensorType.get(shape, ir.Type.parse(dtype.mlir))
-    data = memoryview(_resource_bytes(attribute))
-    return resource(data, f"as_{dtype.mlir}", tensor_type, dtype.numpy.itemsize)
+def computed(array: np.ndarray) -> ir.Attribute:
+    """A weight that was computed from others. It is not copied, and the pages that it was read from are given up."""
+    dtype = DType.from_numpy(array.dtype)
+    if array.nbytes <= _MOST_INLINE_BYTES or dtype is BOOL:
+        return write(array)
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    for file in _MAPPED_FILES if hasattr(mmap, "MADV_DONTNEED") else ():
+        file.madvise(mmap.MADV_DONTNEED)
+    tensor_type = ir.RankedTensorType.get(array.shape, ir.Type.parse(dtype.mlir))
+    return resource(data, "folded", tensor_type, array.itemsize)
+
+
+def as_signed_literal(attribute: np.ndarray | ir.Attribute, dtype: DType, shape: tuple[int, ...]) -> Any:
+    """An unsigned literal's bits, in the signed type. Those of our own resources are not copied."""
+    signed = SIGNED_BY_BITS[dtype.bits]
+    if isinstance(attribute, np.ndarray) or not is_resource(attribute):
+        array = attribute if isinstance(attribute, np.ndarray) else read(attribute, dtype, shape)
+        return array.astype(signed.numpy)
+    tensor_type = ir.RankedTensorType.get(shape, ir.Type.parse(signed.mlir))
+    return resource(
+        memoryview(_resource_bytes(attribute)), f"as_{signed.mlir}", tensor_type, signed.numpy.itemsize
+    )
 
 
 def raw_bytes(attribute: ir.Attribute, dtype: DType, shape: tuple[int, ...]) -> memoryview:

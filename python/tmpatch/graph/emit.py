@@ -20,6 +20,7 @@ class Emitter:
         self._vocabulary = vocabulary
         self._types: dict[str, ir.Type] = {}
         self._attributes: dict[str, ir.Attribute] = {}
+        self._allowed: set[str] = set()
 
     def type(self, text: str) -> ir.Type:
         if text not in self._types:
@@ -31,56 +32,74 @@ class Emitter:
             if value not in self._attributes:
                 self._attributes[value] = ir.Attribute.parse(value)
             return self._attributes[value]
+        if callable(value):
+            return constants.computed(value())
         return constants.write(value) if isinstance(value, np.ndarray) else value
 
-    def emit(self, block: Block, results: Iterable[Value], at: ir.InsertionPoint) -> None:
-        """Create the ops that `results` need, all or none, and set each value's `mlir`."""
-        _mark_live([value.op for value in results if value.op] + _effects(block))
-        created: list[ir.Operation] = []
+    def require_emittable(self, block: Block, results: Iterable[Value]) -> None:
+        """Raise now for the ops behind `results` that `emit` would raise for."""
+        if all(op.name in self._allowed and not op.regions for op in block.ops):
+            return
+        own = set(walk(block.ops))
+        pending = [op for op in own if not op.results] + [value.op for value in results]
+        while pending:
+            if (op := pending.pop()) in own:
+                own.remove(op)
+                self._require_allowed(op.name)
+                pending += [operand.op for operand in op.operands]
+
+    def emit(self, op: Op, at: ir.InsertionPoint) -> ir.Operation:
+        """Create the op with the live ops of its regions, and set each value's `mlir`."""
+        self._require_allowed(op.name)
+        made = ir.Operation.create(
+            op.name,
+            [self.type(result.type) for result in op.results],
+            [operand.final.mlir for operand in op.operands],
+            op.attributes and {name: self.attribute(value) for name, value in op.attributes.items()},
+            None,
+            len(op.regions),
+            op.location,
+            at,
+        )
+        for result, value in zip(op.results, made.results):
+            result.mlir = value
         try:
-            self._emit_block(block, at, created)
-        except BaseException:
-            for op in reversed(created):
-                op.erase()
-            raise
-
-    def _emit_block(self, block: Block, at: ir.InsertionPoint, created: list[ir.Operation]) -> None:
-        for op in block.ops:
-            if not op.live:
-                continue
-            if op.name in self._vocabulary.illegal:
-                name = op.name.removeprefix("torch.")
-                raise Unsupported(f"it needs {name}, which the target {self._vocabulary.target} cannot lower")
-            made = ir.Operation.create(
-                op.name,
-                [self.type(result.type) for result in op.results],
-                [operand.mlir for operand in op.operands],
-                op.attributes and {name: self.attribute(value) for name, value in op.attributes.items()},
-                None,
-                len(op.regions),
-                op.location,
-                at,
-            )
-            created.append(made)
-            for result, value in zip(op.results, made.results):
-                result.mlir, result.op = value, None
             for index, inner in enumerate(op.regions):
-                types = [self.type(argument.type) for argument in inner.arguments]
-                body = made.regions[index].blocks.append(*types, arg_locs=[op.location] * len(types))
-                for argument, value in zip(inner.arguments, body.arguments):
-                    argument.mlir = value
-                self._emit_block(inner, ir.InsertionPoint(body), [])
+                self._emit_region(inner, made.regions[index], op.location)
+        except BaseException:
+            made.erase()
+            raise
+        return made
+
+    def _emit_region(self, block: Block, region: ir.Region, location: ir.Location) -> None:
+        types = [self.type(argument.type) for argument in block.arguments]
+        body = region.blocks.append(*types, arg_locs=[location] * len(types))
+        for argument, value in zip(block.arguments, body.arguments):
+            argument.mlir = value
+        at = ir.InsertionPoint(body)
+        for op in block.ops:
+            if op.live:
+                self.emit(op, at)
+
+    def _require_allowed(self, name: str) -> None:
+        if name in self._allowed:
+            return
+        if name in self._vocabulary.illegal:
+            target = self._vocabulary.target
+            raise Unsupported(
+                f"it needs {name.removeprefix('torch.')}, which the target {target} cannot lower"
+            )
+        context = ir.Context.current
+        if name.startswith("torch.") and not context.is_registered_operation(name):
+            raise ValueError(f"there is no op {name}")
+        self._allowed.add(name)
 
 
-def _effects(block: Block) -> list[Op]:
-    return [op for op in block.ops if not op.results]
-
-
-def _mark_live(pending: list[Op]) -> None:
-    while pending:
-        op = pending.pop()
-        if not op.live:
-            op.live = True
-            pending += [operand.op for operand in op.operands if operand.op]
-            for region in op.regions:
-                pending += _effects(region)
+def walk(ops: Iterable[Op]) -> list[Op]:
+    """The ops, each after those in its regions."""
+    found: list[Op] = []
+    for op in ops:
+        for region in op.regions:
+            found += walk(region.ops)
+        found.append(op)
+    return found

@@ -42,3 +42,8 @@ def respelt(key: Hashable, args: Sequence[Any], keywords: Mapping[str, Any]) -> 
 def target_option(name: str) -> Any:
     """An option of the target that is being built for, as given to `Target.derive`."""
     return trace.frame().vocabulary.options[name]
+
+
+def target_name() -> str:
+    """Without its options."""
+    return trace.frame().vocabulary.target.partition(":")[0]

@@ -1,7 +1,7 @@
-"""The record of what a rule builds.
+"""The record of what rules, patterns and passes build.
 
-MLIR's rewriter cannot roll back, so rules build this record instead. It becomes IR only once the rule has
-succeeded, and then only the part that the results need. Tracing a rule also gives its node's result types.
+MLIR's rewriter cannot roll back, so they build this record instead. It becomes IR when the whole function is done,
+and then only the part that the results need. Tracing a rule also gives its node's result types.
 """
 
 from __future__ import annotations
@@ -10,25 +10,39 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tmpatch.errors import TmpatchError
 from tmpatch.graph import dim
 
+if TYPE_CHECKING:
+    from tmpatch.graph.builder.call import Call
+
 
 class Value:
-    """An SSA value: recorded, or (`mlir` is set) already in the module."""
+    """An SSA value. `mlir` is set once it is in the module, and `replacement` once a pass has replaced it."""
 
-    __slots__ = ("mlir", "op", "type")
+    __slots__ = ("mlir", "op", "replacement", "type")
 
     def __init__(self, type: str, op: Op | None = None, mlir: Any = None) -> None:
         self.type, self.op, self.mlir = type, op, mlir
+        self.replacement: Value | None = None
+
+    @property
+    def final(self) -> Value:
+        value = self
+        while value.replacement is not None:
+            value = value.replacement
+        return value
 
 
 class Op:
-    """An attribute is MLIR text, a NumPy array or an MLIR attribute."""
+    """An attribute is MLIR text, an MLIR attribute, a NumPy array, or a function that gives such an array."""
 
-    __slots__ = ("attributes", "condition", "live", "location", "name", "operands", "regions", "results")
+    __slots__ = (
+        "anchor", "attributes", "call", "condition", "live", "location", "name", "operands", "regions", "results",
+        "size",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -43,17 +57,33 @@ class Op:
         self.regions, self.location = regions, location
         self.results = [Value(type, self) for type in types]
         self.live = False
+        self.anchor: Any = None
+        """The op in the module that it goes before, unless it is in a region of another."""
+        self.call: Call | None = None
+        """How passes see it, if it is a tensor op."""
         self.condition: dim.Dim | None = None
         """What an assertion asserts."""
+        self.size: dim.Dim | None = None
+        """The size that it reads off a tensor, if a formula gives that too."""
+
+
+@dataclass(eq=False, slots=True)
+class Origin:
+    """The model's node that an op is part of."""
+
+    op: str
+    inputs: Sequence[Any]
+    results: Sequence[Any] = ()
 
 
 class Block:
     """A scope. What it has built can be reused within it, and by the scopes inside it."""
 
-    __slots__ = ("arguments", "built", "location", "ops", "parent", "sizes", "started")
+    __slots__ = ("arguments", "built", "location", "ops", "origin", "parent", "sizes", "started")
 
     def __init__(self, parent: Block | None, location: Any) -> None:
         self.parent, self.location = parent, location
+        self.origin: Origin = parent.origin if parent else Origin("", ())
         self.arguments: list[Value] = []
         self.ops: list[Op] = []
         self.built: dict[Hashable, Value] = {}
@@ -83,6 +113,7 @@ class Vocabulary:
     illegal: Mapping[str, int]
     spellings: Mapping[Hashable, Sequence[Spelling]]
     options: Mapping[str, Any]
+    guards: bool = True
 
 
 class Frame:
@@ -96,7 +127,6 @@ class Frame:
         "reads",
         "respelt_at",
         "respelt_op",
-        "stock_is_right",
         "vocabulary",
     )
 
@@ -108,8 +138,6 @@ class Frame:
         self.reads: dict[object, bool] = {}
         # Shared by all the frames under one of the function's own nodes.
         self.memo: dict[Hashable, Any] = {}
-        # What a rule has said by `leave_to_stock`, if anything.
-        self.stock_is_right: bool | None = None
         # The op that the most derived target forbids or spells otherwise, and that target's depth.
         self.respelt_op, self.respelt_at = "", -1
 
@@ -129,7 +157,7 @@ def frame() -> Frame:
     return found
 
 
-def current() -> Block:
+def current_block() -> Block:
     block = frame().block
     if block is None:
         raise TmpatchError(_OUTSIDE_A_RULE)
@@ -194,7 +222,7 @@ def record(
     location: Any = None,
 ) -> list[Value]:
     """Add an op. One without results is kept for its effect; any other, only if a result is used."""
-    active, block = frame(), current()
+    active, block = frame(), current_block()
     if name in active.vocabulary.illegal:
         active.note_respelt(name, active.vocabulary.illegal[name])
     op = Op(name, operands, types, attributes, regions, location or block.location)
@@ -204,7 +232,7 @@ def record(
 
 def once(key: Hashable, build: Callable[[], Value]) -> Value:
     """Build a value unless one with this key is in scope."""
-    block = current()
+    block = current_block()
     outer: Block | None = block
     while outer is not None:
         if key in outer.built:

@@ -12,6 +12,7 @@ from torch_mlir import ir
 from tmpatch.errors import InvalidModel
 from tmpatch.graph.context import load_dialects, new_context
 from tmpatch.graph.interface import ATTRIBUTE as INTERFACE
+from tmpatch.graph.node import GRAPH_NAMES, LOCAL_FUNCTION
 from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
 from tmpatch.importer.boundary import flatten_boundary
@@ -143,7 +144,9 @@ class _Emitter:
         if node.subgraphs and node.domain:
             # The standard's graphs are all required, so their order names them. Another domain's may be optional.
             names = [ir.StringAttr.get(name) for name in sorted(node.subgraphs)]
-            attributes["torch.onnx_meta.graphs"] = ir.ArrayAttr.get(names)
+            attributes[GRAPH_NAMES] = ir.ArrayAttr.get(names)
+        if node.is_call:
+            attributes[LOCAL_FUNCTION] = ir.UnitAttr.get()
         result_types = self._types_of(node.outputs, graph)
         operator = self._operator(op, node.name, result_types, operands, attributes, len(node.subgraphs))
         if node.subgraphs:

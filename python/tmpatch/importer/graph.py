@@ -26,6 +26,8 @@ class ModelNode:
     outputs: list[str]
     attributes: dict[str, AttributeProto] = field(default_factory=dict)
     subgraphs: dict[str, Graph] = field(default_factory=dict)
+    is_call: bool = False
+    """Whether it calls a local function that is kept."""
 
     def __str__(self) -> str:
         return f"{self.op} node {self.name!r}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import onnx
@@ -19,6 +19,7 @@ from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.ranks import settle_ranks
 from tmpatch.importer.walk import bodies
 from tmpatch.report import Lapse, NodeInfo
+from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.registry import all_rules
 from tmpatch.rewrite.schema import find_schema, pinned_opset
 
@@ -36,9 +37,10 @@ def read_model(
     input_shapes: InputShapes | None = None,
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
+    keeps_call: Callable[[Identity], bool] = lambda call: False,
 ) -> Model:
     proto, weights = open_model(source, data_dir)
-    reader = _Reader(proto)
+    reader = _Reader(proto, keeps_call)
     graph = reader.read_graph(proto.graph, _Scope(), depth=0)
     if not graph.outputs:
         raise InvalidModel("the model's graph has no outputs")
@@ -102,7 +104,8 @@ class _Scope:
 
 
 class _Reader:
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, keeps_call: Callable[[Identity], bool]) -> None:
+        self._keeps_call = keeps_call
         self.opsets = _read_opsets(model.opset_import)
         if not self.opsets and 0 < model.ir_version < 3:  # These predate opset imports.
             self.opsets[""] = 1
@@ -175,7 +178,10 @@ class _Reader:
                 self._functions
                 and (key := (node.domain, node.op, as_text(proto.overload))) in self._functions
             ):
-                self._inline(node, attributes, self._functions[key], depth, nodes)
+                read = (
+                    self._keep_call if self._keeps_call((node.name, node.domain, node.op)) else self._inline
+                )
+                read(node, attributes, self._functions[key], depth, nodes)
                 continue
             if not node.op or "." in node.op:
                 raise InvalidModel(f"node {node.name!r} has the malformed op type {node.op!r}")
@@ -205,6 +211,25 @@ class _Reader:
                 f"its function has opset {wanted}, where the op has another version than at the model's "
                 f"opset {actual}; it is read at {actual}, as in onnxruntime",
             )
+
+    def _keep_call(
+        self,
+        call: ModelNode,
+        attributes: dict[str, tuple[AttributeProto, _Scope]],
+        function: FunctionProto,
+        depth: int,
+        nodes: list[ModelNode],
+    ) -> None:
+        """The inlined body becomes the call's graph, which gives the types of its results."""
+        body = Graph(call.op, [], [name and f"{name}#result" for name in call.outputs], {}, {}, [])
+        self._inline(replace(call, outputs=body.outputs), attributes, function, depth + 1, body.nodes)
+        if not all(body.outputs) or any(attribute.HasField("g") for attribute, _ in attributes.values()):
+            raise Unsupported(f"{call} cannot be kept: it leaves an output out, or passes a graph")
+        call.attributes = {as_text(default.name): default for default in function.attribute_proto}
+        call.attributes |= {name: attribute for name, (attribute, _) in attributes.items()}
+        call.subgraphs, call.is_call = {"body": body}, True
+        self.opsets.setdefault(call.domain, 1)
+        nodes.append(call)
 
     def _inline(
         self,

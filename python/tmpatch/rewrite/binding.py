@@ -56,11 +56,11 @@ def bind_rule(
 
 
 def bind_predicate(
-    function: Callable[..., Any], node: Node, defaults: Mapping[str, Any], results: list[Any]
+    function: Callable[..., Any], node: Node, defaults: Mapping[str, Any], **extras: Any
 ) -> Arguments:
-    """A target's predicate takes only what it asks for."""
+    """A target's predicate or spelling takes only what it asks for."""
     parameters = _parameters(function)
-    offered = node.attributes | {"results": results}
+    offered = node.attributes | extras
     named = {k: v for k, v in offered.items() if parameters.takes_any_keyword or k in parameters.has_default}
     return _inputs(node, parameters)[: parameters.most_inputs], _completed(named, node, parameters, defaults)
 

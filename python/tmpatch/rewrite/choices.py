@@ -11,7 +11,8 @@ from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.graph.node import KEPT, Node, describe_location
 from tmpatch.report import printable
 
-Choice = Literal["keep", "expand"]
+Choice = Literal["keep", "native", "expand"]
+STAYS = ("keep", "native")
 Identity = tuple[str, str, str]
 """A node's name, domain and op."""
 EVERY_NODE = "all"
@@ -35,21 +36,29 @@ class Choices:
         return bool(self.keep or self.expand)
 
     def for_node(self, node: Node) -> Choice | None:
-        """Only the model's own nodes can be kept: one that a rule builds may be of another opset."""
+        """The user's `keep` is about the model's own nodes. A native op stays, whoever has built it."""
         is_marked = KEPT in (node.mlir_attributes or ())
         if not (self.keep or self.expand or self.native):
             return "keep" if is_marked else None
         name = "" if node.source is None else describe_location(node.source)[0]
-        for selectors in _selectors(name, node.domain, node.op):
-            keeps = node.source is not None and not self.keep.isdisjoint(selectors)
+        choice = self._for_identity((name, node.domain, node.op), node.source is not None)
+        return "keep" if is_marked and choice != "expand" else choice
+
+    def keeps_call(self, call: Identity) -> bool:
+        """Whether a call of one of the model's local functions stays, and is not inlined."""
+        return self._for_identity(call, True) in STAYS
+
+    def _for_identity(self, node: Identity, is_the_models: bool) -> Choice | None:
+        for selectors in _selectors(*node):
+            keeps = is_the_models and not self.keep.isdisjoint(selectors)
             expands = not self.expand.isdisjoint(selectors)
             if keeps and expands:
                 raise Unsupported("it is chosen both to be kept and to be expanded")
             if keeps or expands:
                 return "keep" if keeps else "expand"
         # A target that has the standard's Attention need not have another domain's.
-        native = {*_qualified(node.domain, node.op), *([] if node.domain else [node.op])}
-        return "keep" if is_marked or (node.source is not None and native & self.native) else None
+        _, domain, op = node
+        return "native" if self.native & {*_qualified(domain, op), *([] if domain else [op])} else None
 
     def require_matches(self, nodes: Iterable[Identity]) -> None:
         """Raise unless every entry matches one of these nodes."""

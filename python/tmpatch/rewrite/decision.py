@@ -13,14 +13,18 @@ from tmpatch.errors import Unsupported
 from tmpatch.graph import trace
 from tmpatch.graph.builder.aten import string_attribute
 from tmpatch.graph.builder.tensor import Composite, Tensor
-from tmpatch.graph.node import CHECKED, Node, is_returned
+from tmpatch.graph.node import CHECKED, Node, is_call, is_returned
 from tmpatch.rewrite.binding import bind_predicate
-from tmpatch.rewrite.choices import Choice
+from tmpatch.rewrite.choices import STAYS, Choice
 from tmpatch.rewrite.opset import Opset
+from tmpatch.rewrite.registry import is_built_in
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import Schema
 from tmpatch.rewrite.table import RuleTable
-from tmpatch.targets.target import DEFAULT_TARGET, Predicate, Target, Trust
+from tmpatch.targets.target import Predicate, Target, Trust
+
+_GENERAL_REASON = ""
+"""Stands for what the target says of the rule's nodes as a whole."""
 
 
 class Fate(enum.Enum):
@@ -42,6 +46,8 @@ class Traced:
     schema: Schema | None
     results: list[Any]
     frame: trace.Frame
+    is_spelt: bool
+    """Whether the target has built the node in a way of its own."""
 
 
 @dataclass(slots=True)
@@ -53,15 +59,14 @@ class Decision:
 
 def decide(traced: Traced, choice: Choice | None, table: RuleTable, opset: Opset) -> Decision:
     node, rule = traced.node, traced.rule
-    if choice == "keep":
+    if choice in STAYS:
         require_keepable(node, traced.results)
         return Decision(Fate.KEPT)
     objection = "it was chosen to be expanded" if choice else _objection(traced, table.target)
     if objection is None:
-        floor = max(rule.stock_since, table.target.opset_floors.get(node.op, 1))
-        if opset.admit(node, rule, floor):
+        if opset.admit(node, rule, table.target.opset_floors.get(node.op, 1)):
             return Decision(Fate.STOCK)
-        objection = "" if rule.judged_by_target else "stock would not read it right at the function's opset"
+        objection = _GENERAL_REASON
     if node.is_in_place and not table.is_selected(rule):
         if choice:
             raise Unsupported(f"it is chosen to be expanded, but its pass --{rule.flag} is not running")
@@ -74,13 +79,13 @@ def require_keepable(node: Node, results: list[Any]) -> None:
         raise Unsupported(
             "it cannot be kept: it takes or gives a sequence, an optional or a tensor of unknown rank"
         )
-    if not node.is_in_place and node.source is not None and len(node.source.regions):
+    if not node.is_in_place and node.source is not None and len(node.source.regions) and not is_call(node):
         raise Unsupported("it cannot be kept: it has graphs, and is itself in a graph that is rewritten")
 
 
 def checked_mark(target: Target) -> str:
-    """The value of CHECKED, as MLIR text. It names the target, unless that is the default one."""
-    return "unit" if target.name == DEFAULT_TARGET else string_attribute(target.name)
+    """The value of CHECKED, as MLIR text."""
+    return string_attribute(target.name)
 
 
 def is_dynamic(values: Iterable[Any]) -> bool:
@@ -88,69 +93,60 @@ def is_dynamic(values: Iterable[Any]) -> bool:
 
 
 def _objection(traced: Traced, target: Target) -> str | None:
-    """None if stock can have the node. Otherwise why not, or nothing for the target's general reason."""
-    node, frame = traced.node, traced.frame
-    if frame.stock_is_right and (node.domain or traced.schema is None):
-        raise Unsupported(
-            f"the rule {traced.rule.name} leaves it to stock, which converts only the standard's ops; "
-            f"to pass it on to your own back end, use --keep {node.op}"
-        )
-    if node.domain or traced.schema is None:
-        return ""
-    by_target = traced.rule.judged_by_target
-    trust = target.trust(node.op, traced.schema.version) if by_target else None
-    if trust is None and frame.stock_is_right is None:
-        return ""
-    if not was_checked(node, target):
-        objection = (
-            _target_objection(traced, target, trust) if trust else None if frame.stock_is_right else ""
-        )
-        if objection is not None:
-            return objection
-        if weakness := _general_weakness(traced):
-            return "" if by_target else weakness
-    return "" if _returns_unsigned_constant(traced) else None
+    """Why stock cannot have the node; None if it can."""
+    node, schema = traced.node, traced.schema
+    trust = target.trust(node.op, schema.version) if schema and not node.domain else None
+    # A rule from elsewhere is there to be used, whatever our own targets think of stock.
+    if trust is None or (not is_built_in(traced.rule) and is_built_in(trust.by)):
+        return _GENERAL_REASON
+    if traced.is_spelt or _returns_unsigned_constant(traced):
+        return _GENERAL_REASON
+    if was_checked(node, target):
+        return None
+    objection = _target_objection(traced, target, trust)
+    return _GENERAL_REASON if objection is None and _is_beyond_stock(traced) else objection
 
 
 def _target_objection(traced: Traced, target: Target, trust: Trust) -> str | None:
     def holds(predicate: Predicate) -> bool:
         assert traced.schema is not None
-        inputs, keywords = bind_predicate(predicate, traced.node, traced.schema.defaults, traced.results)
+        inputs, keywords = bind_predicate(
+            predicate, traced.node, traced.schema.defaults, results=traced.results
+        )
         return bool(predicate(*inputs, **keywords))
 
     if not holds(trust.holds):
-        return ""
+        return _GENERAL_REASON
     for fault in target.faults(traced.rule):
         if fault.applies is not None and holds(fault.applies):
             return fault.reason
     # Stock would build much the same ops as the rule, and whoever trusted it knew of no trouble with those.
-    if traced.frame.respelt_at > trust.depth:
+    if traced.frame.respelt_at > trust.by.depth:
         return f"stock would build {traced.frame.respelt_op}, which {target.name} forbids or builds in another way"
     return None
 
 
-def _general_weakness(traced: Traced) -> str | None:
+def _is_beyond_stock(traced: Traced) -> bool:
     """What stock cannot be trusted with in any op."""
     node, results = traced.node, traced.results
-    for x in (*node.inputs, *results):
-        if isinstance(x, Composite) or (x is not None and x.dtype.is_narrow):
-            return "stock is not trusted with sequences, optionals and narrow types"
+    if any(
+        isinstance(x, Composite) or (x is not None and x.dtype.is_narrow) for x in (*node.inputs, *results)
+    ):
+        return True
     if node.inputs and any(x is not None and 0 in x.shape for x in (node.inputs[0], *results)):
-        return "stock is not trusted with empty tensors"
+        return True
+    # Stock takes a last input that is left out by an empty name for one that is there.
     if node.inputs and node.inputs[-1] is None:
-        return "stock takes a last input that is left out by an empty name for one that is there"
-    if any(getattr(value, "is_changed", False) for value in node.attributes.values()):
-        return "one of its graphs is rewritten"
-    if any(x is not None and x.is_constant and not x.is_literal and x.was_inspected for x in node.inputs):
-        return "the verdict rests on a value that tmpatch worked out, which stock may not"
-    return None
+        return True
+    if any(getattr(graph, "is_changed", False) for graph in node.attributes.values()):
+        return True
+    # The verdict must not rest on a value that we have worked out, and stock may not.
+    return any(x is not None and x.is_constant and not x.is_literal and x.was_inspected for x in node.inputs)
 
 
 def was_checked(node: Node, target: Target) -> bool:
     mark = (node.mlir_attributes or {}).get(CHECKED)
-    if isinstance(mark, ir.StringAttr):
-        return bool(mark.value_bytes == target.name.encode())
-    return mark is not None and target.name in (DEFAULT_TARGET, "linalg")
+    return isinstance(mark, ir.StringAttr) and bool(mark.value_bytes == target.name.encode())
 
 
 def _returns_unsigned_constant(traced: Traced) -> bool:

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+from torch_mlir import ir
 
 from tmpatch.errors import NotApplicable, Unsupported
 from tmpatch.graph import trace
 from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.call import Call, map_tensors
 from tmpatch.graph.builder.either import Either, in_both_cases, in_case
 from tmpatch.graph.builder.tensor import Composite, Tensor
 from tmpatch.graph.declared import Declared, parse_type
 from tmpatch.graph.dim import Dim
 from tmpatch.graph.dtype import STRING, DType
-from tmpatch.graph.node import CHECKED, KEPT, Node, node_info
-from tmpatch.graph.spelling import spellable
+from tmpatch.graph.node import CHECKED, KEPT, OP_PREFIX, OPSET, Node, node_info
 from tmpatch.report import Lapse
 from tmpatch.rewrite import protos
-from tmpatch.rewrite.binding import bind_rule
-from tmpatch.rewrite.choices import Choice, Identity
+from tmpatch.rewrite.binding import bind_predicate, bind_rule
+from tmpatch.rewrite.choices import STAYS, Choice, Identity
 from tmpatch.rewrite.decision import Fate, Traced, checked_mark, decide, is_dynamic, require_keepable
 from tmpatch.rewrite.guards import require_sizes
 from tmpatch.rewrite.leniency import forgive
 from tmpatch.rewrite.operators import spelt_attributes, tensor_of, true_type, true_value
 from tmpatch.rewrite.opset import Opset
+from tmpatch.rewrite.patterns.fusing import Fuser, Fusion, apply_pattern, in_place_of
+from tmpatch.rewrite.patterns.pattern import Pattern
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import LEGACY_HINT, Schema, find_schema, newest_opsets, pinned_opset
 from tmpatch.rewrite.table import RuleTable
@@ -46,11 +51,15 @@ class Outcome:
     block: trace.Block | None = None
     results: list[Any] | None = None
     reason: str = ""
+    fusion: Fusion | None = None
+    """The pattern that has built the results, if one has."""
+    built: Tensor | None = None
+    """What that pattern returned."""
 
 
-def rules_behind(error: BaseException) -> list[Rule]:
+def rules_behind(error: BaseException) -> list[Rule | Pattern]:
     """The rules that an error has passed through, innermost first."""
-    rules: list[Rule] = vars(error).setdefault("tmpatch_rules", [])
+    rules: list[Rule | Pattern] = vars(error).setdefault("tmpatch_rules", [])
     return rules
 
 
@@ -61,18 +70,32 @@ class Dispatcher:
         self.table, self.opsets = table, opsets
         self.opset = Opset(opsets.get("", pinned_opset("")), may_raise_opset)
         self.expanded: set[Identity] = set()
-        self.remarks: list[tuple[Rule, str, bool]] = []
+        self.fuser = Fuser(table.patterns)
+        self.built_natives: dict[trace.Op, Node] = {}
+        """The native ops that rules and patterns have built."""
+        self.remarks: list[tuple[Rule | Pattern, str]] = []
         self.assumptions: list[str] = []
         self.warnings: dict[tuple[str, str], Lapse] = {}
         self._in_hand: Node | None = None
 
-    def evaluate(self, node: Node, location: Any = None) -> Outcome:
+    def evaluate(self, node: Node, location: Any = None, expand: bool = False) -> Outcome:
         outer = self._in_hand
         self._in_hand = outer if node.source is None else node
         try:
-            return self._evaluate(node, location)
+            node.attributes.pop(LEGACY_HINT, None)
+            choice = "expand" if expand else self.table.choices.for_node(node)
+            outcome = self._evaluate(node, choice, location)
+            may_fuse = outcome.results is not None and not expand and self._may_fuse(node)
+            return self._fused(node, outcome) if may_fuse else outcome
         finally:
             self._in_hand = outer
+
+    def remember(self, node: Node, outcome: Outcome, results: list[Any]) -> None:
+        """Let patterns match the node, now that later ones take these `results`."""
+        if outcome.fusion and outcome.built is not None:
+            self.fuser.remember_fusion(node, outcome.fusion, outcome.built, results[0])
+        if self._may_fuse(node):
+            self.fuser.remember(node, results)
 
     def warn(self, message: str, node: Node | None = None) -> None:
         """Of the model's node whose rule is running, unless told. A node may be traced many times."""
@@ -81,42 +104,93 @@ class Dispatcher:
         info = node_info(node.source, node)
         self.warnings[info.location, message] = Lapse(info, message)
 
-    def _evaluate(self, node: Node, location: Any) -> Outcome:
-        node.attributes.pop(LEGACY_HINT, None)
-        choice = self.table.choices.for_node(node)
+    def _evaluate(self, node: Node, choice: Choice | None, location: Any) -> Outcome:
         if choice == "expand":
             self.expanded.add(("", node.domain, node.op))
         undecided = next((x for x in node.inputs if isinstance(x, Either)), None)
-        if undecided is not None and choice != "keep":
+        if undecided is not None and choice not in STAYS:
             return self._in_both_cases(node, undecided, location)
         try:
             return self._offer(node, choice, location)
         except Unsupported as error:
-            if choice != "keep":
+            if choice not in STAYS:
                 raise
             return _kept_as_declared(node, location, error)
 
-    def call(self, node: Node, location: Any = None) -> tuple[list[Any], Outcome]:
+    def call(self, node: Node, location: Any = None, expand: bool = False) -> tuple[list[Any], Outcome]:
         """Build a node inside the running rule's trace: as itself if it stays, else by its rule."""
-        outcome = self.evaluate(node, location)
+        outcome = self.evaluate(node, location, expand)
         if outcome.block is None or outcome.results is None:
             raise Unsupported(f"no rule gives the result types of its {node.op}")
-        is_guarded = False
         if outcome.fate is Fate.REWRITTEN:
-            trace.current().ops += outcome.block.ops
-            return [_within_bounds(x, outcome.block) for x in outcome.results], outcome
-        if outcome.fate is Fate.STOCK and any(op.condition is not None for op in outcome.block.ops):
-            trace.current().ops += outcome.block.ops  # of which only the checks are used
-            is_guarded = True
+            trace.current_block().ops += outcome.block.ops
+            results = [_within_bounds(x, outcome.block) for x in outcome.results]
+        else:
+            results = self.as_itself(node, outcome, location)
+        self.remember(node, outcome, results)
+        return results, outcome
+
+    def build_again(self, node: Node, inputs: Sequence[Any], expand: bool) -> list[Any]:
+        """For a pass. The node's guards are in the function already."""
+        outputs = [Declared() if each else each for each in node.outputs]
+        again = replace(node, inputs=list(inputs), outputs=outputs, source=None, is_in_place=False)
+        with trace.scope() as block:
+            results = [x.held() for x in self.call(again, expand=expand)[0] if x is not None]
+        trace.current_block().ops += [op for op in block.ops if op.condition is None]
+        return results
+
+    def as_itself(self, node: Node, outcome: Outcome, location: Any) -> list[Any]:
+        assert outcome.block is not None and outcome.results is not None
+        is_guarded = outcome.fate is Fate.STOCK and any(op.condition is not None for op in outcome.block.ops)
+        if is_guarded:
+            trace.current_block().ops += outcome.block.ops  # of which only the checks are used
         marks = {}
         if outcome.fate is Fate.KEPT:
             marks[KEPT] = "unit"
+            if node.source is None and self.opsets.get(node.domain) != node.opset:
+                marks[OPSET] = f"{node.opset} : si64"
         elif is_guarded or is_dynamic((*node.inputs, *outcome.results)):
             marks[CHECKED] = checked_mark(self.table.target)
         with trace.scope(location) as block:
             results = _record_node(node, marks, outcome.results, outcome.block)
-        trace.current().ops += block.ops
-        return results, outcome
+            operator = next(op for op in reversed(block.ops) if op.name == "torch.operator")
+            if outcome.fate is Fate.KEPT and node.source is None:
+                self.built_natives[operator] = node
+            if outcome.fate is Fate.STOCK:
+                inputs = map_tensors(Tensor.held, node.inputs)
+                operator.call = node_call(
+                    node.op, inputs, results, outcome.block.origin, functools.partial(self.build_again, node)
+                )
+        trace.current_block().ops += block.ops
+        return results
+
+    def _may_fuse(self, node: Node) -> bool:
+        return self.fuser.is_matchable(node) and self.table.choices.for_node(node) != "keep"
+
+    def _fused(self, node: Node, plain: Outcome) -> Outcome:
+        """The outcome of the first pattern that takes the node, or else the `plain` one."""
+        assert plain.block is not None and plain.results is not None
+        for fusion in self.fuser.candidates(node, plain.results):
+            places = [each.source.location for each in fusion.sources.values() if each.source]
+            assumed = len(self.assumptions)
+            try:
+                with trace.rule_frame(ir.Location.fused(places)), self.fuser.running(fusion):
+                    block = trace.current_block()
+                    block.origin = plain.block.origin
+                    built = apply_pattern(fusion)
+                    if not isinstance(built, Tensor):
+                        raise RuleFault(f"it gave {type(built).__name__}, and no tensor")
+                    result = in_place_of(built, plain.results[0], block)
+            except (NotApplicable, Unsupported) as decline:
+                del self.assumptions[assumed:]
+                self.remarks += [(fusion.pattern, str(decline))] if decline.args else []
+                continue
+            except Exception as error:
+                rules_behind(error).append(fusion.pattern)
+                raise
+            block.ops[:0], block.started = plain.block.ops, plain.block.started  # for the node's own checks
+            return Outcome(Fate.REWRITTEN, plain.rule, block, [result], fusion=fusion, built=built)
+        return plain
 
     def _in_both_cases(self, node: Node, x: Either, location: Any) -> Outcome:
         """The rank of an operand depends on the run, so the node is built once for each case."""
@@ -134,7 +208,7 @@ class Dispatcher:
             return Outcome(
                 Fate.REWRITTEN,
                 rules[-1],
-                trace.current(),
+                trace.current_block(),
                 results,
                 "the rank of an operand depends on the run",
             )
@@ -157,15 +231,29 @@ class Dispatcher:
                     return self._run(rule, node, schema, bound, choice, location)
                 except NotApplicable as decline:
                     if decline.args:
-                        self.remarks.append((rule, str(decline), False))
+                        self.remarks.append((rule, str(decline)))
             if node.domain or schema is None or choice:
-                why = "".join(f"; {rule.name}: {said}" for rule, said, _ in self.remarks if rule in rules)
+                why = "".join(f"; {rule.name}: {said}" for rule, said in self.remarks if rule in rules)
                 cause = "it cannot be left to stock" if choice else "stock does not know this op"
                 raise Unsupported(f"{cause}, and every rule for it declined{why}")
             return Outcome()
         except Exception as error:
             rules_behind(error).append(rule)
             raise
+
+    def _spelt(self, rule: Rule, schema: Schema | None, node: Node) -> Any:
+        """What the target's spelling of the op builds, or else NotImplemented."""
+
+        def by_rule(*inputs: Any) -> Any:
+            return self._apply(rule, schema, replace(node, inputs=list(inputs)))
+
+        name = ".".join(filter(None, ("onnx", node.domain, node.op)))
+        for spelling in trace.frame().vocabulary.spellings.get(name, ()):
+            defaults = schema.defaults if schema else {}
+            inputs, keywords = bind_predicate(spelling.build, node, defaults, rule=by_rule)
+            with contextlib.suppress(NotApplicable):
+                return spelling.build(*inputs, **keywords)
+        return NotImplemented
 
     def _apply(self, rule: Rule, schema: Schema | None, node: Node) -> Any:
         if rule.function is protos.expand_function_body and schema:
@@ -183,23 +271,34 @@ class Dispatcher:
         location: Any,
     ) -> Outcome:
         with trace.rule_frame(location) as frame:
-            block = trace.current()
-            block.sizes = _dynamic_axes(node.inputs)
-            returned = apply_rule(node, functools.partial(self._apply, rule, schema))
-            results = _checked_results(returned, node, schema, bound)
+            block = trace.current_block()
+            block.sizes = aten.dynamic_axes(node.inputs)
+            if node.source is not None:
+                block.origin = trace.Origin(node.op, node.inputs)
+            spelt = self._spelt(rule, schema, node)
+            is_spelt = spelt is not NotImplemented
+            results = _checked_results(
+                spelt if is_spelt else self._apply(rule, schema, node), node, schema, bound
+            )
+            if node.source is not None:
+                block.origin.results = results
             require_sizes(node.inputs, results)
-            decision = decide(Traced(node, rule, schema, results, frame), choice, self.table, self.opset)
+            traced = Traced(node, rule, schema, results, frame, is_spelt)
+            decision = decide(traced, choice, self.table, self.opset)
         if decision.fate is Fate.REWRITTEN:
             trace.frame().note_respelt(frame.respelt_op, frame.respelt_at)
-            if frame.stock_is_right and decision.reason and not choice:
-                self.remarks.append((rule, f"it cannot be left to stock: {decision.reason}", True))
         return Outcome(decision.fate, rule, block, results, decision.reason)
 
 
-@spellable
-def apply_rule(node: Node, rule: Callable[[Node], Any]) -> Any:
-    """A target may give the rule other operands, or change what it built."""
-    return rule(node)
+def node_call(
+    op: str,
+    inputs: Sequence[Any],
+    results: Sequence[Any],
+    origin: trace.Origin,
+    build: Callable[..., list[Any]],
+) -> Call:
+    """How passes see a node that is left to stock."""
+    return Call(OP_PREFIX + op, inputs, [x for x in results if x is not None], origin, build)
 
 
 def assume(statement: str) -> None:
@@ -211,6 +310,8 @@ def _kept_as_declared(node: Node, location: Any, obstacle: Unsupported) -> Outco
     """A node that no rule can type is kept with the types that the model declares."""
     require_keepable(node, [])
     if not all(declared.is_complete or not declared for declared in node.outputs):
+        if node.source is None:
+            raise RuleFault(f"its {node.op} has no rule to give the type of its result, so pass `like`")
         cause = str(obstacle).partition(";")[0]
         raise Unsupported(
             f"it cannot be kept unless the model declares the element type and rank of its results: {cause}"
@@ -218,16 +319,6 @@ def _kept_as_declared(node: Node, location: Any, obstacle: Unsupported) -> Outco
     with trace.scope(location) as block:
         results = [tensor_of(trace.Value(each.text), each) if each else None for each in node.outputs]
     return Outcome(Fate.KEPT, None, block, results)
-
-
-def _dynamic_axes(inputs: Iterable[Any]) -> dict[Dim, tuple[trace.Value, int]]:
-    sizes: dict[Dim, tuple[trace.Value, int]] = {}
-    for x in inputs:
-        if isinstance(x, Tensor) and not x.is_static and not x.dtype.is_narrow:
-            for axis, size in enumerate(x.shape):
-                if isinstance(size, Dim):
-                    sizes.setdefault(size, (x.value, axis))
-    return sizes
 
 
 def _checked_results(returned: Any, node: Node, schema: Schema | None, bound: dict[str, DType]) -> list[Any]:
@@ -285,12 +376,18 @@ def _default_opset(op: str, domain: str, dispatcher: Dispatcher) -> int:
 
 
 def onnx(
-    op: str, *inputs: Any, outputs: int = 1, opset: int | None = None, domain: str = "", **attributes: Any
+    op: str,
+    *inputs: Any,
+    outputs: int = 1,
+    opset: int | None = None,
+    domain: str = "",
+    like: Tensor | None = None,
+    **attributes: Any,
 ) -> Any:
     """Build another ONNX op, as of opset 29 unless told. Returns a list if there are several outputs.
 
     It goes through the rules in turn, so it is always right, and stays an ONNX op where stock is right on it.
-    Attributes that are None are left out.
+    Attributes that are None are left out. A native op that has no rule gives results `like` this tensor.
     """
     dispatcher: Dispatcher = trace.frame().engine
     version = opset or _default_opset(op, domain, dispatcher)
@@ -298,5 +395,8 @@ def onnx(
     operands = list(inputs)
     while operands and operands[-1] is None:
         operands.pop()
-    results = dispatcher.call(Node(op, domain, version, operands, given, [Declared()] * outputs))[0]
+    declared = Declared() if like is None else parse_type(true_type(like.shape, like.dtype))
+    results, outcome = dispatcher.call(Node(op, domain, version, operands, given, [declared] * outputs))
+    if like is not None and outcome.rule is None:
+        results = [x.relabel(like.shape, x.dtype) for x in results]
     return results[0] if outputs == 1 else results

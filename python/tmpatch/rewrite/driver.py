@@ -1,49 +1,57 @@
-"""Applies rules to a module: one rewrite pattern on `torch.operator`, and one walk of each function.
+"""Applies rules, patterns and passes to a module: one rewrite pattern on `torch.operator` visits each node.
 
-A walk visits producers first, so each node's operands are final, and typed, by its turn. The ONNX ops that a rule
-builds go through the rules while it runs. So one walk reaches the fixed point.
+The walk visits producers first, so each node's operands are typed by its turn. The ONNX ops that a rule builds go
+through the rules while it runs, so one walk reaches the fixed point. The passes then see the whole function's graph.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from torch_mlir import ir, rewrite
 
-from tmpatch.errors import TmpatchError, Unsupported
+from tmpatch.errors import Unsupported
 from tmpatch.graph import trace
+from tmpatch.graph.builder.call import Call
 from tmpatch.graph.builder.either import Either, assume
 from tmpatch.graph.builder.tensor import Composite, Tensor, type_text
 from tmpatch.graph.emit import Emitter
-from tmpatch.graph.node import CHECKED, KEPT, Node, describe_location, node_info
+from tmpatch.graph.node import (
+    CHECKED,
+    KEPT,
+    OPSET,
+    OTHER_OPSETS,
+    Node,
+    describe_location,
+    identity,
+    info_at,
+    is_call,
+    node_info,
+    onnx_name,
+)
 from tmpatch.report import Assumption, Blocker, NodeInfo, Remark, Report, Rewrite
 from tmpatch.rewrite.choices import Identity
 from tmpatch.rewrite.decision import Fate, checked_mark, is_dynamic, was_checked
-from tmpatch.rewrite.dispatch import Dispatcher, Outcome, rules_behind
+from tmpatch.rewrite.dispatch import Dispatcher, Outcome, node_call, rules_behind
 from tmpatch.rewrite.editor import Editor
 from tmpatch.rewrite.guards import Guards
 from tmpatch.rewrite.leftovers import refuse_leftovers
-from tmpatch.rewrite.reading import (
-    OPSET,
-    FunctionReader,
-    Unchecked,
-    function_opsets,
-    onnx_name,
-    rewrite_of,
-)
+from tmpatch.rewrite.reading import FunctionReader, Unchecked, blocker_for, function_opsets, rewrites_of
+from tmpatch.rewrite.spelling_check import require_known_ops
 from tmpatch.rewrite.subgraph import Findings, Graph, graphs_of, is_blocked
 from tmpatch.rewrite.table import RuleTable
-from tmpatch.rewrite.verdict_cache import Precedent, Precedents
+from tmpatch.rewrite.verdict_cache import Verdict, VerdictCache
 
 
 def rewrite_module(module: ir.Operation, table: RuleTable, freshly_imported: bool = False) -> Report:
     """In a module `freshly_imported` by us, every domain is kept, and every declared type is only a hint."""
     report, functions, choices = Report(), _functions(module), table.choices
-    vocabulary = table.target.vocabulary()
-    for op in sorted(vocabulary.illegal):
-        if functions and not module.context.is_registered_operation(op):
-            raise TmpatchError(f"the target {table.target.name} forbids {op}, but there is no such op")
+    vocabulary = dataclasses.replace(table.target.vocabulary(), guards=table.guards)
+    if functions:
+        require_known_ops(table, module.context)
     has_choices = choices.are_given or choices.native
     nodes = (
         [each for f in functions for each in _identities(f, table, freshly_imported)] if has_choices else []
@@ -108,11 +116,13 @@ class _FunctionDriver:
         self._dispatcher = dispatcher
         self._reader = FunctionReader(function, self._dispatcher, freshly_imported)
         self._editor = Editor(function, self._reader, emitter, freshly_imported, table.flags is None)
-        self._precedents = Precedents(self._reader.facts, len(table.for_op("", "Constant")) == 1)
-        self._guards = Guards(function, self._reader, emitter)
+        self._verdicts = VerdictCache(self._reader.facts, len(table.for_op("", "Constant")) == 1)
+        self._guards = Guards(function, self._reader)
         self._freshly_imported = freshly_imported
         self._inside = function
         self._proved: list[ir.Operation] = []
+        self._rewrites: dict[Hashable, Rewrite] = {}
+        self._kept: dict[Hashable, NodeInfo] = {}
         self._failure: BaseException | None = None
         patterns = rewrite.RewritePatternSet()
         patterns.add("torch.operator", self._pattern)
@@ -123,40 +133,107 @@ class _FunctionDriver:
             rewrite.walk_and_apply_patterns(self._function, self._patterns)
         finally:
             del self._patterns  # it holds this object through C++, where the collector cannot see
-        opset = self._dispatcher.opset.final()
-        relies_on_names = self._table.flags is None or bool(self._table.flags and self._editor.changed)
-        self._dispatcher.assumptions.clear()
-        self._editor.changed |= self._guards.emit_at_start(relies_on_names)
-        self._report.assumptions += [
-            Assumption(None, statement) for statement in self._dispatcher.assumptions
-        ]
-        if self._editor.changed:
-            for op in self._proved:
-                op.attributes[CHECKED] = self._emitter.attribute(checked_mark(self._table.target))
-        # Stock wants an opset even if no ONNX op is left.
-        lacks_opset = self._editor.changed and OPSET not in self._function.attributes
-        if opset != self._dispatcher.opset.original or lacks_opset:
-            self._function.attributes[OPSET] = self._emitter.attribute(f"{opset} : si64")
-        self._editor.finish()
+        editor, dispatcher, report = self._editor, self._dispatcher, self._report
         if self._failure:
             raise self._failure
+        dispatcher.assumptions.clear()
+        relies_on_names = self._table.flags is None or bool(self._table.flags and editor.changed)
+        editor.add_at_start(self._guards.at_start(relies_on_names))
+        editor.find_outputs()
+        for each in () if report.blockers else self._table.target.passes:
+            if not self._attempt(functools.partial(each, editor.graph), each.__name__):
+                break
+        report.assumptions += [
+            Assumption(None, statement) for statement in dict.fromkeys(dispatcher.assumptions)
+        ]
+        if self._attempt(editor.emit):
+            report.rewrites += self._rewrites.values()
+            report.kept += [node for op, node in self._kept.items() if op not in self._rewrites]
+            report.kept += [
+                info_at(op.location, node) for op, node in dispatcher.built_natives.items() if op.live
+            ]
+            self._mark()
+            editor.erase_replaced()
 
-    def _pattern(self, view: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
-        """Returns False where it rewrote the op, as the bindings want. No exception may cross them."""
+    def _attempt(self, step: Callable[[], None], name: str | None = None) -> bool:
+        """A step on the whole graph. If it raises, the node that it was at is blocked."""
+        try:
+            step()
+        except Exception as error:
+            info = info_at(
+                self._editor.graph.location, Node("node", "", self._dispatcher.opset.original, [], {}, ())
+            )
+            nodes = (each.node for each in self._rewrites.values())
+            info = next((node for node in nodes if node.location == info.location), info)
+            self._report.blockers.append(blocker_for(info, error, name))
+            return False
+        return True
+
+    def _mark(self) -> None:
+        attributes, dispatcher, changed = self._function.attributes, self._dispatcher, self._editor.changed
+        for op in self._proved if changed else ():
+            op.attributes[CHECKED] = self._emitter.attribute(checked_mark(self._table.target))
+        # Stock wants an opset even if no ONNX op is left.
+        opset = dispatcher.opset.final()
+        if opset != dispatcher.opset.original or (changed and OPSET not in attributes):
+            attributes[OPSET] = self._emitter.attribute(f"{opset} : si64")
+        built = {node.domain: node.opset for op, node in dispatcher.built_natives.items() if op.live}
+        if built.keys() - {"", *dispatcher.opsets}:
+            opsets = built | dispatcher.opsets
+            attributes[OTHER_OPSETS] = ir.DictAttr.get(
+                {domain: self._emitter.attribute(f"{n} : si64") for domain, n in opsets.items() if domain}
+            )
+
+    def _pattern(self, view: ir.OpView, _rewriter: rewrite.PatternRewriter) -> bool:
+        """True tells the bindings that no op has changed yet. No exception may cross them."""
         try:
             op = view.operation
-            if self._failure or (op.parent != self._inside and not self._is_due(op)):
-                return True
-            precedent = None if self._table.choices.are_given else self._precedents.follow(op)
-            if precedent is None:
-                name = onnx_name(op)
-                return name is None or not self._visit(op, name, rewriter)
-            if precedent.is_proved:
-                self._proved.append(op)
-            return True
+            is_due = not self._failure and (op.parent == self._inside or self._is_due(op))
+            if is_due and (name := onnx_name(op)) is not None and not self._is_settled_by_cache(op, name):
+                self._visit(op, name)
         except BaseException as error:
             self._failure = error
-            return True
+        return True
+
+    def _is_settled_by_cache(self, op: ir.Operation, name: str) -> bool:
+        reader, fuser = self._reader, self._dispatcher.fuser
+        verdict = None if self._table.choices.are_given else self._verdicts.look_up(op)
+        if verdict is None:
+            return False
+        result = reader.facts[op.result]
+        if name in fuser.ops:
+            node = self._completed(op, name)
+            if any(fuser.candidates(node, [result])):
+                return False
+            fuser.remember(node, [result])
+        if verdict.is_proved:
+            self._proved.append(op)
+        reader.values[op.result] = result.value
+        self._editor.add_staying(op, self._call(op, name))
+        return True
+
+    def _completed(self, op: ir.Operation, name: str) -> Node:
+        node = self._reader.node(op, name, self._reader.fact)
+        self._reader.complete(node, ())
+        return node
+
+    def _call(self, op: ir.Operation, name: str) -> Call | None:
+        """How passes see a node that is left to stock. They may change it only if the whole pack runs."""
+        if self._table.flags is not None or len(op.regions):
+            return None
+        inputs, results = (
+            [self._reader.fact(each) for each in values] for values in (op.operands, op.results)
+        )
+        origin = trace.Origin(name, inputs, results)
+        return node_call(name, inputs, results, origin, functools.partial(self._build_again, op, name))
+
+    def _build_again(self, op: ir.Operation, name: str, inputs: Sequence[Any], expand: bool) -> list[Any]:
+        node = self._completed(op, name)
+        if expand:
+            rule = self._table.for_node(node)[0][-1]
+            reason = f"a pass of {self._table.target.name} works on its ops"
+            self._rewrites[identity(op)] = Rewrite(node_info(op, node), rule.name, rule.flag, reason)
+        return self._dispatcher.build_again(node, inputs, expand)
 
     def _is_due(self, op: ir.Operation) -> bool:
         """The walk comes to a graph's nodes before the node that has the graph, which gives their types."""
@@ -167,7 +244,7 @@ class _FunctionDriver:
             parent = parent.parent
         return True
 
-    def _visit(self, op: ir.Operation, name: str, rewriter: rewrite.PatternRewriter) -> bool:
+    def _visit(self, op: ir.Operation, name: str) -> None:
         reader, dispatcher = self._reader, self._dispatcher
         node = reader.node(op, name, reader.fact)
         node.is_in_place = True
@@ -194,21 +271,23 @@ class _FunctionDriver:
                 self._report.assumptions.append(Assumption(node_info(op, node), statement))
                 is_ordinary = False
             if outcome.fate is Fate.REWRITTEN:
-                rewritten = rewrite_of(op, node, outcome, self._table.target)
+                rewrites = rewrites_of(op, node, outcome, self._table.target)
                 assert outcome.block is not None
                 self._guards.sift(op, outcome.block)
-                self._editor.replace(op, node, outcome, rewriter)
-                self._report.rewrites += [
-                    rewritten,
-                    *(f for f in findings.values() if isinstance(f, Rewrite)),
-                ]
-                self._report.kept += [f for f in findings.values() if isinstance(f, NodeInfo)]
-                return True
+                dispatcher.remember(node, outcome, self._editor.replace(op, node, outcome))
+                self._rewrites |= rewrites | {at: f for at, f in findings.items() if isinstance(f, Rewrite)}
+                self._kept |= {at: f for at, f in findings.items() if isinstance(f, NodeInfo)}
+                return
+            if outcome.fate is Fate.KEPT and is_call(node):
+                self._keep_call(op, node, outcome)
+                return
             self._editor.keep(op, node, outcome)
+            if outcome.results is not None:
+                dispatcher.remember(node, outcome, [reader.facts[result] for result in op.results])
             is_guarded = self._guard(op, node, outcome)
             is_ordinary &= warned == len(dispatcher.warnings)
             if is_ordinary and not is_guarded and len(node.outputs) == 1:
-                self._set_precedent(op, node, outcome)
+                self._cache_verdict(op, node, outcome)
         except Exception as error:
             dispatcher.remarks.clear()
             self._editor.keep(op, node, Outcome())
@@ -218,12 +297,21 @@ class _FunctionDriver:
                 own = [] if isinstance(error, Unchecked) else [reader.blocker(op, node, error)]
                 self._report.blockers += [*(f for f in findings.values() if isinstance(f, Blocker)), *own]
                 dispatcher.opset.keep_unvouched(node)
-                return False
+                self._editor.add_staying(op, None, is_typed=False)
+                return
             outcome = Outcome()
+        call = self._call(op, name) if outcome.fate is Fate.STOCK else None
+        self._editor.add_staying(op, call, is_typed=outcome.results is not None)
         self._note_stay(op, node, outcome)
         if graphs:
             self._visit_graphs(op, graphs)
-        return False
+
+    def _keep_call(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
+        """The function's body has given the types. A copy of the call without it takes the call's place."""
+        with trace.scope(op.location) as block:
+            results = self._dispatcher.as_itself(node, outcome, op.location)
+        self._editor.replace(op, node, Outcome(Fate.REWRITTEN, outcome.rule, block, results))
+        self._kept[identity(op)] = node_info(op, node)
 
     def _rules_out_a_case(self, op: ir.Operation, node: Node, outcome: Outcome) -> bool:
         """Where a rank depends on the run, the later nodes may allow only one. Then the other is not built."""
@@ -251,11 +339,11 @@ class _FunctionDriver:
             return False
         if was_checked(node, self._table.target) or not self._guards.sift(op, outcome.block):
             return False
-        self._editor.check_before(op, outcome.block)
+        self._editor.add_checks(op, outcome.block)
         self._proved.append(op)
         return True
 
-    def _set_precedent(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
+    def _cache_verdict(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
         """Only where nothing but the node's form decides what becomes of it: its users must not."""
         x = self._reader.facts[op.result]
         if not isinstance(x, Tensor) or outcome.block is None or (x.dtype.is_unsigned and x.is_constant):
@@ -263,8 +351,8 @@ class _FunctionDriver:
         is_retyped = x.value.type != node.outputs[0].text
         if self._freshly_imported or not is_retyped:
             is_proved = self._table.is_selected(outcome.rule) and is_dynamic((*node.inputs, x))
-            precedent = Precedent(x, x.value.type, op.result.type if is_retyped else None, is_proved)
-            self._precedents.add(node, outcome.block, precedent)
+            verdict = Verdict(x, x.value.type, op.result.type if is_retyped else None, is_proved)
+            self._verdicts.add(node, outcome.block, verdict)
 
     def _answers_for(self, node: Node, error: Exception) -> bool:
         """With only some passes selected, faults of other nodes are not theirs to report."""
@@ -285,7 +373,7 @@ class _FunctionDriver:
         if remarks:
             selected = [remark for remark in remarks if self._table.is_selected(remark[0])]
             self._report.remarks += [
-                Remark(node_info(op, node), rule.name, why, done) for rule, why, done in selected
+                Remark(node_info(op, node), rule.name, why) for rule, why in dict.fromkeys(selected)
             ]
             remarks.clear()
 
@@ -298,7 +386,7 @@ class _FunctionDriver:
         elif outcome.rule is None or outcome.fate is Fate.KEPT:
             if outcome.fate is Fate.KEPT:
                 op.attributes[KEPT] = ir.UnitAttr.get()
-                self._report.kept.append(node_info(op, node))
+                self._kept[identity(op)] = node_info(op, node)
             if not self._dispatcher.opset.keep_unvouched(node):
                 error = Unsupported("other ops need a newer opset, and no rule upgrades this one to it")
                 self._report.blockers.append(self._reader.blocker(op, node, error))

@@ -1,26 +1,30 @@
-"""The only code that changes a function: it replaces ops, corrects types, and removes what fell out of use."""
+"""Between a function in the module and its graph. Types are corrected at once; ops change only at the end."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
-from torch_mlir import ir, rewrite
+from torch_mlir import ir
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.graph import trace
 from tmpatch.graph.builder import aten, creation, layout
+from tmpatch.graph.builder.call import Call
 from tmpatch.graph.builder.either import Either, settled
 from tmpatch.graph.builder.tensor import Composite, Tensor
 from tmpatch.graph.declared import Declared, parse_type
 from tmpatch.graph.dim import Dim, Size
 from tmpatch.graph.emit import Emitter
-from tmpatch.graph.node import Node, is_returned
+from tmpatch.graph.function import Function
+from tmpatch.graph.node import Node, identity, is_returned, onnx_name
 from tmpatch.graph.trace import Value
 from tmpatch.rewrite.dispatch import Outcome, held_by
 from tmpatch.rewrite.operators import tensor_of, true_type, true_value
-from tmpatch.rewrite.reading import FunctionReader, Untyped, onnx_name
+from tmpatch.rewrite.reading import FunctionReader, Untyped
 
 _RETURN = "func.return"
+_STAYING = "a node that stays"
 
 
 class Editor:
@@ -36,14 +40,13 @@ class Editor:
     ) -> None:
         self._function, self._reader, self._emitter = function, reader, emitter
         self._types_are_hints, self._refine = types_are_hints, refine or types_are_hints
-        self._created: set[ir.Value] = set()
-        self._released: list[ir.Value] = []
+        self.graph = Function()
+        # Each node in the order of the walk, with the op that stands for it in the graph if it stays.
+        self._nodes: dict[Hashable, tuple[ir.Operation, trace.Op | None]] = {}
         self.changed = False
 
-    def replace(
-        self, op: ir.Operation, node: Node, outcome: Outcome, rewriter: rewrite.PatternRewriter
-    ) -> None:
-        """Everything that can fail comes before the first change."""
+    def replace(self, op: ir.Operation, node: Node, outcome: Outcome) -> list[Any]:
+        """Returns what later nodes know of the results. Everything that can fail comes before the first change."""
         block = outcome.block
         assert block is not None and outcome.results is not None
         old = list(op.results)
@@ -57,30 +60,31 @@ class Editor:
             ]
             values = [self._standing_for(result, x) for result, x in zip(old, results)]
             parts = [[part.value for part in _parts(x)] for x in results]
-        used = [any(True for _ in result.uses) for result in old]
-        needed = [v for value, own, is_used in zip(values, parts, used) if is_used for v in (value, *own)]
-        self._emitter.emit(block, needed, rewriter.ip)
-        self._created.update(value.mlir for made in block.ops if made.live for value in made.results)
-        self._released += [*op.operands, *(value.mlir for value in needed)]
-        if len(op.regions):
-            self._release_captured(op)
-        for result, declared, x, value, own, is_used in zip(old, node.outputs, results, values, parts, used):
-            if is_used:
-                if value.mlir not in self._reader.facts:
-                    held = [held_by(v, part, block, part.is_literal) for v, part in zip(own, _parts(x))]
-                    self._reader.facts[value.mlir] = (
-                        x.with_parts(held) if isinstance(x, Composite) else held[0]
-                    )
-                self._move_uses(result, declared, value, rewriter.ip)
-        rewriter.erase_op(op)
+        needed = [
+            v for result, value, own in zip(old, values, parts) if _is_used(result) for v in (value, *own)
+        ]
+        self._emitter.require_emittable(block, needed)
+
+        self.graph.append(block.ops, op)
+        self._nodes[identity(op)] = op, None
+        for result, declared, x, value, own in zip(old, node.outputs, results, values, parts):
+            held = [held_by(v, part, block, part.is_literal) for v, part in zip(own, _parts(x))]
+            self._reader.facts[result] = (
+                x.with_parts(held) if isinstance(x, Composite) else next(iter(held), None)
+            )
+            self._reader.values[result] = value
+            if isinstance(x, Tensor) and value.type != declared.text:
+                self._retype(op, result, declared, value)
         self.changed = True
+        self.graph.is_changed |= outcome.fusion is not None
+        return [self._reader.facts[result] for result in old]
 
     def keep(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
         """Leave the op, and learn what can be learnt about its results."""
         facts = self._reader.facts
         if outcome.results is None or outcome.block is None:
             for result, declared in zip(op.results, self._reader.fallback_types(node)):
-                value = Value(declared.text, mlir=result)
+                value = self._reader.values[result] = Value(declared.text, mlir=result)
                 facts[result] = tensor_of(value, declared) if declared.is_complete else Untyped(None)
             return
         self._check_declared(op, node, outcome.results)
@@ -97,7 +101,7 @@ class Editor:
                     None if old is None and isinstance(new, int) else new
                     for old, new in zip(declared.shape or (), sizes)
                 ]
-            value = Value("", mlir=result)
+            value = self._reader.values[result] = Value("", mlir=result)
             shape = aten.fresh_shape(
                 value, [None if n is None or outcome.block.owns(n) else n for n in sizes]
             )
@@ -109,15 +113,85 @@ class Editor:
             if value.type != declared.text:
                 self._retype(op, result, declared, value)
 
-    def check_before(self, op: ir.Operation, block: trace.Block) -> None:
-        """Emit the run-time checks in the trace of an op that stays."""
-        self._emitter.emit(block, [], ir.InsertionPoint(op))
+    def add_staying(self, op: ir.Operation, call: Call | None, is_typed: bool = True) -> None:
+        """Put an op that stays into the graph. One that no rule has typed is never removed."""
+        values = self._reader.values
+        operands = [values[each] for each in op.operands if each in values]
+        staying = trace.Op(_STAYING, operands, (), None, (), op.location)
+        self._nodes[identity(op)] = op, staying
+        staying.call = call
+        if is_typed and not len(op.regions) and any(map(_is_used, op.results)):
+            staying.results = [values[each] for each in op.results if each in values]
+            for value in staying.results:
+                value.op = staying
+        self.graph.append([staying], op)
+
+    def add_checks(self, op: ir.Operation, block: trace.Block) -> None:
+        """Of the trace of an op that stays, only the run-time checks are used."""
+        self._emitter.require_emittable(block, [])
+        self.graph.append(block.ops, op)
         self.changed = True
 
-    def finish(self) -> None:
-        if self.changed:
-            self._erase_unused()
-            self._update_signature()
+    def add_at_start(self, ops: list[trace.Op]) -> None:
+        self.graph.body.ops[:0] = ops
+        self.changed |= bool(ops)
+
+    def find_outputs(self) -> None:
+        """Call it after the last node."""
+        nodes, values = self._nodes, self._reader.values
+
+        def note(op: ir.Operation) -> ir.WalkResult:
+            node = nodes.get(identity(op))
+            if node is None:
+                self.graph.outputs += [values[each] for each in op.operands if each in values]
+            return ir.WalkResult.SKIP if node and node[1] is None else ir.WalkResult.ADVANCE
+
+        self._function.walk(note, ir.WalkOrder.PRE_ORDER)
+
+    def emit(self) -> None:
+        """Create the graph's ops: all of them or, if one raises, none."""
+        self.changed |= self.graph.is_changed
+        if not self.changed:
+            return
+        self.graph.release_replaced()
+        self.graph.mark_live()
+        anchor, at = None, ir.InsertionPoint.at_block_begin(self._function.regions[0].blocks[0])
+        created = []
+        try:
+            for op in self.graph.body.ops:
+                if op.live and op.name != _STAYING:
+                    if op.anchor is not anchor:
+                        anchor, at = op.anchor, ir.InsertionPoint(op.anchor)
+                    self.graph.location = op.location
+                    created.append(self._emitter.emit(op, at))
+        except BaseException:
+            for made in reversed(created):
+                made.erase()
+            raise
+
+    def erase_replaced(self) -> None:
+        """After this, no node may be touched: even hashing an erased op is a segfault."""
+        if not self.changed:
+            return
+        values, nodes, absent = self._reader.values, list(self._nodes.values()), set[ir.Value]()
+        self._nodes.clear()
+        for op, staying in reversed(nodes):
+            if staying is None or not staying.live:
+                for result in op.results:
+                    if _is_used(result):
+                        result.replace_all_uses_with(values[result].final.mlir)
+                absent.update(
+                    each for each in op.operands if not self._reader.declared(each) and each not in values
+                )
+                op.erase()
+        for none in absent:
+            if (
+                isinstance(none, ir.OpResult)
+                and not _is_used(none)
+                and none.owner.name == "torch.constant.none"
+            ):
+                none.owner.erase()
+        self._update_signature()
 
     def _check_declared(self, op: ir.Operation, node: Node, results: list[Any]) -> None:
         """A hint may be stale. The element type of a graph's output is a promise to its caller."""
@@ -150,23 +224,14 @@ class Editor:
         if crosses and is_returned(result):
             raise Unsupported(f"its result is a graph output, and a compiled function cannot return {x}")
         if isinstance(x, Composite):
-            # Only holds the value's place until its users are rewritten in turn.
+            # It is emitted only for a user that is not rewritten.
             return aten.scalar_op("prim.ListConstruct", *x.parts, type="!torch.list<vtensor>")
         if x is None:
             return aten.operand(None)
-        value = true_value(creation.unfoldable(x) if x.dtype.is_unsigned and is_returned(result) else x)
-        if crosses or (value.op is None and not _same_fact(self._reader.facts.get(value.mlir), x)):
-            # Facts are kept by value, so this result needs a value of its own.
-            return trace.record("torch.tensor_static_info_cast", [value], [value.type])[0]
-        return value
-
-    def _move_uses(self, result: ir.Value, declared: Declared, value: Value, at: ir.InsertionPoint) -> None:
-        """ONNX ops take any type. Other users keep the type they had, unless that was false."""
-        foreign = self._foreign_uses(result, declared, value)
-        result.replace_all_uses_with(value.mlir)
-        self._cast_for(foreign, value.mlir, declared, at)
+        return true_value(creation.unfoldable(x) if x.dtype.is_unsigned and is_returned(result) else x)
 
     def _retype(self, op: ir.Operation, result: ir.Value, declared: Declared, value: Value) -> None:
+        """ONNX ops take any type. Other users keep the type they had, unless that was false."""
         foreign = self._foreign_uses(result, declared, value)
         result.set_type(self._emitter.type(value.type))
         self._cast_for(foreign, result, declared, ir.InsertionPoint.after(op) if foreign else None)
@@ -192,36 +257,6 @@ class Editor:
             for owner, index in uses:
                 owner.operands[index] = cast.result
 
-    def _release_captured(self, op: ir.Operation) -> None:
-        """Note the outer values that the op's graphs use."""
-        inner: set[ir.Value] = set()
-        used: list[ir.Value] = []
-
-        def note(nested: ir.Operation) -> ir.WalkResult:
-            inner.update(nested.results)
-            inner.update(a for region in nested.regions for block in region.blocks for a in block.arguments)
-            used.extend(nested.operands)
-            return ir.WalkResult.ADVANCE
-
-        op.walk(note)
-        self._released += [value for value in used if value not in inner]
-
-    def _erase_unused(self) -> None:
-        """Goes by values, which hash by address: even hashing an erased op is a segfault."""
-        pending = self._released
-        erased: set[ir.Value] = set()
-        while pending:
-            value = pending.pop()
-            if value in erased or not isinstance(value, ir.OpResult):
-                continue
-            op = value.owner.operation
-            if any(True for result in op.results for _ in result.uses) or len(op.regions):
-                continue
-            if value in self._created or op.name == "torch.constant.none" or onnx_name(op) is not None:
-                pending += op.operands
-                erased.update(op.results)
-                op.erase()
-
     def _update_signature(self) -> None:
         for block in self._function.regions[0].blocks:
             ending = block.operations[len(block.operations) - 1].operation
@@ -239,8 +274,8 @@ def _parts(x: Any) -> list[Tensor]:
     return [] if x is None else list(x.parts) if isinstance(x, Composite) else [x]
 
 
-def _same_fact(known: Any, x: Tensor) -> bool:
-    return isinstance(known, Tensor) and known.dtype is x.dtype
+def _is_used(value: ir.Value) -> bool:
+    return any(True for _ in value.uses)
 
 
 def _is_true(declared: Declared, x: Tensor) -> bool:

@@ -13,7 +13,6 @@ from torch_mlir import ir
 from tmpatch.graph import dim, trace
 from tmpatch.graph.builder import aten
 from tmpatch.graph.builder.tensor import Tensor
-from tmpatch.graph.emit import Emitter
 from tmpatch.graph.node import GUARDED
 
 if TYPE_CHECKING:
@@ -21,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class Guards:
-    def __init__(self, function: ir.Operation, reader: FunctionReader, emitter: Emitter) -> None:
-        self._function, self._reader, self._emitter = function, reader, emitter
+    def __init__(self, function: ir.Operation, reader: FunctionReader) -> None:
+        self._function, self._reader = function, reader
         for block in function.regions[0].blocks:
             for argument in block.arguments:
                 reader.fact(argument)
@@ -48,8 +47,7 @@ class Guards:
                     block.ops.remove(check)
         return [made for made in block.ops if made.condition is not None]
 
-    def emit_at_start(self, with_named_dims: bool) -> bool:
-        """Returns whether there were any."""
+    def at_start(self, with_named_dims: bool) -> list[trace.Op]:
         with trace.scope(ir.Location.unknown()) as block:
             if with_named_dims and GUARDED not in self._function.attributes:
                 for own, named, message in self._reader.namesakes:
@@ -60,11 +58,7 @@ class Guards:
                 block.location = check.location
                 holds = aten.scalar_op("Bool.int", check.condition, type=aten.BOOL)
                 trace.record(check.name, [holds], [], check.attributes)
-        if block.ops:
-            self._emitter.emit(
-                block, [], ir.InsertionPoint.at_block_begin(self._function.regions[0].blocks[0])
-            )
-        return bool(block.ops)
+        return block.ops
 
 
 def require_sizes(inputs: Sequence[object], results: Sequence[object]) -> None:

@@ -8,9 +8,9 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from tmpatch.graph.declared import Declared, parse_type
-from tmpatch.graph.node import KEPT, describe_location
+from tmpatch.graph.node import KEPT, describe_location, onnx_name
 from tmpatch.report import Blocker, NodeInfo, Report
-from tmpatch.rewrite.reading import function_opsets, onnx_name
+from tmpatch.rewrite.reading import function_opsets
 from tmpatch.targets.target import Target
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tmpatch.graph import trace
 from tmpatch.graph.node import Node
 from tmpatch.rewrite.binding import keywords_of
+from tmpatch.rewrite.registry import is_built_in
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
 
@@ -28,6 +29,6 @@ def forgive(node: Node, rule: Rule, schema: Schema | None) -> None:
         if name not in (schema.attribute_types if schema else keywords_of(rule.function)):
             tolerate(f"the op has no attribute '{name}', so it is ignored, as in onnxruntime")
             del node.attributes[name]
-    is_onnxruntimes = schema is None and not node.domain and rule.judged_by_target
+    is_onnxruntimes = schema is None and not node.domain and is_built_in(rule)
     if is_onnxruntimes and find_schema("", node.op, newest_opsets()[""]):
         tolerate(f"ONNX has this op only after opset {node.opset}, so it is read as onnxruntime's own")

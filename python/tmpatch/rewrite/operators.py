@@ -15,15 +15,22 @@ from tmpatch.graph.builder.tensor import Tensor, type_text
 from tmpatch.graph.declared import Declared, parse_type
 from tmpatch.graph.dim import Size
 from tmpatch.graph.dtype import BY_MLIR_NAME, DType
-from tmpatch.graph.node import ATTRIBUTE_PREFIX, NODE_NAME, OP_PREFIX, Node
+from tmpatch.graph.node import ATTRIBUTE_PREFIX, GRAPH_NAMES, LOCAL_FUNCTION, NODE_NAME, OP_PREFIX, Node
 from tmpatch.graph.trace import Value
 
 
 def spelt_attributes(node: Node) -> dict[str, Any]:
     if node.mlir_attributes is not None:
-        return dict(node.mlir_attributes)
+        return {
+            name: value
+            for name, value in node.mlir_attributes.items()
+            if name not in (LOCAL_FUNCTION, GRAPH_NAMES)
+        }
     spelt = {ATTRIBUTE_PREFIX + name: _spell(value) for name, value in node.attributes.items()}
-    return {"name": aten.string_attribute(OP_PREFIX + node.op), **spelt}
+    return {
+        "name": aten.string_attribute(OP_PREFIX + ".".join(filter(None, (node.domain, node.op)))),
+        **spelt,
+    }
 
 
 def _spell(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from torch_mlir import ir
@@ -13,19 +13,26 @@ from tmpatch.graph.builder import aten
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.declared import Declared
 from tmpatch.graph.dim import Dim, Size
-from tmpatch.graph.node import DOMAIN, OP_PREFIX, Node, name_and_position, node_info
+from tmpatch.graph.node import (
+    DOMAIN,
+    GRAPH_NAMES,
+    OPSET,
+    OTHER_OPSETS,
+    Node,
+    identity,
+    name_and_position,
+    node_info,
+)
 from tmpatch.graph.trace import Value
-from tmpatch.report import Blocker, Rewrite, printable
+from tmpatch.report import Blocker, NodeInfo, Rewrite, printable
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.binding import bind_rule
+from tmpatch.rewrite.choices import STAYS
 from tmpatch.rewrite.dispatch import Dispatcher, Outcome, RuleFault, rules_behind
 from tmpatch.rewrite.operators import Reader, elements_tensor, tensor_of
 from tmpatch.rewrite.schema import find_schema, newest_opsets, pinned_opset
 from tmpatch.targets.target import Target
 
-OPSET = "torch.onnx_meta.opset_version"
-_OTHER_OPSETS = "torch.onnx_meta.opset_versions"
-_GRAPH_NAMES = "torch.onnx_meta.graphs"
 _INPUT_DIMS = "torch.onnx_meta.input_dims"
 
 
@@ -45,7 +52,7 @@ class Unchecked(Exception):
 
 def function_opsets(function: ir.Operation) -> dict[str, int]:
     attributes = function.attributes
-    others = attributes.get(_OTHER_OPSETS)
+    others = attributes.get(OTHER_OPSETS)
     entries = [(entry.name, entry.attr) for entry in others] if isinstance(others, ir.DictAttr) else []
     entries += [("", attributes[OPSET])] if OPSET in attributes else []
     return {
@@ -55,20 +62,14 @@ def function_opsets(function: ir.Operation) -> dict[str, int]:
     }
 
 
-def onnx_name(op: ir.Operation) -> str | None:
-    """The name without its prefix, if this is an ONNX op."""
-    if op.name != "torch.operator":
-        return None
-    name: str = op.attributes["name"].value_bytes.decode(errors="replace")
-    return name[len(OP_PREFIX) :] if name.startswith(OP_PREFIX) else None
-
-
 class FunctionReader(Reader):
     """`facts` has what is known about each value: more than its type says, such as which dims are equal."""
 
     def __init__(self, function: ir.Operation, dispatcher: Dispatcher, domains_are_kept: bool) -> None:
         super().__init__()
         self.facts: dict[ir.Value, Any] = {}
+        self.values: dict[ir.Value, Value] = {}
+        """What stands for each node's results in the function's graph."""
         self._dispatcher = dispatcher
         self._domains_are_kept = domains_are_kept
         self.namesakes: list[tuple[Dim, Dim, str]] = []
@@ -130,7 +131,9 @@ class FunctionReader(Reader):
         domain, _, op_type = name.rpartition(".")
         opset = self._dispatcher.opsets.get(domain, 1 if domain == "tmpatch" else 0)
         inputs, outputs = list(map(fact, op.operands)), list(map(self.output, op.results))
-        return Node(op_type, domain, opset, inputs, {}, outputs, dict(op.attributes.items()), op)
+        attributes = dict(op.attributes.items())
+        opset = getattr(attributes.get(OPSET), "value", opset)
+        return Node(op_type, domain, opset, inputs, {}, outputs, attributes, op)
 
     def complete(self, node: Node, graphs: Sequence[Any]) -> None:
         node.attributes = self.attributes(node.mlir_attributes or {})
@@ -147,12 +150,12 @@ class FunctionReader(Reader):
             node.attributes.update(zip(self._graph_names(node, len(graphs)), graphs))
         for x in node.inputs:
             if isinstance(x, Untyped):
-                if self._dispatcher.table.choices.for_node(node) != "keep":
+                if self._dispatcher.table.choices.for_node(node) not in STAYS:
                     self._dispatcher.table.for_node(node)  # an op that nothing knows is a blocker of its own
                 raise Unsupported(x.why) if x.why else Unchecked
 
     def _graph_names(self, node: Node, count: int) -> Sequence[str]:
-        stated = (node.mlir_attributes or {}).get(_GRAPH_NAMES)
+        stated = (node.mlir_attributes or {}).get(GRAPH_NAMES)
         if isinstance(stated, ir.ArrayAttr) and len(stated) == count:
             return [str(name) for name in self.attributes({"torch.onnx.names": stated})["names"]]
         schema = find_schema(node.domain, node.op, node.opset)
@@ -223,16 +226,34 @@ class FunctionReader(Reader):
         return [old if old.is_complete or not old else new for old, new in zip(node.outputs, inferred)]
 
     def blocker(self, op: ir.Operation, node: Node, error: Exception) -> Blocker:
-        name = next((rule.name for rule in rules_behind(error)), None)
-        if isinstance(error, TmpatchError):
-            kind = "invalid" if isinstance(error, InvalidModel) else "unsupported"
-            return Blocker(node_info(op, node), kind, str(error), name)  # type: ignore[arg-type]
-        cause = str(error) if isinstance(error, RuleFault) else describe_exception(error)
-        return Blocker(node_info(op, node), "rule-error", f"{name}: {cause}" if name else cause, name)
+        return blocker_for(
+            node_info(op, node), error, next((rule.name for rule in rules_behind(error)), None)
+        )
 
 
-def rewrite_of(op: ir.Operation, node: Node, outcome: Outcome, target: Target) -> Rewrite:
+def blocker_for(node: NodeInfo, error: Exception, name: str | None) -> Blocker:
+    """`name` is that of the rule, pattern or pass that has raised."""
+    if isinstance(error, TmpatchError):
+        return Blocker(
+            node, "invalid" if isinstance(error, InvalidModel) else "unsupported", str(error), name
+        )
+    cause = str(error) if isinstance(error, RuleFault) else describe_exception(error)
+    return Blocker(node, "rule-error", f"{name}: {cause}" if name else cause, name)
+
+
+def rewrites_of(op: ir.Operation, node: Node, outcome: Outcome, target: Target) -> dict[Hashable, Rewrite]:
+    """For the node, or for each of the nodes that were fused."""
+    if fusion := outcome.fusion:
+        name, flag, shared = fusion.pattern.name, fusion.pattern.flag, fusion.pattern.shared
+        return {
+            key: Rewrite(node_info(each.source, each), name, flag, "it is part of a pattern")
+            for key, each in fusion.sources.items()
+            if each is node or each.op not in shared
+        }
     rule = outcome.rule
     assert rule is not None
-    reason = outcome.reason or target.reason(rule)
-    return Rewrite(node_info(op, node), rule.name, rule.flag, reason)
+    return {
+        identity(op): Rewrite(
+            node_info(op, node), rule.name, rule.flag, outcome.reason or target.reason(rule)
+        )
+    }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -15,14 +15,14 @@ from tmpatch.graph.builder import aten, layout
 from tmpatch.graph.builder.either import Either, Split, settled
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.declared import Declared
-from tmpatch.graph.node import node_info
+from tmpatch.graph.node import identity, node_info, onnx_name
 from tmpatch.graph.trace import Value
 from tmpatch.report import Blocker, NodeInfo, Rewrite
 from tmpatch.rewrite.decision import Fate
 from tmpatch.rewrite.operators import tensor_of, true_value
-from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, onnx_name, rewrite_of
+from tmpatch.rewrite.reading import FunctionReader, Unchecked, Untyped, rewrites_of
 
-Findings = dict[ir.Operation, Rewrite | NodeInfo | Blocker | None]
+Findings = dict[Hashable, Rewrite | NodeInfo | Blocker | None]
 """What became of the nodes in a graph. A NodeInfo is for a kept one; None, for one after a blocked one."""
 
 _is_on_trial: ContextVar[bool] = ContextVar("tmpatch_graphs_on_trial", default=False)
@@ -145,21 +145,24 @@ class Graph:
     def _build(self, op: ir.Operation, name: str, fact: Callable[[ir.Value], Any]) -> list[Any]:
         reader, dispatcher = self._reader, trace.frame().engine
         node = reader.node(op, name, fact)
-        earlier = self._findings.pop(op, None)
+        earlier = self._findings.pop(identity(op), None)
         try:
             reader.complete(node, graphs_of(op, reader, fact, self._findings, is_in_place=False))
             results, outcome = dispatcher.call(node, op.location)
         except Exception as error:
             if isinstance(error, InvalidModel) and _is_on_trial.get():
-                self._findings.update({op: earlier} if earlier else {})
+                self._findings.update({identity(op): earlier} if earlier else {})
                 raise
-            self._findings[op] = None if isinstance(error, Unchecked) else reader.blocker(op, node, error)
+            self._findings[identity(op)] = (
+                None if isinstance(error, Unchecked) else reader.blocker(op, node, error)
+            )
             types = reader.fallback_types(node)
             return [tensor_of(Value(t.text), t) if t.is_complete else Untyped(None) for t in types]
         if outcome.fate is Fate.REWRITTEN:
-            self._findings[op], self.is_changed = rewrite_of(op, node, outcome, dispatcher.table.target), True
+            self._findings.update(rewrites_of(op, node, outcome, dispatcher.table.target))
+            self.is_changed = True
         elif outcome.fate is Fate.KEPT:
-            self._findings[op] = node_info(op, node)
+            self._findings[identity(op)] = node_info(op, node)
         return results
 
     def _copy(self, op: ir.Operation, fact: Callable[[ir.Value], Any]) -> list[Any]:

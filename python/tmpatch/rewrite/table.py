@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tmpatch.errors import InvalidModel, Unsupported
-from tmpatch.graph.node import Node
+from tmpatch.graph.node import Node, is_call
 from tmpatch.rewrite import protos
 from tmpatch.rewrite.choices import Choices
-from tmpatch.rewrite.rule import Rule, RuleSet
+from tmpatch.rewrite.patterns.pattern import Pattern
+from tmpatch.rewrite.rule import Rule, RuleSet, rule
 from tmpatch.rewrite.schema import Schema, find_schema, newest_opsets
 from tmpatch.targets.target import Target
 
@@ -28,13 +30,16 @@ class RuleTable:
     flags: frozenset[str] | None
     target: Target
     choices: Choices
+    patterns: Sequence[Pattern] = ()
+    """Those that run, in the order in which they are tried."""
+    guards: bool = True
     _by_op: dict[tuple[str, str], list[Rule]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for rule in sorted(self.rules, key=lambda rule: not self.is_selected(rule)):
-            self._by_op.setdefault((rule.domain, rule.op), []).append(rule)
+        for each in sorted(self.rules, key=lambda each: not self.is_selected(each)):
+            self._by_op.setdefault((each.domain, each.op), []).append(each)
 
-    def is_selected(self, rule: Rule | None) -> bool:
+    def is_selected(self, rule: Rule | Pattern | None) -> bool:
         return self.flags is None or (rule is not None and rule.flag in self.flags)
 
     def for_op(self, domain: str, op: str) -> list[Rule]:
@@ -44,13 +49,15 @@ class RuleTable:
         return sorted(domain for domain, each in self._by_op if each == op)
 
     def for_node(self, node: Node) -> tuple[list[Rule], Schema | None]:
+        if is_call(node):
+            return [rule(node.op, node.opset, domain=node.domain, flag="tmpatch")(local_function)], None
         newest = newest_opsets().get(node.domain)
         if newest is not None and node.opset > newest:
             raise Unsupported(f"the newest opset that the installed onnx knows is {newest}")
         rules, schema = self.for_op(node.domain, node.op), find_schema(node.domain, node.op, node.opset)
-        claimed = (version for rule in rules for version in rule.versions if version <= node.opset)
+        claimed = (version for each in rules for version in each.versions if version <= node.opset)
         version = schema.version if schema else max(claimed, default=None)
-        matching = [rule for rule in rules if version in rule.versions]
+        matching = [each for each in rules if version in each.versions]
         if matching:
             return matching, schema
         if schema and protos.has_function_body(schema):
@@ -69,10 +76,12 @@ class RuleTable:
         )
 
 
+def local_function(*_inputs: Any, body: Callable[[], list[Any]], **_attributes: Any) -> list[Any]:
+    """The importer has put the call's inputs and attributes into the body."""
+    return body()
+
+
 def _function_body_rule(schema: Schema) -> Rule:
     rules = RuleSet("tmpatch", "Expand ONNX's function body", schema.proto.domain)
-    reason = "no rule is for this op, so it is built from its definition in the standard"
-    rules.rule(schema.proto.name, schema.version, name="function_body", reason=reason)(
-        protos.expand_function_body
-    )
+    rules.rule(schema.proto.name, schema.version, name="function_body")(protos.expand_function_body)
     return rules.rules[0]

@@ -21,13 +21,8 @@ from tmpatch.graph.node import NODE_NAME, Node
 _CONSTANT_VALUE = "torch.onnx.value"
 
 
-def set_no_precedent() -> None:
-    """Say that more than its form decides what becomes of the node in hand."""
-    trace.frame().memo[set_no_precedent] = True
-
-
 @dataclass(slots=True)
-class Precedent:
+class Verdict:
     """The one result of a node that stayed. `new_type` is None if the declared type was right already."""
 
     result: Tensor
@@ -36,19 +31,19 @@ class Precedent:
     is_proved: bool
 
 
-class Precedents:
+class VerdictCache:
     """With `constants_are_alike`, the verdict on a Constant depends on its type alone."""
 
     def __init__(self, facts: dict[ir.Value, Any], constants_are_alike: bool) -> None:
         self._facts = facts
         self._constant = ir.StringAttr.get("onnx.Constant") if constants_are_alike else None
         self._read_operands: dict[Hashable, list[int]] = {}
-        self._precedents: dict[Hashable, Precedent] = {}
-        # About the op that `follow` saw last.
+        self._verdicts: dict[Hashable, Verdict] = {}
+        # About the op that `look_up` saw last.
         self._form: Hashable = None
 
-    def follow(self, op: ir.Operation) -> Precedent | None:
-        """Give the op the result of its precedent, if it has one."""
+    def look_up(self, op: ir.Operation) -> Verdict | None:
+        """Give the op the result of an earlier node of its form, if there is one."""
         self._form = None
         results = op.results
         if len(results) != 1:
@@ -73,24 +68,22 @@ class Precedents:
                 form += [item for item in attributes.items() if item[0] != NODE_NAME]
         key = self._form = tuple(form)
         read = self._read_operands.get(key)
-        precedent = self._precedents.get(_with_values(key, operands, read) if read else key)
-        if precedent is not None:
-            like, value = precedent.result, trace.Value(precedent.type_text, None, result)
+        verdict = self._verdicts.get(_with_values(key, operands, read) if read else key)
+        if verdict is not None:
+            like, value = verdict.result, trace.Value(verdict.type_text, None, result)
             if elements is None:
                 self._facts[result] = like.held_in(value)
             else:
                 load = functools.partial(constants.read, elements, like.dtype, like.shape)  # type: ignore[arg-type]
                 self._facts[result] = Tensor(like.shape, like.dtype, value, load, True)
-            if precedent.new_type is not None:
-                result.set_type(precedent.new_type)
-        return precedent
+            if verdict.new_type is not None:
+                result.set_type(verdict.new_type)
+        return verdict
 
-    def add(self, node: Node, block: trace.Block, precedent: Precedent) -> None:
-        """Note that the op which `follow` saw last has stayed."""
-        form, x = self._form, precedent.result
+    def add(self, node: Node, block: trace.Block, verdict: Verdict) -> None:
+        """Note that the op which `look_up` saw last has stayed."""
+        form, x = self._form, verdict.result
         if form is None or x.dtype.is_narrow or any(map(block.owns, x.shape)):
-            return
-        if set_no_precedent in trace.frame().memo:
             return
         if not x.is_constant and x.known is not None and any(map(block.owns, x.known.flat)):
             return
@@ -107,7 +100,7 @@ class Precedents:
         read = sorted({*read, *self._read_operands.get(form, ())})
         if read:
             self._read_operands[form] = read
-        self._precedents[_with_values(form, node.inputs, read) if read else form] = precedent
+        self._verdicts[_with_values(form, node.inputs, read) if read else form] = verdict
 
 
 def _with_values(form: Hashable, operands: Sequence[Tensor], read: list[int]) -> Hashable:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tmpatch.graph.declared import Declared
 from tmpatch.graph.trace import Spelling, Vocabulary
-from tmpatch.rewrite.rule import Rule, witness_model
 from tmpatch.targets.backend import Backend
+
+if TYPE_CHECKING:
+    from tmpatch.graph.function import Function
+    from tmpatch.rewrite.patterns.pattern import Pattern
+    from tmpatch.rewrite.rule import Rule
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Predicate = Callable[..., object]
 Refusal = Callable[[str, Sequence[Declared], Sequence[Declared]], str | None]
+Pass = Callable[["Function"], None]
 Versions = int | Iterable[int] | None
 
 DEFAULT_TARGET = "iree"
 """The target where none is named. Its IR is right for both linalg and IREE."""
 
+_ONNX = "onnx."
 _NO_CONVERTER = "stock has no converter"
 _ONLY_TYPES = "stock is right; the rule gives the result's type, and takes over empty tensors as a precaution"
 
@@ -37,17 +43,21 @@ class Fault:
     """Tells the nodes that have this fault. Without it, the fault explains the forms that are not trusted."""
 
     def witness_text(self, rule: Rule) -> str | None:
-        """The witness in ONNX's text format."""
-        return witness_model(self.witness, rule.domain, self.opset or rule.witness_opset)
+        """The witness in ONNX's text format. A bare graph gets a header."""
+        if self.witness is None or self.witness.lstrip().startswith("<"):
+            return self.witness
+        opsets = {"": 21, rule.domain: self.opset or max(rule.versions)}
+        imports = ", ".join(f'"{name}": {version}' for name, version in opsets.items())
+        return f"<ir_version: 10, opset_import: [{imports}]>\nwitness {self.witness.strip()}"
 
 
 @dataclass(frozen=True)
 class Trust:
-    """The forms of an op that stock converts right, as the target at `depth` has declared them."""
+    """The forms of an op that stock converts right."""
 
     holds: Predicate
     versions: frozenset[int] | None
-    depth: int
+    by: Target
 
 
 @dataclass(eq=False)
@@ -65,9 +75,11 @@ class Target:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     choose_backend: Callable[[Mapping[str, Any]], Backend] | None = field(default=None, repr=False)
     """Gives the back end, where that depends on the options."""
+    patterns: Sequence[Pattern] = field(default=(), repr=False, kw_only=True)
+    passes: Sequence[Pass] = field(default=(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._depth: int = self.parent._depth + 1 if self.parent else 0
+        self.depth: int = self.parent.depth + 1 if self.parent else 0
         self._trusts: dict[str, list[Trust]] = {}
         self._faults: dict[tuple[str, str], list[Fault]] = {}
         self._spellings: dict[Hashable, list[Callable[..., Any]]] = {}
@@ -85,12 +97,16 @@ class Target:
         backend: Backend | Callable[[Mapping[str, Any]], Backend] | None = None,
         opset_floors: Mapping[str, int] | None = None,
         options: Mapping[str, Any] | None = None,
+        patterns: Iterable[Pattern] = (),
+        passes: Iterable[Pass] = (),
+        without: Collection[Pattern | Pass] = (),
     ) -> Target:
         """A target like this one.
 
         It cannot lower the `illegal` torch ops, such as `aten.erf`, but can lower the `legal` ones, which this
         one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `backend`
-        may be a function of those.
+        may be a function of those. Its `patterns` are tried before this one's, and its `passes` run after this
+        one's; those that it is `without` are left out.
         """
         options = {**self.options, **(options or {})}
         choose_backend = (
@@ -110,6 +126,8 @@ class Target:
             self.native | as_names(native),
             options,
             choose_backend,
+            patterns=(*patterns, *(each for each in self.patterns if each not in without)),
+            passes=(*(each for each in self.passes if each not in without), *passes),
         )
 
     def converts(self, *ops: str, versions: Versions = None) -> Callable[[_Function], _Function]:
@@ -122,7 +140,7 @@ class Target:
 
         def decorate(predicate: _Function) -> _Function:
             for op in ops:
-                self._trusts.setdefault(op, []).append(Trust(predicate, exact, self._depth))
+                self._trusts.setdefault(op, []).append(Trust(predicate, exact, self))
             return predicate
 
         return decorate
@@ -137,12 +155,12 @@ class Target:
         `otherwise` is the reason to rewrite all others.
         """
         assert self.parent is not None
-        for op in {op for target in self.parent._lineage() for op in target._trusts}:
+        for op in {*ops} | {op for target in self.parent._lineage() for op in target._trusts}:
             if op in ops:
                 inherited = [
                     trust for target in self.parent._lineage() for trust in target._trusts.get(op, ())
                 ]
-                self._trusts[op] = [replace(trust, depth=self._depth) for trust in inherited]
+                self._trusts[op] = [replace(trust, by=self) for trust in inherited]
             else:
                 self._faults.setdefault(("", op), []).append(Fault(self.name, otherwise, applies=_always))
 
@@ -192,14 +210,16 @@ class Target:
         """Build a torch op, such as `aten.erf`, or a spellable function, such as `ops.for_loop`, in another way.
 
         The spelling of an op takes its operands and the keywords `shape` and `dtype`, or `types` if the op has
-        several results. It raises NotApplicable to leave a call to the parent's spelling, or the plain one.
+        several results. That of an ONNX op, such as `onnx.Reshape`, is called as in `converts`, and may take the
+        keyword `rule`, which builds the node on other inputs. Each raises NotApplicable to leave a call to the parent's
+        spelling, or the plain one.
         """
 
         def decorate(function: _Function) -> _Function:
             for each in what:
                 if not isinstance(each, str) and not hasattr(each, "is_spellable"):
                     raise TypeError(f"{each.__name__} is not spellable; spell the aten ops that it builds")
-                key = _torch_name(each) if isinstance(each, str) else each
+                key = _torch_name(each) if isinstance(each, str) and not each.startswith(_ONNX) else each
                 self._spellings.setdefault(key, []).append(function)
             return function
 
@@ -217,9 +237,6 @@ class Target:
 
     def faults(self, rule: Rule) -> list[Fault]:
         """What this target does wrong with a rule's nodes, inherited faults first."""
-        if not rule.judged_by_target:
-            is_explained = rule.reason or rule.witness
-            return [Fault(self.name, rule.reason, rule.witness)] if is_explained else []
         listed = (target._faults.get((rule.domain, rule.op), ()) for target in reversed([*self._lineage()]))
         return [fault for faults in listed for fault in faults if fault.rule in (None, rule.name)]
 
@@ -227,8 +244,8 @@ class Target:
         """Why a rule rewrites nodes for this target."""
         faults = self.faults(rule)
         general = [fault for fault in faults if fault.applies is None] or faults
-        if general or rule.reason or not rule.judged_by_target:
-            return "; ".join(fault.reason for fault in general) or rule.reason
+        if general:
+            return "; ".join(fault.reason for fault in general)
         is_trusted = not rule.domain and any(self.trust(rule.op, version) for version in rule.versions)
         return _ONLY_TYPES if is_trusted else _NO_CONVERTER
 
@@ -242,14 +259,30 @@ class Target:
 
     def vocabulary(self) -> Vocabulary:
         """All that the builder needs of this target."""
-        illegal = {op: max(t._depth for t in self._lineage() if t._forbids(op)) for op in self.illegal}
+        illegal = {op: max(t.depth for t in self._lineage() if t._forbids(op)) for op in self.illegal}
         spellings: dict[Hashable, list[Spelling]] = {}
         for target in self._lineage():
             for key, functions in target._spellings.items():
-                spellings.setdefault(key, []).extend(Spelling(f, target._depth) for f in functions)
+                spellings.setdefault(key, []).extend(Spelling(f, target.depth) for f in functions)
             for op in target._substitutes.keys() & illegal:
                 spellings.setdefault(op, []).extend(Spelling(f, illegal[op]) for f in target._substitutes[op])
         return Vocabulary(self.name, illegal, spellings, self.options)
+
+    def torch_ops(self) -> set[str]:
+        """Those that it names."""
+        named = {key for each in self._lineage() for key in (*each._spellings, *each._substitutes)}
+        return {key for key in named if isinstance(key, str) and not key.startswith(_ONNX)} | self.illegal
+
+    def onnx_ops(self) -> set[tuple[str, str]]:
+        """The domain and name of each that it names."""
+        names = {*self.native, *self.opset_floors}
+        for each in self._lineage():
+            names |= {*each._trusts, *(f"{domain}.{op}" for domain, op in each._faults)}
+            names |= {
+                key[len(_ONNX) :] for key in each._spellings if isinstance(key, str) and key.startswith(_ONNX)
+            }
+        parts = (name.replace("::", ".").replace(":", ".").rpartition(".") for name in names)
+        return {("" if domain == "ai.onnx" else domain, op) for domain, _, op in parts}
 
     def _forbids(self, op: str) -> bool:
         return op in self.illegal and not (self.parent and op in self.parent.illegal)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from tmpatch import MlirBackend, Target
+from tmpatch.targets import FOLD_LIMIT
+from tmpatch_passes.targets.linalg.passes.half_precision import keep_halves_wide
+from tmpatch_passes.targets.linalg.passes.weights import fold_weights
 
 ONNX_TO_TORCH = "torch-onnx-to-torch-backend-pipeline"
 # The ops that torch-mlir's own ONNX tests keep whole.
@@ -39,4 +42,6 @@ linalg = Target(
     ),
     "linalg on tensors, by torch-mlir",
     opset_floors=_OPSET_FLOORS,
+    options={"narrow_arithmetic": False, "fold_limit": FOLD_LIMIT},
+    passes=[keep_halves_wide, fold_weights],
 )

@@ -8,6 +8,8 @@ from typing import Any
 
 from tmpatch import MlirBackend, TmpatchError
 from tmpatch_passes.targets.dataflow import dataflow
+from tmpatch_passes.targets.tosa.passes.division import divide_exactly
+from tmpatch_passes.targets.tosa.passes.precision import avoid_float64
 
 _FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"
 # The whole pipeline ends by checking that no torch op is left.
@@ -66,4 +68,10 @@ def _validation(options: Mapping[str, Any]) -> str:
     return f"tosa-attach-target{{{spelt}}},tosa-validate{{strict-op-spec-alignment=true}}"
 
 
-tosa = dataflow.derive("tosa", summary="TOSA, by torch-mlir", backend=_backend, options=_OPTIONS)
+tosa = dataflow.derive(
+    "tosa",
+    summary="TOSA, by torch-mlir",
+    backend=_backend,
+    options=_OPTIONS,
+    passes=[avoid_float64, divide_exactly],
+)

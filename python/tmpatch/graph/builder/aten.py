@@ -1,19 +1,16 @@
-"""Records ops of the torch dialect from Python arguments.
-
-The builder emits nothing else. Ops of other dialects would need torch_c's casts, and a context with only
-stock's `register_dialect` cannot parse those. Only the `iree` target uses them, in loops.
-"""
+"""Records ops of the torch dialect from Python arguments."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tmpatch.errors import InvalidModel
 from tmpatch.graph import trace
+from tmpatch.graph.builder.call import Call, map_tensors
 from tmpatch.graph.builder.tensor import Tensor, type_text
 from tmpatch.graph.dim import Atom, Dim, Shape, Size, as_axis, bounds, equal, leaf, where
 from tmpatch.graph.dtype import DType
@@ -34,9 +31,31 @@ def aten(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
 
 def _one_result(name: str, args: Sequence[Any], shape: Shape, dtype: DType) -> Tensor:
     result = respelt(_full_name(name), args, {"shape": shape, "dtype": dtype})
-    if result is NotImplemented:
-        return Tensor(shape, dtype, _record(name, args, [type_text(shape, dtype)])[0])
-    return result
+    return plain(name, *args, shape=shape, dtype=dtype) if result is NotImplemented else result
+
+
+def plain(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """As `aten`, but never spelt in another way: for a spelling that needs its own op."""
+    return plain_results(name, *args, types=[(shape, dtype)])[0]
+
+
+def plain_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
+    values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
+    results = [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
+    block = trace.current_block()
+    op = block.ops[-1]
+    op.call = Call(op.name.removeprefix("torch."), map_tensors(Tensor.held, args), results, block.origin)
+    return results
+
+
+def rebuild(
+    call: Call, arguments: Sequence[Any], retype: Callable[[DType], DType] = lambda dtype: dtype
+) -> list[Tensor]:
+    """The same op on other arguments. `retype` gives each result's element type; a node works those out itself."""
+    if call.build_node:
+        return call.build_node(arguments, False)
+    types = [(x.shape, retype(x.dtype)) for x in call.results]
+    return plain_results(call.name.removeprefix("aten."), *arguments, types=types)
 
 
 def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
@@ -44,10 +63,7 @@ def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DT
     if len(types) == 1:
         return [_one_result(name, args, tuple(types[0][0]), types[0][1])]
     results = respelt(_full_name(name), args, {"types": types})
-    if results is not NotImplemented:
-        return list(results)
-    values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
-    return [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
+    return plain_results(name, *args, types=types) if results is NotImplemented else list(results)
 
 
 @spellable
@@ -58,6 +74,11 @@ def literal(attribute: Any, type: str) -> Value:
 def from_array(array: np.ndarray, dtype: DType) -> Tensor:
     """A constant. The array is of the type that holds `dtype`."""
     return Tensor(array.shape, dtype, lambda: literal(array, type_text(array.shape, dtype)), array, True)
+
+
+def lazy_constant(load: Callable[[], np.ndarray], shape: Sequence[Size], dtype: DType) -> Tensor:
+    """A constant that is computed only if something reads it, or when the IR is written."""
+    return Tensor(tuple(shape), dtype, lambda: literal(load, type_text(shape, dtype)), load, True)
 
 
 def empty(shape: Sequence[Size], dtype: DType) -> Tensor:
@@ -84,8 +105,8 @@ def scalar_op(name: str, *args: Any, type: str = INT) -> Value:
 def require(condition: Size, message: str) -> None:
     """Stop with `message` unless the condition on sizes holds: now if that is known, else at run time."""
     if isinstance(condition, Dim):
-        if trace.frame().vocabulary.options.get("guards", True):
-            node = next(filter(None, name_and_position(trace.current().location)), "")
+        if trace.frame().vocabulary.guards:
+            node = next(filter(None, name_and_position(trace.current_block().location)), "")
             assertion(condition, f"node '{printable(node)}': {message}" if node else message)
     elif not condition:
         raise InvalidModel(message)
@@ -97,7 +118,7 @@ def assertion(condition: Dim, message: str) -> None:
     def record() -> Value:
         holds = scalar_op("Bool.int", condition, type=BOOL)
         trace.record("torch.runtime.assert", [holds], [], {"message": string_attribute(message)})
-        trace.current().ops[-1].condition = condition
+        trace.current_block().ops[-1].condition = condition
         return holds
 
     trace.once(("assertion", condition), record)
@@ -108,6 +129,17 @@ def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:
     return tuple(
         leaf("size", (value, axis)) if size is None else as_axis(size) for axis, size in enumerate(sizes)
     )
+
+
+def dynamic_axes(inputs: Sequence[Any]) -> dict[Dim, tuple[Value, int]]:
+    """Where each dynamic size of these tensors can be read."""
+    sizes: dict[Dim, tuple[Value, int]] = {}
+    for x in inputs:
+        if isinstance(x, Tensor) and not x.is_static and not x.dtype.is_narrow:
+            for axis, size in enumerate(x.shape):
+                if isinstance(size, Dim):
+                    sizes.setdefault(size, (x.value, axis))
+    return sizes
 
 
 def string_attribute(text: str) -> str:
@@ -139,7 +171,9 @@ def _record(name: str, args: Sequence[Any], types: list[str]) -> list[Value]:
 
 
 def _full_name(name: str) -> str:
-    return ("torch." if name.startswith(("prim.", "prims.")) else "torch.aten.") + name
+    return (
+        "torch." if name.startswith(("prim.", "prims.", "tensor_static_info_cast")) else "torch.aten."
+    ) + name
 
 
 def _constant(arg: bool | int | float | str | None) -> Value:
@@ -158,10 +192,12 @@ def _constant(arg: bool | int | float | str | None) -> Value:
 
 def _size(size: Dim) -> Value:
     """Read the size off an operand that has it, or else compute its formula."""
-    block: trace.Block | None = trace.current()
+    block: trace.Block | None = trace.current_block()
     while block is not None:
         if size in block.sizes:
-            return scalar_op("size.int", *block.sizes[size])
+            value = scalar_op("size.int", *block.sizes[size])
+            trace.current_block().ops[-1].size = size
+            return value
         block = block.parent
     if size.atom:
         return _atom(size.atom)

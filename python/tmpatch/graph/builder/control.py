@@ -134,7 +134,9 @@ def lessons(topic: Hashable) -> dict[Any, Any]:
     frame = trace.frame()
     if frame.depth < _DEPTH_TO_REMEMBER:
         return {}
-    found: dict[Any, Any] = frame.memo.setdefault((str(trace.current().location), frame.depth, topic), {})
+    found: dict[Any, Any] = frame.memo.setdefault(
+        (str(trace.current_block().location), frame.depth, topic), {}
+    )
     return found
 
 

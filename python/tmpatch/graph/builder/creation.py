@@ -13,7 +13,7 @@ from tmpatch.graph.builder import aten
 from tmpatch.graph.builder.tensor import FOLD_LIMIT, Operand, Tensor
 from tmpatch.graph.dim import Dim, Shape, Size
 from tmpatch.graph.dtype import BOOL, F32, I64, STRING, DType
-from tmpatch.graph.spelling import spellable
+from tmpatch.graph.spelling import spellable, target_option
 from tmpatch.graph.trace import Value
 
 _SHORT_RANGE = 8
@@ -88,7 +88,13 @@ def iota(shape: Sequence[Size], axis: int, dtype: DType = I64) -> Tensor:
 @spellable
 def opaque(number: int) -> Tensor:
     """A number that stock's folders cannot see through, since they never fold a sum."""
-    return aten.aten("sum.dim_IntList", constant([-1, number + 1]), [0], False, None, shape=[], dtype=I64)
+    return aten.aten("sum.dim_IntList", unknown([-1, number + 1]), [0], False, None, shape=[], dtype=I64)
+
+
+def unknown(value: Any) -> Tensor:
+    """A literal that our own folders do not take for a constant."""
+    x = constant(value)
+    return Tensor(x.shape, x.dtype, x.value)
 
 
 def unfoldable(x: Tensor) -> Tensor:
@@ -101,24 +107,33 @@ def unfoldable(x: Tensor) -> Tensor:
     return (x + opaque(0).to(x.dtype.storage)).relabel(x.shape, x.dtype)
 
 
-@spellable
+def is_foldable(shape: Sequence[Size], *operands: Tensor) -> bool:
+    """Whether these are constants, which like a result of this shape are within the target's `fold_limit`."""
+    return all(x.is_constant for x in operands) and _are_within(target_option("fold_limit"), shape, operands)
+
+
+def _are_within(limit: int, shape: Sequence[Size], operands: Sequence[Tensor]) -> bool:
+    sizes = [dim.product(shape), *(x.size for x in operands)]
+    return Dim not in map(type, shape) and all(isinstance(size, int) and size <= limit for size in sizes)
+
+
 def fold(
     function: Callable[..., Any], operands: Sequence[Tensor], shape: Sequence[Size], dtype: DType
 ) -> Tensor | None:
-    """Compute a small result now, if every operand's elements are known."""
-    arrays = []
-    for operand in operands:
-        array = operand.known
-        if array is None:
-            return None
-        arrays.append(array)
-    if Dim in map(type, shape) or dim.product(shape) > FOLD_LIMIT:
+    """Compute a small result now, if every operand's elements are known, if only as Dims."""
+    if not all(x.is_constant or x.holds_sizes for x in operands):
         return None
+    if not (_are_within(FOLD_LIMIT, shape, operands) or is_foldable(shape, *operands)):
+        return None
+    arrays = [x.load() for x in operands]
     with np.errstate(all="ignore"):
         result = function(*arrays)
-    if result is not None and dtype is not I64 and not all(_fits(x, dtype) for x in np.asarray(result).flat):
+    if result is None:
         return None
-    return None if result is None else constant(np.asarray(result).reshape(tuple(shape)), dtype)
+    result = np.asarray(result)
+    if result.dtype == object and dtype is not I64 and not all(_fits(x, dtype) for x in result.flat):
+        return None
+    return constant(result.reshape(tuple(shape)), dtype)
 
 
 def _fits(x: Any, dtype: DType) -> bool:

@@ -61,7 +61,7 @@ def either(
     condition: Tensor | dim.Size, then: Case, otherwise: Case, cause: str, usual: bool | None = None
 ) -> list[Any]:
     """As `cond`, but the results may differ in rank. Later nodes are then built for both cases, until they agree."""
-    flag, location = creation.as_tensor(condition, BOOL).reshape([]), str(trace.current().location)
+    flag, location = creation.as_tensor(condition, BOOL).reshape([]), str(trace.current_block().location)
     if flag.is_constant:
         return list(then() if flag.numpy() else otherwise())
     split = Split(cause, usual, location)

@@ -37,7 +37,10 @@ def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if 0 in shape:
         return creation.full(shape, 0, x.dtype)
     sizes = [old if isinstance(old, int) else new for old, new in zip(x.shape, shape)]
-    x = Tensor(tuple(sizes), x.dtype, cast_value(x.value, type_text(sizes, x.dtype)))
+    if type_text(sizes, x.dtype) == x.value.type:
+        x = Tensor(tuple(sizes), x.dtype, x.value)
+    else:
+        x = aten.aten("tensor_static_info_cast", x, shape=sizes, dtype=x.dtype)
     for axis, size in enumerate(shape):
         if sizes[axis] != size:
             # Stock would see through a cast that drops a static size, and crash where it cannot follow that up.
@@ -52,7 +55,6 @@ def _require_equal(a: Size, b: Size, message: str) -> None:
         aten.require(same, message)
 
 
-@spellable
 def cast_value(value: Value, type: str) -> Value:
     """The value under a type that says more, or less, about its shape."""
     return value if value.type == type else trace.record("torch.tensor_static_info_cast", [value], [type])[0]

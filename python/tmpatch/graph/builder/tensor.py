@@ -15,6 +15,8 @@ from tmpatch.graph.trace import Value
 
 # Enough for any shape, pads or axes vector. Larger results are left to the compiler.
 FOLD_LIMIT = 32
+# A larger constant is loaded anew each time, so that no copy of a weight lingers.
+_MOST_REMEMBERED = 1 << 16
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -31,7 +33,7 @@ class Tensor:
     Integer `/` truncates, while `//` and `%` round down.
     """
 
-    __slots__ = ("_elements", "_source", "channels_last", "dtype", "is_literal", "origin", "shape")
+    __slots__ = ("_elements", "_source", "dtype", "is_literal", "origin", "shape")
     __array_ufunc__ = None
 
     def __init__(
@@ -45,8 +47,6 @@ class Tensor:
     ) -> None:
         self.shape, self.dtype, self.is_literal = shape, dtype, is_literal
         self._source, self._elements = source, elements
-        # The value that this one is a transpose of, where a target has computed it with axis 1 last.
-        self.channels_last: Value | None = None
         # Shared by the tensors that share these elements, so that a read of any of them is noticed.
         self.origin = origin or (elements is not None and object())
 
@@ -176,7 +176,7 @@ class Tensor:
     def form(self) -> Hashable:
         """All that a rule can learn of this tensor without reading a constant."""
         if self._elements is None:
-            return _with_bounds(self.shape), self.dtype, self.channels_last is None
+            return _with_bounds(self.shape), self.dtype
         elements = self.is_constant or _with_bounds(self.load().flat)
         return self.shape, self.dtype, self.is_literal, elements
 
@@ -184,6 +184,10 @@ class Tensor:
     def was_inspected(self) -> bool:
         """Whether the running rule has asked for the elements."""
         return trace.frame().reads.get(self.origin, False)
+
+    def held(self) -> Tensor:
+        """This tensor with its value built, so that it means the same in any later scope."""
+        return self if isinstance(self._source, Value) else self.held_in(self.value)
 
     def held_in(self, value: Value) -> Tensor:
         return Tensor(self.shape, self.dtype, value, self._elements, self.is_literal)
@@ -201,10 +205,7 @@ class Tensor:
             and any(map(inside.owns, elements.flat))
         ):
             elements = self._with_elements_read_back(Tensor(shape, self.dtype, value), inside)
-        held = Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
-        if value is self._source:
-            held.channels_last = self.channels_last
-        return held
+        return Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
 
     def _with_elements_read_back(self, held: Tensor, inside: trace.Block) -> np.ndarray | None:
         """One size that only a run shows must not hide the others in its shape."""
@@ -218,10 +219,11 @@ class Tensor:
 
     def load(self) -> np.ndarray:
         trace.note_read(self.origin, by_rule=False)
-        if callable(self._elements):
-            self._elements = self._elements()
-        assert self._elements is not None
-        return self._elements
+        elements = self._elements() if callable(self._elements) else self._elements
+        assert elements is not None
+        if elements.size <= _MOST_REMEMBERED:
+            self._elements = elements
+        return elements
 
 
 def _with_bounds(sizes: Iterable[Size]) -> Hashable:

@@ -4,6 +4,7 @@ from tmpatch_passes.targets.dataflow.spellings import (
     assumptions,
     constants,
     control_flow,
+    declared,
     elementwise,
     ordering,
     regions,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tmpatch import NotApplicable, Size, ops
-from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 
@@ -11,4 +10,4 @@ from tmpatch_passes.targets.dataflow.target import dataflow
 def require(condition: Size, message: str) -> None:
     if isinstance(condition, int):
         raise NotApplicable
-    assume(f'no run would raise the error "{message}"')
+    ops.assume(f'no run would raise the error "{message}"')

@@ -9,10 +9,7 @@ from contextvars import ContextVar
 from typing import Any, TypeGuard
 
 from tmpatch import Dim, InvalidModel, NotApplicable, Size, Tensor, Unsupported, ops
-from tmpatch.graph import dim, trace
-from tmpatch.graph.builder.creation import as_tensor
-from tmpatch.rewrite.dispatch import assume
-from tmpatch.rewrite.subgraph import on_trial
+from tmpatch.targets import as_tensor, current_block, scope, target_name
 from tmpatch_passes.lib import loops, rnn
 from tmpatch_passes.lib.containers import Listed, Packed, packed, parts_of
 from tmpatch_passes.targets.dataflow.target import dataflow
@@ -29,13 +26,9 @@ _copies: ContextVar[int] = ContextVar("tmpatch_unrolled_copies", default=1)
 
 def _refusal(reason: str) -> Exception:
     """In a partial conversion, the loop or branch stays what it is."""
-    if trace.frame().vocabulary.options.get("partial"):
+    if ops.target_option("partial"):
         return NotApplicable()
     return Unsupported(reason)
-
-
-def _target() -> str:
-    return trace.frame().vocabulary.target.partition(":")[0]
 
 
 def _most_turns() -> int:
@@ -43,27 +36,27 @@ def _most_turns() -> int:
 
 
 def _too_long(count: Size | None) -> Exception:
-    limit, lacks = ops.target_option("unroll_limit"), f"{_target()} has no loops"
+    limit, lacks = ops.target_option("unroll_limit"), f"{target_name()} has no loops"
     if isinstance(count, Dim) and count.is_of_sizes:
         return _refusal(f"{lacks}, and a dynamic dim decides how often this one runs; pin it with --dim")
     if not _is_true_count(count):
         return _refusal(
             f"{lacks}, and only a run shows how often this one runs; give it a constant trip count, "
-            f"or promise that it ends within N iterations by naming the target {_target()}:while-limit=N"
+            f"or promise that it ends within N iterations by naming the target {target_name()}:while-limit=N"
         )
     needed = count * _copies.get()
     return _refusal(
         f"{lacks}, and unrolling this one takes {needed} iterations, more than the limit of {limit}; "
-        f"raise that by naming the target {_target()}:unroll-limit={needed}"
+        f"raise that by naming the target {target_name()}:unroll-limit={needed}"
     )
 
 
 @contextmanager
 def _unrolled(count: Size) -> Iterator[range]:
     """The iterations that may run."""
-    most, promised = max(dim.bounds(count)[1], 0), ops.target_option("while_limit")
+    most, promised = max(ops.bounds(count)[1], 0), ops.target_option("while_limit")
     if isinstance(count, Dim) and 0 < promised < most:
-        assume(f"it ends within {promised} iterations")
+        ops.assume(f"it ends within {promised} iterations")
         most = promised
     if most > _most_turns():
         raise _too_long(count)
@@ -84,7 +77,7 @@ def _selected(flag: Tensor, a: Any, b: Any) -> Any:
     ]:
         raise _refusal(
             f"a value is {a} on one path and {b} on another, so its shape depends on data; "
-            f"{_target()} has no branches, and can only select between results of one shape"
+            f"{target_name()} has no branches, and can only select between results of one shape"
         )
     if [x.dtype for x in left] != [x.dtype for x in right]:
         raise InvalidModel(f"a value is {a} on one path and {b} on another")
@@ -97,7 +90,7 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
     flag = as_tensor(condition, ops.BOOL).reshape([])
     if flag.is_constant:
         raise NotApplicable
-    with on_trial(False):
+    with ops.on_trial(False):
         left, right = list(then()), list(otherwise())
     if len(left) != len(right):
         raise InvalidModel(f"one branch has {len(left)} results, and the other {len(right)}")
@@ -106,7 +99,7 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
 
 @dataflow.spells(ops.for_loop)
 def for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
-    with _unrolled(count) as turns, on_trial(False):
+    with _unrolled(count) as turns, ops.on_trial(False):
         for i in turns:
             runs = as_tensor(count > i, ops.BOOL)
             state = [_selected(runs, new, old) for new, old in zip(body(i, *state), state)]
@@ -146,29 +139,29 @@ def iterate(
     most, promised = _promised_turns(limit), ops.target_option("while_limit")
     going, count = ops.constant(True) if enter is None else enter.reshape([]), ops.constant(0)
     collected: list[list[Tensor]] = []
-    now, recorded, meets_error = state, len(trace.current().ops), False
+    now, recorded, meets_error = state, len(current_block().ops), False
     for i in itertools.count():
         going = going if limit is None else going & as_tensor(limit > i, ops.BOOL)
         if i == most or (going.is_constant and not going.numpy()):
             break
         if most is None:
             if not going.is_constant and 0 < promised <= i:
-                assume(f"it ends within {i} iterations")
+                ops.assume(f"it ends within {i} iterations")
                 break
             is_promised = promised and not going.is_constant
-            is_worth_trying = len(trace.current().ops) - recorded < _MOST_OPS_ON_TRIAL
+            is_worth_trying = len(current_block().ops) - recorded < _MOST_OPS_ON_TRIAL
             may_go_on = is_promised or meets_error or _may_end(limit, going, now, is_worth_trying)
             if not may_go_on and not going.is_constant:
                 may_go_on = meets_error = _is_error(step, _most_turns(), now)
             if i >= _most_turns() or not may_go_on:
                 raise _too_long(promised if is_promised else limit)
         try:
-            with _unrolled(most or i + 1), nullcontext() if going.is_constant else on_trial(i > 0):
+            with _unrolled(most or i + 1), nullcontext() if going.is_constant else ops.on_trial(i > 0):
                 again, following, rows = step(i, now)
         except InvalidModel as error:
             if going.is_constant or i == 0:
                 raise
-            assume(f'it ends within {i} iterations, since the next would raise the error "{error}"')
+            ops.assume(f'it ends within {i} iterations, since the next would raise the error "{error}"')
             break
         if most is None and again is None and not promised:
             raise _too_long(limit)
@@ -178,7 +171,7 @@ def iterate(
         going = going if again is None else going & again.reshape([])
         collected.append(rows)
     if not collected:  # the body is traced all the same, for its types
-        with on_trial(False):
+        with ops.on_trial(False):
             return state, [Packed(row[None][:0], count, {}) for row in step(0, state)[2]], 0
     outputs = [packed(Listed(column, column[0].dtype)) for column in zip(*collected)]
     return state, outputs, ops.clip(count.item(), 0, len(collected))
@@ -186,7 +179,7 @@ def iterate(
 
 def _is_error(step: loops.Step, i: int, state: list[Any]) -> bool:
     try:
-        with trace.scope(), on_trial():
+        with scope(), ops.on_trial():
             step(i, state)
     except InvalidModel:
         return True
@@ -195,7 +188,7 @@ def _is_error(step: loops.Step, i: int, state: list[Any]) -> bool:
 
 def _promised_turns(limit: Size | None) -> int | None:
     """How often a loop runs at most, if that is known and within the limit."""
-    most = None if limit is None else max(dim.bounds(limit)[1], 0)
+    most = None if limit is None else max(ops.bounds(limit)[1], 0)
     return most if most is not None and most <= _most_turns() else None
 
 

@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import elementwise
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import extreme, pointwise, producer, promoted
 from tmpatch_passes.targets.dataflow.target import dataflow
 from tmpatch_passes.targets.linalg.common import are_static
 
 
-@dataclass(eq=False)
-class _Repeated:
-    """The origin of a broadcast. An elementwise op takes the source instead, which needs no dynamic size."""
-
-    source: Tensor
-
-
-@dataflow.spells("aten.broadcast_to")
-def broadcast_to(x: Tensor, sizes: Sequence[Size], *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    if are_static(sizes) or 0 in shape:
-        raise NotApplicable
-    repeated = plain("broadcast_to", x, sizes, shape=shape, dtype=dtype)
-    return Tensor(repeated.shape, dtype, repeated.value, origin=_Repeated(x))
+def _unrepeated(x: Tensor) -> Tensor:
+    """The operand of a broadcast to a dynamic shape. An elementwise op takes that instead, and needs no size."""
+    call = producer(x)
+    if call is None or call.name != "aten.broadcast_to" or are_static(call.arguments[1]):
+        return x
+    source: Tensor = call.arguments[0]
+    return source if source.dtype is x.dtype and 0 not in x.shape else x
 
 
-@dataflow.spells(elementwise.pointwise)
-def pointwise(
+@dataflow.spells(pointwise)
+def stretching_pointwise(
     name: str,
     operands: list[Tensor],
     concrete: Callable[..., Any],
@@ -43,22 +35,19 @@ def pointwise(
     if all(x.is_static for x in operands):
         raise NotApplicable
     shape = ops.broadcast_shapes(*(x.shape for x in operands))
-    lean = [
-        x.origin.source if isinstance(x.origin, _Repeated) and x.origin.source.dtype is x.dtype else x
-        for x in operands
-    ]
+    lean = list(map(_unrepeated, operands))
     if ops.broadcast_shapes(*(x.shape for x in lean)) == shape:
         operands = lean
     return ops.aten(name, *operands, *extra, shape=shape, dtype=dtype or operands[-1].dtype)
 
 
-@dataflow.spells(elementwise.extreme)
-def extreme(name: str, a: Any, b: Any) -> Tensor:
+@dataflow.spells(extreme)
+def extreme_of_floats(name: str, a: Any, b: Any) -> Tensor:
     """NaN wins in both, so it takes no comparisons."""
-    x, y = elementwise.promoted(a, b)
+    x, y = promoted(a, b)
     if not x.dtype.is_float:
         raise NotApplicable
-    return elementwise.pointwise(name, [x.widen(), y.widen()], getattr(np, name)).to(x.dtype)
+    return pointwise(name, [x.widen(), y.widen()], getattr(np, name)).to(x.dtype)
 
 
 @dataflow.spells("aten.logical_and")

@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from tmpatch import NotApplicable, Size, Tensor, ops
-from tmpatch.rewrite.dispatch import assume
 from tmpatch_passes.lib import regions
 from tmpatch_passes.targets.dataflow.target import dataflow
 
@@ -43,7 +42,7 @@ def bin_sums(
     """Two products of matrices, with the weight that each row and each column has in each bin."""
     if all(count.is_constant for *_, count in axes) or not x.is_static or 0 in (*x.shape, *image.shape):
         raise NotApplicable
-    assume("its image has no infinity or NaN, which would reach every box")
+    ops.assume("its image has no infinity or NaN, which would reach every box")
     batch, channels, height, width = x.shape
     rows, columns = (_weights(size, *axis) for size, axis in zip((height, width), axes))
     is_own = ops.equal(ops.clip(image, 0, batch - 1)[:, None], ops.arange(batch))

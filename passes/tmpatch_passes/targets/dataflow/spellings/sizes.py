@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tmpatch import Dim, NotApplicable, Size, Tensor, ops
-from tmpatch.graph import dim
-from tmpatch.graph.builder import indexing
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import Atom, leaf, plain, read_ints
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 
@@ -31,14 +29,14 @@ _OPERATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-@dataflow.spells(indexing.read_ints)
-def read_ints(x: Tensor) -> list[Size]:
+@dataflow.spells(read_ints)
+def ints_as_elements(x: Tensor) -> list[Size]:
     """Each Dim remembers its tensor."""
     if not isinstance(x.size, int):
         raise NotApplicable
     held = ops.I64 if x.dtype.is_float else x.dtype
     wide = x.to(ops.I64)
-    return [dim.leaf("element", (wide, i), int(held.lowest), int(held.highest)) for i in range(x.size)]
+    return [leaf("element", (wide, i), int(held.lowest), int(held.highest)) for i in range(x.size)]
 
 
 @dataflow.spells("prim.NumToTensor.Scalar")
@@ -48,7 +46,7 @@ def as_scalar(size: Size, **_: object) -> Tensor:
     return _computed(size, {})
 
 
-def _computed(size: Size, done: dict[dim.Atom, Tensor]) -> Tensor:
+def _computed(size: Size, done: dict[Atom, Tensor]) -> Tensor:
     if not isinstance(size, Dim):
         return ops.constant(int(size))
     total = None
@@ -63,7 +61,7 @@ def _computed(size: Size, done: dict[dim.Atom, Tensor]) -> Tensor:
     return total
 
 
-def _atom(atom: dim.Atom, done: dict[dim.Atom, Tensor]) -> Tensor:
+def _atom(atom: Atom, done: dict[Atom, Tensor]) -> Tensor:
     if atom.kind == "element":
         x, index = atom.args
         # Without the elements that are known of it, one of which is this very atom.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
+from tmpatch.targets import is_foldable
 from tmpatch_passes.lib.windows import along
-from tmpatch_passes.targets.dataflow.spellings.constants import is_foldable
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 

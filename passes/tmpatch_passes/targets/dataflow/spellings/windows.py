@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tmpatch import NotApplicable, Size, Tensor, ops
-from tmpatch_passes.lib.windows import Slide
+from tmpatch import NotApplicable, Tensor
+from tmpatch_passes.lib.windows import by_axis
 from tmpatch_passes.targets.dataflow.target import dataflow
 
 _Ints = Sequence[int]
@@ -23,16 +23,3 @@ def max_pool(
 @dataflow.spells("aten.avg_pool3d")
 def average_pool(x: Tensor, kernel: _Ints, strides: _Ints, *_: object, **__: object) -> Tensor:
     return by_axis(x, kernel, strides, [1] * len(kernel), Tensor.mean)
-
-
-def by_axis(
-    x: Tensor,
-    kernel: Sequence[Size],
-    strides: _Ints,
-    dilations: _Ints,
-    reduce: Callable[[Tensor, int], Tensor],
-) -> Tensor:
-    """`x` is padded already."""
-    for axis, window in enumerate(zip(kernel, strides, dilations), 2):
-        x = reduce(ops.take(x, Slide(x.shape[axis], *window, 0, 0).taps(), axis), axis + 1)
-    return x

@@ -5,25 +5,34 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from tmpatch import NotApplicable, Size, Tensor, ops
-from tmpatch.graph import dim, trace
-from tmpatch.graph.builder import aten, creation
-from tmpatch.graph.builder.control import (
+from tmpatch import Dim, NotApplicable, Size, Tensor, ops
+from tmpatch.targets import (
+    Block,
     Turn,
+    Value,
     anchored,
+    as_tensor,
     as_tensors,
     as_values,
+    assertion,
     branch,
+    leaf,
+    opaque,
+    operand,
+    record,
     record_loop,
+    resume,
+    scalar_op,
+    scope,
     starting,
+    string_attribute,
     trace_turn,
     truth_of,
 )
-from tmpatch.graph.dtype import BOOL, I64
-from tmpatch.graph.trace import Value
 from tmpatch_passes.targets.iree.target import iree
 
 _ALIGNMENT_BITS = 512
+_INT, _BOOL = "!torch.int", "!torch.bool"
 
 _Branch = Callable[[], Sequence[Tensor]]
 _Body = Callable[..., Sequence[Tensor]]
@@ -31,7 +40,7 @@ _Body = Callable[..., Sequence[Tensor]]
 
 @iree.spells(ops.cond)
 def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Tensor]:
-    flag = creation.as_tensor(condition, BOOL).reshape([])
+    flag = as_tensor(condition, ops.BOOL).reshape([])
     if flag.is_constant:
         raise NotApplicable
     return branch(truth_of(flag), then, otherwise, _fresh)
@@ -45,8 +54,8 @@ def _for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]
     if changes_shape or _has_dynamic_flow(turn.block) or not all(map(_needs_no_padding, state)):
         # IREE follows shapes through `scf.while`. Through `scf.for` it fails, or silently keeps the first.
         return _while(turn, state, lambda i, _: i < count)
-    always = aten.operand(True)
-    return record_loop(turn, aten.operand(count), always, always, _entering(state))
+    always = operand(True)
+    return record_loop(turn, operand(count), always, always, _entering(state))
 
 
 @iree.spells(ops.for_loop)
@@ -62,7 +71,7 @@ def while_loop(condition: Callable[..., Tensor], body: _Body, state: Sequence[Te
     return _while(trace_turn(lambda _, *now: body(*now), state), state, lambda _, now: condition(*now))
 
 
-def _has_dynamic_flow(block: trace.Block) -> bool:
+def _has_dynamic_flow(block: Block) -> bool:
     """Whether a tensor of dynamic shape leaves a branch or a loop in this block."""
     return any(
         any("?" in value.type for value in op.results) or any(map(_has_dynamic_flow, op.regions))
@@ -82,50 +91,44 @@ def _while(
     that branch as an integer: where a jump passes both 32 and 64 bits, IREE's VM can overwrite one with the other.
     """
     # These tests compare tensors: with integers read from a constant, IREE's hoisting gives wrong results.
-    one, first = creation.opaque(1), goes_on(0, state)
+    one, first = opaque(1), goes_on(0, state)
     # Stock drops the exit test of a loop whose first test folds to true.
-    enter = truth_of((one > 0) & creation.as_tensor(first, BOOL))
+    enter = truth_of((one > 0) & as_tensor(first, ops.BOOL))
     always = truth_of(one < 2 + _depth(turn.block))
     start = _entering(starting(state, turn))
     # IREE would merge the copies here with those that end the body, and pass their 32-bit arguments in a jump.
     _barrier()
-    with trace.resume(turn.block):
-        again = aten.scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
+    with resume(turn.block):
+        again = scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
         following = _fenced(turn.following)
-        trace.record("torch.prim.If.yield", [again, *as_values(following, turn.types)])
-    with trace.scope() as body:
-        body.arguments, turn.block.arguments = [Value(aten.INT), Value(aten.BOOL), *turn.block.arguments], []
-        with trace.scope() as idle:
+        record("torch.prim.If.yield", [again, *as_values(following, turn.types)])
+    with scope() as body:
+        body.arguments, turn.block.arguments = [Value(_INT), Value(_BOOL), *turn.block.arguments], []
+        with scope() as idle:
             kept = list(map(anchored, as_tensors(body.arguments[3:], turn.shapes, state)))
-            trace.record("torch.prim.If.yield", [aten.operand(0), *as_values(kept, turn.types)])
-        again, *values = trace.record(
-            "torch.prim.If", [always], [aten.INT, *turn.types], regions=[turn.block, idle]
-        )
-        again = aten.scalar_op("Bool.int", again, type=aten.BOOL)
-        trace.record("torch.prim.Loop.condition", [again, again, aten.operand(turn.number + 1), *values])
-    operands = [aten.operand(int(I64.highest)), enter, enter, aten.operand(0), *as_values(start, turn.types)]
-    going, number, *values = trace.record(
-        "torch.prim.Loop", operands, [aten.BOOL, aten.INT, *turn.types], regions=[body]
-    )
+            record("torch.prim.If.yield", [operand(0), *as_values(kept, turn.types)])
+        again, *values = record("torch.prim.If", [always], [_INT, *turn.types], regions=[turn.block, idle])
+        again = scalar_op("Bool.int", again, type=_BOOL)
+        record("torch.prim.Loop.condition", [again, again, operand(turn.number + 1), *values])
+    operands = [operand(int(ops.I64.highest)), enter, enter, operand(0), *as_values(start, turn.types)]
+    going, number, *values = record("torch.prim.Loop", operands, [_BOOL, _INT, *turn.types], regions=[body])
     last = as_tensors(values, turn.shapes, state)
-    still = truth_of(goes_on(dim.leaf("item", (number,)), last))
+    still = truth_of(goes_on(leaf("item", (number,)), last))
     # Reading `enter` here keeps its register from being overwritten on the way into the loop.
-    unfinished = aten.scalar_op("Int.bool", aten.scalar_op("__and__.bool", enter, still, type=aten.BOOL))
-    has_ended = dim.leaf("item", (aten.scalar_op("Int.bool", going),)) + dim.leaf("item", (unfinished,)) < 1
-    assert isinstance(has_ended, dim.Dim)
-    aten.assertion(has_ended, "a loop ended too soon")
+    unfinished = scalar_op("Int.bool", scalar_op("__and__.bool", enter, still, type=_BOOL))
+    has_ended = leaf("item", (scalar_op("Int.bool", going),)) + leaf("item", (unfinished,)) < 1
+    assert isinstance(has_ended, Dim)
+    assertion(has_ended, "a loop ended too soon")
     return last
 
 
 def _barrier() -> None:
     """An assertion that always holds. IREE moves nothing past it."""
-    always = truth_of(creation.opaque(1) > 0)
-    trace.record(
-        "torch.runtime.assert", [always], [], {"message": aten.string_attribute("1 is not positive")}
-    )
+    always = truth_of(opaque(1) > 0)
+    record("torch.runtime.assert", [always], [], {"message": string_attribute("1 is not positive")})
 
 
-def _depth(block: trace.Block) -> int:
+def _depth(block: Block) -> int:
     """Tells a loop's test from that of one round it, which would decide it."""
     return 0 if block.parent is None else 1 + _depth(block.parent)
 
@@ -147,7 +150,7 @@ def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
     """
 
     def copy(x: Tensor, position: int) -> Tensor:
-        always = truth_of(creation.opaque(1) > -position)
+        always = truth_of(opaque(1) > -position)
         return branch(always, lambda: [anchored(x)], lambda: [anchored(x)])[0]
 
     return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder.creation import opaque, sizes_in_shape
-from tmpatch.graph.builder.indexing import take_on_axes
-from tmpatch.graph.builder.layout import regroup
-from tmpatch.graph.dim import Shape
+from tmpatch.targets import Shape, opaque, regroup, sizes_in_shape, take_on_axes, unknown
 from tmpatch_passes.targets.iree.target import iree
 from tmpatch_passes.targets.linalg.spellings import substitutes
 
@@ -20,7 +17,7 @@ _SLOW_TO_FOLD = 100_000
 @iree.spells(opaque)
 def opaque_with_an_operand(number: int) -> Tensor:
     """Within a branch or loop, IREE forgets to schedule a kernel without operands whose users are nested deeper."""
-    terms = ops.constant([-1, number + 1, *[0] * (_TOO_LONG_TO_INLINE - 2)])
+    terms = unknown([-1, number + 1, *[0] * (_TOO_LONG_TO_INLINE - 2)])
     return ops.aten("sum.dim_IntList", terms, [0], False, None, shape=[], dtype=ops.I64)
 
 

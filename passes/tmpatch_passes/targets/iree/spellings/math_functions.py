@@ -7,8 +7,7 @@ import math
 import numpy as np
 
 from tmpatch import NotApplicable, Tensor, ops
-from tmpatch.graph.builder.elementwise import pointwise, promoted
-from tmpatch.graph.builder.functions import power
+from tmpatch.targets import pointwise, power, promoted
 from tmpatch_passes.lib.signs import negated
 from tmpatch_passes.targets.iree.target import iree
 from tmpatch_passes.targets.linalg.spellings import substitutes

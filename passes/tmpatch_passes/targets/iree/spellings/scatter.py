@@ -6,11 +6,7 @@ from functools import partial
 from typing import Any
 
 from tmpatch import DType, NotApplicable, Tensor
-from tmpatch.graph import trace
-from tmpatch.graph.builder.control import anchored
-from tmpatch.graph.builder.creation import opaque
-from tmpatch.graph.dim import Shape
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import Shape, anchored, current_block, opaque, plain
 from tmpatch_passes.targets.iree.target import iree
 
 
@@ -21,7 +17,7 @@ def _needs_a_copy(x: Tensor) -> bool:
     """
     maker = x.value.op
     is_literal = maker is not None and maker.name == "torch.vtensor.literal"
-    return not is_literal and x.value not in trace.current().arguments
+    return not is_literal and x.value not in current_block().arguments
 
 
 @iree.spells("aten.slice_scatter")

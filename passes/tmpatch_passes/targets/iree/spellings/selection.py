@@ -8,10 +8,7 @@ from __future__ import annotations
 import math
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder.creation import opaque
-from tmpatch.graph.builder.ordering import sort, sorting_order
-from tmpatch.graph.builder.reduction import best, index_of_best
-from tmpatch.graph.dim import Shape
+from tmpatch.targets import Shape, best, index_of_best, opaque, sort, sorting_order
 from tmpatch_passes.lib.lookup import column_in_order
 from tmpatch_passes.targets.iree.target import iree
 

@@ -6,8 +6,7 @@ Many ops gather, so such a slice is made a gather itself, whose result is stored
 from __future__ import annotations
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder.creation import opaque
-from tmpatch.graph.dim import Shape
+from tmpatch.targets import Shape, opaque
 from tmpatch_passes.targets.iree.target import iree
 
 

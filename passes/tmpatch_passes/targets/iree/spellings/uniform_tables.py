@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import DType, NotApplicable, Tensor, ops
-from tmpatch.graph.dim import Shape
+from tmpatch.targets import Shape
 from tmpatch_passes.targets.iree.target import iree
 
 _GLANCE = 1024

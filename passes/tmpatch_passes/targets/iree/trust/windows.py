@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import DType, Size, Tensor
-from tmpatch.graph.builder.control import anchored
+from tmpatch.targets import anchored, plain
 from tmpatch_passes.lib.windows import Ints, Slide, needs_exact_fit, slides
-from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.iree.target import iree
 
 _STOPS_SHORT = "where a window's only place leaves elements over, IREE takes the whole axis for the window"

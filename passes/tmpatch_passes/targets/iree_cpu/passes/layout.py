@@ -1,124 +1,154 @@
 """Keeps images with their channels last, from one convolution to the next.
 
-IREE vectorises along the last axis. A tensor that was computed that way remembers it, and the ops that follow work on
-that value. The transposes between them then have no users, and go.
+IREE vectorises along the last axis, so a convolution is built that way, between two transposes. This moves the second
+of them down through the ops that follow, until it meets the next convolution's first, and the two cancel.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import aten
-from tmpatch.graph.builder.tensor import type_text
-from tmpatch_passes.targets.iree_cpu.target import iree_cpu
+from tmpatch import Call, Function, Tensor, ops
+from tmpatch.targets import Value, plain, producer
+from tmpatch_passes.targets.iree_cpu.passes.pooling import POOLS, pool
 
-_ELEMENTWISE = (
+_Item = TypeVar("_Item")
+
+_ELEMENTWISE = {
     *(
         f"{name}.Tensor"
-        for name in ("add", "sub", "mul", "div", "lt", "le", "gt", "ge", "eq", "ne", "bitwise_xor")
+        for name in ("add", "sub", "mul", "div", "lt", "le", "gt", "ge", "eq", "ne", "remainder")
     ),
+    *(f"{name}.Scalar" for name in ("add", "sub", "mul", "div")),
+    *(f"bitwise_{name}.Tensor" for name in ("and", "or", "xor", "left_shift", "right_shift")),
+    *("logical_and", "logical_or", "logical_xor", "logical_not", "where.self", "maximum", "minimum", "clamp"),
+    *("neg", "abs", "to.dtype", "floor", "ceil", "round", "pow.Tensor_Tensor", "sqrt", "rsqrt"),
+    *("exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid", "sin", "cos", "tan", "asin", "acos", "atan"),
+}
+# The rules of these build only what this pass can go through.
+_NODES = {
     *(
-        "logical_and",
-        "logical_or",
-        "logical_not",
-        "where.self",
-        "maximum",
-        "minimum",
-        "neg",
-        "abs",
-        "to.dtype",
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Sum",
+        "Mean",
+        "Max",
+        "Min",
+        "Pow",
+        "Neg",
+        "Abs",
+        "Sign",
+        "Reciprocal",
+        "Sqrt",
     ),
-    *("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "floor", "ceil", "round"),
-    "pow.Tensor_Tensor",
-)
+    *("Exp", "Log", "Erf", "Sin", "Cos", "Tan", "Tanh", "Floor", "Ceil", "Round", "Clip", "Cast", "Where"),
+    *(
+        "Relu",
+        "LeakyRelu",
+        "PRelu",
+        "Elu",
+        "Selu",
+        "Celu",
+        "Gelu",
+        "Sigmoid",
+        "HardSigmoid",
+        "HardSwish",
+        "Swish",
+    ),
+    *("Softplus", "Softsign", "Mish", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Equal", "Not"),
+    *("Identity", "Dropout", "BatchNormalization", "Concat", "Split", "Slice", "Pad", "Transpose"),
+    *("MaxPool", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"),
+}
+
+
+def keep_channels_last(function: Function) -> None:
+    function.expand(_nodes_on_images(function))
+    for call in function.calls():
+        images = [x for x in call.tensors if _last_form(x) is not None]
+        if images and len(call.results) == 1 and (y := _with_channels_last(call, images[0].rank)) is not None:
+            function.replace(call, y)
 
 
 def channels_last(x: Tensor) -> Tensor:
     """[N, C, ...] as [N, ..., C]."""
-    if x.channels_last is None:
-        return ops.moveaxis(x, 1, -1)
-    return Tensor(_moved(x.shape), x.dtype, x.channels_last)
+    known = _last_form(x)
+    return ops.moveaxis(x, 1, -1) if known is None else known
 
 
 def channels_first(y: Tensor) -> Tensor:
     """The inverse of `channels_last`."""
-    x = ops.moveaxis(y, -1, 1)
-    if x.known is None and 0 not in x.shape:
-        x.channels_last = y.value
-    return x
+    return ops.moveaxis(y, -1, 1)
 
 
-def plain(name: str, *arguments: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
-    """The op itself, whatever spellings it has."""
-    return Tensor(tuple(shape), dtype, aten.scalar_op(name, *arguments, type=type_text(shape, dtype)))
+def _last_form(x: Tensor) -> Tensor | None:
+    """The tensor with its channels last that `x` is a transpose of."""
+    call = producer(x) if x.rank > 2 else None
+    if (
+        call is None
+        or call.name != "aten.permute"
+        or call.arguments[1] != [0, x.rank - 1, *range(1, x.rank - 1)]
+    ):
+        return None
+    source: Tensor = call.arguments[0]
+    return source.relabel(_moved(x.shape), x.dtype)
 
 
-def _moved(items: Sequence[Any]) -> tuple[Any, ...]:
+def _nodes_on_images(function: Function) -> set[Call]:
+    images: set[Value] = set()
+    nodes = set()
+    for call in function.calls():
+        is_node, op = call.name.startswith("onnx."), call.name.removeprefix("onnx.")
+        ranks = {x.rank for x in call.tensors if x.value in images or _last_form(x) is not None}
+        if ranks and (op in _NODES or not is_node):
+            images.update(y.value for y in call.results if y.rank in ranks)
+            nodes.update([call] if is_node else [])
+    return nodes
+
+
+def _with_channels_last(call: Call, rank: int) -> Tensor | None:
+    """The op's result, computed from that form of its operands."""
+    name, y, (x, *others) = call.name.removeprefix("aten."), call.result, call.arguments
+    place: Callable[[int], int] = _moved(range(rank)).index
+
+    def same_op(*arguments: Any) -> Tensor:
+        return channels_first(plain(name, *arguments, shape=_moved(y.shape), dtype=y.dtype))
+
+    if name in _ELEMENTWISE and y.rank == rank:
+        return same_op(*call.mapped(lambda each: _aligned(each, rank)))
+    if name == "tensor_static_info_cast":
+        return same_op(channels_last(x))
+    if name in ("slice.Tensor", "index_select"):
+        return same_op(channels_last(x), place(others[0]), *others[1:])
+    if name == "cat":
+        return same_op(list(map(channels_last, x)), place(others[0]))
+    if name == "constant_pad_nd":
+        pairs = list(zip(others[0][::2], others[0][1::2]))[::-1]
+        return channels_first(
+            ops.pad(channels_last(x), _moved([(0, 0)] * (rank - len(pairs)) + pairs), others[1])
+        )
+    if name == "permute":
+        return channels_last(x).transpose(list(map(place, others[0])))
+    if name in ("sum.dim_IntList", "mean.dim") and others[0] == list(range(2, rank)):
+        arguments = channels_last(x), list(map(place, others[0])), *others[1:]
+        return (
+            same_op(*arguments) if y.rank == rank else plain(name, *arguments, shape=y.shape, dtype=y.dtype)
+        )
+    if name in POOLS and (pooled := pool(name, channels_last(x), *others, counts=y.shape[2:])) is not None:
+        return channels_first(pooled)
+    return None
+
+
+def _aligned(x: Tensor, rank: int) -> Tensor:
+    if not x.rank:
+        return x
+    sizes = (1,) * (rank - x.rank) + x.shape
+    if _last_form(x) is None and all(size == 1 for size in sizes[2:]):
+        return x.reshape(_moved(sizes))
+    return channels_last(x.reshape(sizes))
+
+
+def _moved(items: Sequence[_Item]) -> tuple[_Item, ...]:
     return (items[0], *items[2:], items[1])
-
-
-def _place(axis: int, rank: int) -> int:
-    """Where an axis is once the channels are last."""
-    return _moved(range(rank)).index(axis)
-
-
-def _require_any_last(tensors: Sequence[Any], rank: int) -> None:
-    if not any(isinstance(x, Tensor) and x.channels_last is not None and x.rank == rank for x in tensors):
-        raise NotApplicable
-
-
-def _elementwise(name: str, *arguments: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
-    _require_any_last(arguments, len(shape))
-
-    def aligned(x: Any) -> Any:
-        if not isinstance(x, Tensor) or not x.rank:
-            return x
-        sizes = (1,) * (len(shape) - x.rank) + x.shape
-        if x.channels_last is None and all(size == 1 for size in sizes[2:]):
-            return x.reshape(_moved(sizes))
-        return channels_last(x.reshape(sizes))
-
-    return channels_first(ops.aten(name, *map(aligned, arguments), shape=_moved(shape), dtype=dtype))
-
-
-for _name in _ELEMENTWISE:
-    iree_cpu.spells(f"aten.{_name}")(functools.partial(_elementwise, _name))
-
-
-@iree_cpu.spells("aten.slice.Tensor", "aten.index_select")
-def part(x: Tensor, axis: int, *where: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
-    _require_any_last([x], x.rank)
-    name = "index_select" if len(where) == 1 else "slice.Tensor"
-    y = ops.aten(name, channels_last(x), _place(axis, x.rank), *where, shape=_moved(shape), dtype=dtype)
-    return channels_first(y)
-
-
-@iree_cpu.spells("aten.cat")
-def join(parts: Sequence[Tensor], axis: int, *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    _require_any_last(parts, len(shape))
-    return channels_first(ops.concat(list(map(channels_last, parts)), _place(axis, len(shape))))
-
-
-@iree_cpu.spells("aten.constant_pad_nd")
-def pad(x: Tensor, amounts: Sequence[int], value: float, **_: object) -> Tensor:
-    _require_any_last([x], x.rank)
-    pairs = list(zip(amounts[::2], amounts[1::2]))[::-1]
-    return channels_first(ops.pad(channels_last(x), _moved(pairs), value))
-
-
-@iree_cpu.spells("aten.permute")
-def transpose(x: Tensor, order: Sequence[int], **_: object) -> Tensor:
-    _require_any_last([x], x.rank)
-    return channels_last(x).transpose([_place(axis, x.rank) for axis in order])
-
-
-@iree_cpu.spells("aten.sum.dim_IntList")
-def total(x: Tensor, axes: Sequence[int], *others: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
-    _require_any_last([x], x.rank)
-    if list(axes) != list(range(2, x.rank)):
-        raise NotApplicable
-    places = [_place(axis, x.rank) for axis in axes]
-    return ops.aten("sum.dim_IntList", channels_last(x), places, *others, shape=shape, dtype=dtype)

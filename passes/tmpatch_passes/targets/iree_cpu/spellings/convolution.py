@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
+from tmpatch.targets import plain
 from tmpatch_passes.lib.convolution import checked_weights, is_depthwise
 from tmpatch_passes.lib.interpolation import total
 from tmpatch_passes.lib.quantization import centered, integer_convolution, per_channel, scalar
 from tmpatch_passes.lib.windows import Slide, counts, slides
-from tmpatch_passes.targets.iree_cpu.passes.layout import channels_first, channels_last, plain
+from tmpatch_passes.targets.iree_cpu.passes.layout import channels_first, channels_last
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 # Each tap is a kernel of its own, or a term of one. Beyond these, compiling takes too long.

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.dim import LARGEST_SIZE
+from tmpatch.targets import LARGEST_SIZE
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 

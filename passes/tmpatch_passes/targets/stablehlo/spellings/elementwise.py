@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import plain
 from tmpatch_passes.targets.stablehlo.target import stablehlo
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import aten, layout
-from tmpatch.graph.declared import parse_type
-from tmpatch.graph.trace import Value
+from tmpatch import DType, Size, Tensor, ops
+from tmpatch.targets import plain
 from tmpatch_passes.targets.stablehlo.target import stablehlo
 
 
@@ -17,10 +15,9 @@ def unflatten(x: Tensor, axis: int, sizes: Sequence[Size], *, shape: Sequence[Si
     return ops.aten("view", ops.expand_dims(x, axis + 1), list(shape), shape=shape, dtype=dtype)
 
 
-@stablehlo.spells(layout.cast_value)
-def cast_value(value: Value, type: str) -> Value:
+@stablehlo.spells("tensor_static_info_cast")
+def known_sizes(x: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
     """Stock has no lowering of a cast that says more about a shape."""
-    old, new = parse_type(value.type).shape or (), parse_type(type).shape or ()
-    if new.count(None) >= old.count(None):
-        raise NotApplicable
-    return aten.scalar_op("broadcast_to", value, [-1 if size is None else size for size in new], type=type)
+    return plain(
+        "broadcast_to", x, [n if isinstance(n, int) else -1 for n in shape], shape=shape, dtype=dtype
+    )

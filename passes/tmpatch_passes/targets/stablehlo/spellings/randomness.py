@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tmpatch import DType, Size, Tensor, ops
-from tmpatch.graph import trace
+from tmpatch.targets import Block, current_block, plain
 from tmpatch_passes.lib.windows import along
-from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.stablehlo.target import stablehlo
 
 
@@ -20,7 +19,7 @@ def uniform(like: Tensor, *bounds: object, shape: Sequence[Size], dtype: DType) 
 
     A true generator's numbers stay uniform and independent by that.
     """
-    place = f"{trace.current().location} {[len(block.ops) for block in _open_blocks()]}"
+    place = f"{current_block().location} {[len(block.ops) for block in _open_blocks()]}"
     offsets = np.random.default_rng(zlib.crc32(place.encode()))
     u = plain("uniform", like, *bounds, shape=shape, dtype=dtype) + offsets.random()
     for axis, size in enumerate(shape):
@@ -29,8 +28,8 @@ def uniform(like: Tensor, *bounds: object, shape: Sequence[Size], dtype: DType) 
     return u - ops.floor(u)
 
 
-def _open_blocks() -> Iterator[trace.Block]:
-    block: trace.Block | None = trace.current()
+def _open_blocks() -> Iterator[Block]:
+    block: Block | None = current_block()
     while block is not None:
         yield block
         block = block.parent

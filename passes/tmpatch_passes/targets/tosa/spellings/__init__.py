@@ -2,6 +2,7 @@
 
 from tmpatch_passes.targets.tosa.spellings import (
     casts,
+    division,
     elementwise,
     layout,
     quantization,

@@ -5,11 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from tmpatch import DType, NotApplicable, Tensor, ops
-from tmpatch.graph.builder import casting, creation
-from tmpatch.graph.dtype import SIGNED_BY_BITS
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import SIGNED_BY_BITS, opaque, plain, torch_code
 from tmpatch_passes.targets.dataflow.spellings.constants import cast_filled
-from tmpatch_passes.targets.tosa.passes.division import exact
 from tmpatch_passes.targets.tosa.target import tosa
 
 
@@ -27,7 +24,6 @@ def to(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
         high = (x >> 32).to(ops.I32).to(wide) + (low < 0).to(wide)
         return (high * 2.0**32 + low.to(wide)).to(dtype)
     if source.is_float and dtype.is_integer:
-        x = exact(x)
         if dtype is not ops.I64:
             return _cast(x, dtype)
         # What does not fit becomes the lowest int64, as in onnxruntime. TOSA would saturate.
@@ -39,7 +35,7 @@ def to(x: Tensor, *_: object, dtype: DType, **__: object) -> Tensor:
 
 def _cast(x: Tensor, dtype: DType) -> Tensor:
     if x.is_static:
-        return plain("to.dtype", x, casting.torch_code(dtype), False, False, None, shape=x.shape, dtype=dtype)
+        return plain("to.dtype", x, torch_code(dtype), False, False, None, shape=x.shape, dtype=dtype)
     # Stock casts only static shapes, unless it does so for another op.
     if dtype.is_integer and x.dtype.is_integer:
         return plain("bitwise_or.Tensor", x, x, shape=x.shape, dtype=dtype)
@@ -66,8 +62,8 @@ def _to_int64(x: Tensor) -> Tensor:
     return joined((-high).to(ops.I32) * -1, low.to(ops.I32)) * ops.where(x < 0, -1, 1)
 
 
-@tosa.spells(creation.opaque)
-def opaque(number: int) -> Tensor:
+@tosa.spells(opaque)
+def opaque_index(number: int) -> Tensor:
     """TOSA folds sums, but not the index of a maximum."""
     types = [((), ops.F32), ((), ops.I64)]
     return ops.aten_results("max.dim", ops.constant([1.0, 0.0]), 0, False, types=types)[1] + number

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import elementwise
-from tmpatch_passes.targets.dataflow.common import plain
+from tmpatch.targets import extreme, plain, promoted
 from tmpatch_passes.targets.dataflow.spellings.constants import is_filled_with
 from tmpatch_passes.targets.linalg.spellings import substitutes
 from tmpatch_passes.targets.tosa.spellings.casts import joined
@@ -76,10 +75,10 @@ def is_zero(x: Tensor) -> bool:
     return is_filled_with(x, np.logical_not)
 
 
-@tosa.spells(elementwise.extreme)
+@tosa.spells(extreme)
 def clamp(name: str, a: Any, b: Any) -> Tensor:
     """Two in a row become one `tosa.clamp`."""
-    x, y = elementwise.promoted(a, b)
+    x, y = promoted(a, b)
     if not x.dtype.is_float or x.is_constant or not y.is_constant or y.size != 1 or y.rank > x.rank:
         raise NotApplicable
     bound = float(y.load().flat[0])

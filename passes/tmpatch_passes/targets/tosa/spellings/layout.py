@@ -9,14 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import aten, broadcasting, elementwise, layout
-from tmpatch.graph.declared import parse_type
-from tmpatch.graph.trace import Value
-from tmpatch.rewrite.dispatch import assume
+from tmpatch.targets import is_foldable, plain, pointwise, regroup, stretch
 from tmpatch_passes.lib import lookup
 from tmpatch_passes.lib.windows import along
-from tmpatch_passes.targets.dataflow.common import plain
-from tmpatch_passes.targets.dataflow.spellings.constants import is_foldable
 from tmpatch_passes.targets.tosa.spellings.casts import joined
 from tmpatch_passes.targets.tosa.target import tosa
 
@@ -25,31 +20,30 @@ def dynamic_dims(shape: Sequence[Size]) -> int:
     return sum(isinstance(size, Dim) for size in shape)
 
 
-@tosa.spells(layout.regroup)
-def regroup(x: Tensor, shape: Sequence[Size]) -> Tensor:
+@tosa.spells(regroup)
+def one_reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """`tosa.reshape` infers one size."""
     if not x.rank or not shape or dynamic_dims(shape) > 1:
         raise NotApplicable
     return ops.aten("view", x, [-1 if isinstance(n, Dim) else n for n in shape], shape=shape, dtype=x.dtype)
 
 
-@tosa.spells(layout.cast_value)
-def cast_value(value: Value, type: str) -> Value:
+@tosa.spells("tensor_static_info_cast")
+def known_sizes(x: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
     """Stock has no lowering of a cast that says more about a shape."""
-    old, new = parse_type(value.type).shape or (), parse_type(type).shape or ()
-    if not new.count(None) < min(old.count(None), 2):
+    if dynamic_dims(shape) > 1:
         raise NotApplicable
-    return aten.scalar_op("view", value, [-1 if size is None else size for size in new], type=type)
+    return plain("view", x, [-1 if isinstance(n, Dim) else n for n in shape], shape=shape, dtype=dtype)
 
 
-@tosa.spells(broadcasting.stretch)
-def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
+@tosa.spells(stretch)
+def stretch_by_elementwise_op(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if not ops.broadcasts_at_run_time(x.shape, shape):
         raise NotApplicable
     wanted = [1 if old == 1 else new for old, new in zip(x.shape, shape[-x.rank :])]
     x = _repeated(x, [new if isinstance(new, int) and old != new else 1 for old, new in zip(x.shape, wanted)])
     if ops.broadcasts_at_run_time(x.shape, wanted):
-        assume(f"no dynamic dim of its {x} operand is a 1 that has to be broadcast")
+        ops.assume(f"no dynamic dim of its {x} operand is a 1 that has to be broadcast")
     return ops.with_shape(x, wanted)
 
 
@@ -58,7 +52,7 @@ def _repeated(x: Tensor, sizes: Sequence[Size]) -> Tensor:
     if all(size == 1 for size in sizes):
         return x
     if x.dtype.is_float:
-        return elementwise.pointwise("minimum", [x, ops.full(sizes, math.inf, x.dtype)], np.minimum)
+        return pointwise("minimum", [x, ops.full(sizes, math.inf, x.dtype)], np.minimum)
     return x | ops.full(sizes, 0, x.dtype)
 
 

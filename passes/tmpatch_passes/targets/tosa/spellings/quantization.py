@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import NotApplicable, Size, Tensor, ops
-from tmpatch.graph.builder import aten
-from tmpatch.graph.builder.tensor import type_text
-from tmpatch.graph.trace import Value
+from tmpatch.targets import Value, plain, scalar_op, type_text
 from tmpatch_passes.lib import quantization
 from tmpatch_passes.lib.convolution import checked_weights
 from tmpatch_passes.lib.quantization import as_signed, per_channel, per_row, scalar
 from tmpatch_passes.lib.windows import Ints, Slide, counts, slides
-from tmpatch_passes.targets.dataflow.common import plain
 from tmpatch_passes.targets.tosa.spellings.windows import has_convolution
 from tmpatch_passes.targets.tosa.target import tosa
 
@@ -31,7 +28,7 @@ def _split(zero: Tensor) -> tuple[int, Tensor | None]:
 
 def _with_zero(codes: Tensor, zero: int) -> Value:
     type = type_text(codes.shape, ops.I8).replace("si8", "!torch.qint8")
-    return aten.scalar_op("_make_per_tensor_quantized_tensor", codes, 1.0, zero, type=type)
+    return scalar_op("_make_per_tensor_quantized_tensor", codes, 1.0, zero, type=type)
 
 
 @tosa.spells(quantization.integer_product)

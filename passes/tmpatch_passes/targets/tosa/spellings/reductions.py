@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.graph import trace
-from tmpatch.graph.builder import aten
-from tmpatch.graph.builder.tensor import type_text
+from tmpatch.targets import plain_results
 from tmpatch_passes.targets.tosa.target import tosa
 
 _MOST_TERMS = 1 << 24
@@ -21,11 +19,9 @@ def _best(name: str) -> Callable[..., list[Tensor]]:
         if x.dtype.is_float:
             raise NotApplicable
         shape, wide = tuple(types[0][0]), x if x.dtype is ops.I64 else x.to(ops.I32)
-        operands = [aten.operand(each) for each in (wide, axis, False)]
-        value, _ = trace.record(
-            f"torch.aten.{name}.dim", operands, [type_text(shape, t) for t in (wide.dtype, ops.I64)]
+        best, _ = plain_results(
+            f"{name}.dim", wide, axis, False, types=[(shape, wide.dtype), (shape, ops.I64)]
         )
-        best = Tensor(shape, wide.dtype, value)
         return [best.to(x.dtype), ops.argmax(ops.equal(wide, ops.expand_dims(best, axis)).to(ops.F32), axis)]
 
     return spelling

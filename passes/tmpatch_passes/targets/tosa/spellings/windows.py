@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch_passes.lib.convolution import as_product
-from tmpatch_passes.lib.windows import Slide, along
-from tmpatch_passes.targets.dataflow.spellings.windows import by_axis
+from tmpatch_passes.lib.windows import Slide, along, by_axis
 from tmpatch_passes.targets.tosa.target import tosa
 
 _Ints = Sequence[int]

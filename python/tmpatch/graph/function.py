@@ -1,0 +1,158 @@
+"""The graph of one function, from when its nodes have been through the rules until it is emitted."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from tmpatch.graph import trace
+from tmpatch.graph.builder import aten, layout
+from tmpatch.graph.builder.call import Call
+from tmpatch.graph.builder.tensor import Tensor
+from tmpatch.graph.emit import walk
+from tmpatch.graph.trace import Block, Op, Value
+
+_LIST, _SIZE = "torch.prim.ListConstruct", "torch.aten.size.int"
+
+
+class Function:
+    """What a pass works on. Nothing is ever removed: an op that no result needs is passed over, and not emitted."""
+
+    def __init__(self) -> None:
+        self.body = Block(None, None)
+        self.outputs: list[Value] = []
+        """What is read from outside this graph, as by the function's return."""
+        self.is_changed = False
+        """Whether a pattern or a pass has replaced anything."""
+        self.location: Any = None
+        """Of the op that a pass is at."""
+        self._replacements: dict[Value, Tensor] = {}
+        self._users: dict[Value, list[Call | None]] | None = None
+
+    def calls(self) -> Iterator[Call]:
+        """Each tensor op that is needed, producers first, also inside branches and loops.
+
+        What the body of the caller's loop builds goes before that op, whose arguments show the earlier replacements.
+        """
+        self.mark_live()
+        for op in self._inserting_before(self.body, lambda op: op.call is not None):
+            assert op.call is not None
+            self._refresh(op.call)
+            trace.current_block().origin = op.call.origin
+            trace.current_block().sizes = aten.dynamic_axes(op.call.arguments)
+            yield op.call
+
+    def replace(self, call: Call, results: Tensor | Sequence[Tensor]) -> None:
+        """Give the users of the op in hand these results, which must not be computed from its own."""
+        for old, new in zip(call.results, [results] if isinstance(results, Tensor) else results, strict=True):
+            if (old.rank, old.dtype.storage) != (new.rank, new.dtype.storage):
+                raise ValueError(f"{new} cannot replace {old}, a result of {call.name}")
+            value = old.value.replacement = layout.cast_value(new.value, old.value.type)
+            self._replacements[old.value] = new.held_in(value)
+        self.is_changed = True
+
+    def expand(self, calls: Collection[Call]) -> None:
+        """Build those of these ops that are nodes left to stock by their rules instead."""
+        for call in self.calls() if calls else ():
+            if call.build_node and call in calls:
+                self.replace(call, call.build_node(call.arguments, True))
+
+    def users(self, x: Tensor) -> Sequence[Call | None]:
+        """As `calls` last found them. None stands for any user that is no tensor op, such as the function's caller."""
+        if self._users is None:
+            self._users = defaultdict(list)
+            for value in self.outputs:
+                self._users[value.final].append(None)
+            for op in walk(self.body.ops):
+                if op.live and op.name not in (_LIST, _SIZE):
+                    for value in _unpacked(op.operands):
+                        self._users[value].append(op.call)
+        return self._users.get(x.value.final, ())
+
+    def upstream(self, tensors: Iterable[Tensor]) -> set[Call]:
+        """All the ops that these tensors' elements are computed by."""
+        pending, seen = [x.value for x in tensors], set()
+        while pending:
+            op = pending.pop().final.op
+            if op is not None and op not in seen and op.name != _SIZE:
+                seen.add(op)
+                pending += [*op.operands, *(x for each in op.regions for x in each.ops[-1].operands)]
+        return {op.call for op in seen if op.call}
+
+    # The rest is for the engine.
+
+    def append(self, ops: Iterable[Op], anchor: Any) -> None:
+        for op in ops:
+            op.anchor = anchor
+            self.body.ops.append(op)
+
+    def mark_live(self, reads_sizes: bool = True) -> None:
+        """Without `reads_sizes`, a tensor is not needed for a size that a formula gives too."""
+        self._users = None
+        for each in walk(self.body.ops):
+            each.live = False
+        pending = [value.final.op for value in self.outputs] + _effects(self.body)
+        while pending:
+            op = pending.pop()
+            if op is not None and not op.live:
+                op.live = True
+                if reads_sizes or op.size is None:
+                    pending += [operand.final.op for operand in op.operands]
+                for region in op.regions:
+                    pending += _effects(region)
+
+    def release_replaced(self) -> None:
+        """An op that was fused away must not be computed just to read its size."""
+
+        def holds_on(op: Op) -> bool:
+            maker = op.operands[0].final.op if op.size is not None else None
+            return maker is not None and not maker.live
+
+        if self.is_changed:
+            self.mark_live(reads_sizes=False)
+            for op in self._inserting_before(self.body, holds_on):
+                op.results[0].replacement = aten.operand(op.size)
+
+    def _refresh(self, call: Call) -> None:
+        def current(x: Tensor) -> Tensor:
+            new = x
+            while new.value in self._replacements:
+                new = self._replacements[new.value]
+            return x if new is x else new.relabel(x.shape, x.dtype)
+
+        if self._replacements and any(x.value.replacement for x in call.tensors):
+            call.arguments = call.mapped(current)
+
+    def _inserting_before(self, block: Block, is_wanted: Callable[[Op], bool]) -> Iterator[Op]:
+        frame, inserted = trace.frame(), {}
+        try:
+            for op in block.ops:
+                if not op.live:
+                    continue
+                for region in op.regions:
+                    yield from self._inserting_before(region, is_wanted)
+                if is_wanted(op):
+                    self.location = op.location
+                    frame.block = scratch = Block(None, op.location)
+                    inserted[op] = scratch.ops
+                    yield op
+        finally:
+            frame.block = None
+            if any(inserted.values()):
+                for op, ops in inserted.items():
+                    for new in ops:
+                        new.anchor = op.anchor
+                block.ops = [each for op in block.ops for each in (*inserted.get(op, ()), op)]
+
+
+def _effects(block: Block) -> list[Op | None]:
+    return [op for op in block.ops if not op.results]
+
+
+def _unpacked(operands: Iterable[Value]) -> Iterator[Value]:
+    for value in operands:
+        if value.op is not None and value.op.name == _LIST:
+            yield from _unpacked(value.op.operands)
+        else:
+            yield value.final

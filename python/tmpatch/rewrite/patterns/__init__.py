@@ -1,0 +1,1 @@
+"""Patterns: what several ONNX ops mean together."""
