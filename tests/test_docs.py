@@ -78,6 +78,12 @@ def test_the_readme_shows_what_its_commands_print(folder):
             assert line.removesuffix("...") in done.stdout + done.stderr
 
 
+def test_the_readme_prints_the_training_batch_norm_whole(folder):
+    (session,) = [code for _, code in blocks("README.md") if "--decompose-onnx-training-bn" in code]
+    command, printed = session.removeprefix("$ ").split("\n", 1)
+    assert shell(command, folder).stdout.strip() == printed.strip()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

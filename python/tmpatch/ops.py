@@ -6,6 +6,7 @@ from tmpatch.graph.builder.control import checkpoint, cond, for_loop, while_loop
 from tmpatch.graph.builder.creation import arange, constant, full, iota
 from tmpatch.graph.builder.either import either
 from tmpatch.graph.builder.elementwise import (
+    add_product,
     are_identical,
     clip,
     equal,
@@ -13,7 +14,10 @@ from tmpatch.graph.builder.elementwise import (
     maximum,
     minimum,
     ordered,
+    pointwise,
+    shifted,
     unordered,
+    weighted_sum,
     where,
 )
 from tmpatch.graph.builder.functions import (
@@ -46,7 +50,7 @@ from tmpatch.graph.builder.layout import (
     with_shape,
 )
 from tmpatch.graph.builder.ordering import argsort, flatnonzero, scatter
-from tmpatch.graph.builder.reduction import argmax, argmin, cumprod, cumsum, prod, softmax
+from tmpatch.graph.builder.reduction import argmax, argmin, cumprod, cumsum, mean_at_once, prod, softmax
 from tmpatch.graph.dim import bounds, is_zero_with, product
 from tmpatch.graph.dtype import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
 from tmpatch.graph.spelling import spellable, target_option

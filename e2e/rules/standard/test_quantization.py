@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from e2e.codes import I8, U8, Operands, case
-from e2e.harness import assert_all_match, assert_refused, make_case, single_node
+from e2e.harness import assert_all_match, assert_matches, assert_refused, make_case, single_node
 from tmpatch.backends.mlir.pipeline import to_bytecode
 from tmpatch.testing.trial import import_case
 
@@ -66,6 +66,25 @@ def chain_cases():
 @pytest.mark.parametrize("cases", [linear_cases, narrow_cases, chain_cases])
 def test_matches(cases):
     assert_all_match(cases())
+
+
+@pytest.mark.parametrize("to", ["linalg", "iree", "iree-cpu", "tosa", "stablehlo"])
+def test_ties_nan_and_saturation_are_exact(to):
+    x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 124.5, 125.5, 1e30, np.inf, -1e30, -np.inf, np.nan] * 4)
+    text, expected = "", []
+    for index, dtype in enumerate((np.int8, np.uint8, np.int16)):
+        limits = np.iinfo(dtype)
+        codes = np.fmin(np.fmax(np.rint(x) + 3, limits.min), limits.max)
+        expected += [codes.astype(dtype), codes - 3]
+        text += (
+            f"q{index} = QuantizeLinear(x, s, z{index})  y{index} = DequantizeLinear(q{index}, s, z{index}) "
+        )
+    model = f"""g (float[48] x)
+        => (int8[48] q0, float[48] y0, uint8[48] q1, float[48] y1, int16[48] q2, float[48] y2)
+        <float s = {{1}}, int8 z0 = {{3}}, uint8 z1 = {{3}}, int16 z2 = {{3}}> {{ {text} }}"""
+    outcome = assert_matches(model, {"x": x}, expected=expected, opset=21, to=to)
+    for got, wanted in zip(outcome.outputs, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
 
 
 def test_weights_stay_packed():

@@ -1,6 +1,7 @@
 """BatchNormalization in training mode, in every form."""
 
 import itertools
+import re
 
 import ml_dtypes
 import numpy as np
@@ -92,6 +93,29 @@ def test_every_float_type_and_mixtures():
 def test_a_large_mean_does_not_swamp_the_variance():
     inputs = operands((8, 3, 16, 16), centre=1e4)
     assert_matches(*training_node(inputs, 14), expected=by_formula(inputs)[:3])
+
+
+@pytest.mark.parametrize("to", ["linalg", "iree"])
+def test_long_sums_at_a_large_mean_stay_accurate(to):
+    """200,000 values a channel, 1,000 deviations from 0."""
+    for shape, dynamic in (((8, 2, 125, 200), False), ((50, 2, 4000), True)):
+        inputs = operands(shape, centre=1000)
+        expected = by_formula(inputs)[:3]
+        outcome = assert_matches(*training_node(inputs, 14, dynamic=dynamic), expected=expected, to=to)
+        y, running_mean, running_var = outcome.outputs
+        np.testing.assert_allclose(y, expected[0], rtol=0, atol=2e-4)
+        np.testing.assert_allclose(running_mean, expected[1], rtol=2e-7)
+        np.testing.assert_allclose(running_var, expected[2], rtol=0, atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 4), (64, 3, 56, 56), ("n", 3, "h", "w"), ("n", 3, 2, 2, 2)])
+def test_it_takes_at_most_20_tensor_ops(shape):
+    model, _ = training_node(
+        operands([size if isinstance(size, int) else 2 for size in shape]), 14, dynamic={0: shape}
+    )
+    text = str(tmpatch.import_onnx(model))
+    assert "aten.mean.dim" in text
+    assert len(re.findall(r"= torch\..*!torch.vtensor<[^>]*>$", text, re.MULTILINE)) in range(10, 21)
 
 
 def test_running_statistics_over_several_steps():

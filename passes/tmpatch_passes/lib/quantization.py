@@ -37,17 +37,33 @@ def centered(codes: Tensor, zero: Tensor | None) -> Tensor:
 
 
 def dequantized(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    return centered(codes, zero).to(ops.F32) * (scalar(scale) if scale.size == 1 else scale).to(ops.F32)
+    if codes.dtype.is_integer and (zero is None or _is_zero(zero) or codes.dtype.bits <= 16):
+        steps = with_zero_point(codes.to(ops.F32), zero, -1)  # As exact as in integers.
+    else:
+        steps = centered(codes, zero).to(ops.F32)
+    return steps * (scalar(scale) if scale.size == 1 else scale).to(ops.F32)
+
+
+def with_zero_point(steps: Tensor, zero: Tensor | None, sign: int = 1) -> Tensor:
+    """The float `steps` plus the zero point, or minus it if `sign` is -1."""
+    if zero is None or _is_zero(zero):
+        return steps
+    if zero.size == 1 and zero.is_constant:
+        return ops.shifted(steps, sign * float(zero.numpy().item()))
+    zero = (scalar(zero) if zero.size == 1 else zero).to(steps.dtype)
+    return steps + zero if sign > 0 else steps - zero
+
+
+def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
+    """The nearest integer code, ties to even before `zero` is added. NaN gives the lowest."""
+    return nearest_in_range(with_zero_point(ops.rint(steps), zero), dtype)
 
 
 @ops.spellable
-def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
-    """The nearest integer code, ties to even before `zero` is added. NaN gives the lowest."""
-    codes = ops.rint(steps)
-    if zero is not None:
-        codes = codes + (scalar(zero) if zero.size == 1 else zero).to(codes.dtype)
-    codes = ops.where(codes > dtype.lowest, codes, dtype.lowest)
-    return ops.where(codes < dtype.highest, codes, dtype.highest).to(ops.I32).to(dtype)
+def nearest_in_range(whole: Tensor, dtype: DType) -> Tensor:
+    """Whole numbers in a float type, as integers. NaN gives the lowest."""
+    whole = ops.where(ops.isnan(whole), dtype.lowest, whole)
+    return ops.clip(whole, dtype.lowest, dtype.highest).to(ops.I32).to(dtype)
 
 
 @ops.spellable

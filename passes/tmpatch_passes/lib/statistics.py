@@ -6,6 +6,9 @@ from collections.abc import Sequence
 
 from tmpatch import DType, InvalidModel, Tensor, ops
 
+# A float32 sum of this many terms is still good to about 1e-6.
+_SHORT_SUM = 4096
+
 
 def stash_dtype(stash_type: int) -> DType:
     """The type of the statistics. onnxruntime's kernels never read the attribute."""
@@ -40,6 +43,29 @@ def centred_and_variance(
 
 
 @ops.spellable
+def batch_moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """As `moments` in fewer ops, with `axes` dropped from the mean and the variance. The first axis is the batch.
+
+    A second mean, of the centred values, finds what the first one lost to rounding.
+    """
+    x = x.widen()
+    rough = ops.mean_at_once(x, axes, keepdims=True)
+    nearly_centred = x - rough
+    rest = _batch_mean(nearly_centred, axes, keepdims=True)
+    centred = nearly_centred - rest
+    variance = _batch_mean(centred * centred, axes, keepdims=False)
+    return (rough + rest).reshape(variance.shape), centred, variance
+
+
+def _batch_mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    """If the sum may be long, each sample's mean comes first."""
+    count, per_sample = (ops.product(x.shape[axis] for axis in each) for each in (axes, axes[1:]))
+    if count != per_sample and per_sample != 1 and not (isinstance(count, int) and count <= _SHORT_SUM):
+        x = ops.mean_at_once(x, axes[1:], keepdims=True)
+    return ops.mean_at_once(x, axes, keepdims)
+
+
+@ops.spellable
 def relative_norm(x: Tensor, unit: Tensor, p: int, axis: int) -> Tensor:
     """The L1 or L2 norm of `x / unit`, with `axis` kept."""
     return norm_along(x / unit, p, axis)
@@ -55,15 +81,24 @@ def inverse_rms(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     return ops.rsqrt((x * x).mean(axes, keepdims=True) + epsilon)
 
 
-def per_channel(parameter: Tensor, x: Tensor, name: str, spatial: int = 1) -> Tensor:
-    """A parameter shaped to broadcast over `x`: one value for each channel or, if not `spatial`, activation."""
+def _checked(parameter: Tensor, x: Tensor, name: str, spatial: int) -> Tensor:
+    """One value for each channel or, if not `spatial`, for each activation."""
     sizes = (x.shape[1:2] if spatial else x.shape[1:]) or (1,)
     if parameter.rank != len(sizes) or any(
         isinstance(a - b, int) and a != b for a, b in zip(parameter.shape, sizes)
     ):
         raise InvalidModel(f"{name} is {parameter}, but the channels of {x} need the shape {list(sizes)}")
-    return ops.with_shape(parameter.widen(), sizes).reshape([*sizes, *[1] * (x.rank - 1 - len(sizes))])
+    return ops.with_shape(parameter.widen(), sizes)
+
+
+def over_channels(values: Tensor, x: Tensor) -> Tensor:
+    """Values whose first axis is the channel, shaped to broadcast over `x`."""
+    return values.reshape([*values.shape, *[1] * (x.rank - 1 - values.rank)])
+
+
+def per_channel(parameter: Tensor, x: Tensor, name: str) -> Tensor:
+    return over_channels(_checked(parameter, x, name, spatial=1), x)
 
 
 def batch_norm_parameters(x: Tensor, parameters: Sequence[Tensor], spatial: int) -> list[Tensor]:
-    return [per_channel(p, x, name, spatial) for p, name in zip(parameters, ("scale", "B", "mean", "var"))]
+    return [_checked(p, x, name, spatial) for p, name in zip(parameters, ("scale", "B", "mean", "var"))]

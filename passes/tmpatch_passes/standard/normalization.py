@@ -10,6 +10,7 @@ from tmpatch_passes.lib.statistics import (
     batch_norm_parameters,
     inverse_rms,
     moments,
+    over_channels,
     per_channel,
     relative_norm,
     stash_dtype,
@@ -38,7 +39,8 @@ def batch_norm(
         raise NotApplicable
     if any(outputs[1:]):
         raise InvalidModel("it has statistics as outputs, but is not in training mode")
-    scale, bias, mean, var = batch_norm_parameters(x, parameters, spatial or parameters[0].rank == 1)
+    checked = batch_norm_parameters(x, parameters, spatial or parameters[0].rank == 1)
+    scale, bias, mean, var = (over_channels(each, x) for each in checked)
     return (x - mean) * (scale * ops.rsqrt(var + epsilon)) + bias
 
 

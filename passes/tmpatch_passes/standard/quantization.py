@@ -62,7 +62,9 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
+    is_symmetric = zero is not None and zero.is_constant and not zero.numpy().any()
     zero = None if zero is None else _spread(zero, x, axis, block_size)
+    zero = None if is_symmetric else zero
     y = ops.with_shape(quantization.dequantized(x, _spread(scale, x, axis, block_size), zero), x.shape)
     return y.to(DType.from_onnx(output_dtype) if output_dtype else scale.dtype.storage)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import Declared, NotApplicable, RuleSet, Tensor, Unsupported, ops
-from tmpatch_passes.lib.statistics import batch_norm_parameters, moments
+from tmpatch_passes.lib.statistics import batch_moments, batch_norm_parameters, over_channels
 
 rules = RuleSet(
     "decompose-onnx-training-bn",
@@ -18,11 +18,11 @@ def _train(
 ) -> list[Tensor]:
     """As in onnxruntime, the running variance is the biased one, and the last result is 1 / deviation."""
     scale, bias, mean, var = batch_norm_parameters(x, parameters, spatial)
-    batch_mean, centred, batch_var = moments(x, [0, *range(2, x.rank)] if spatial else [0])
-    inverse_deviation = ops.rsqrt(batch_var + epsilon)
-    y = centred * (inverse_deviation * scale) + bias
-    running_mean = mean * momentum + batch_mean * (1 - momentum)
-    running_var = var * momentum + batch_var * (1 - momentum)
+    batch_mean, centred, batch_var = batch_moments(x, [0, *range(2, x.rank)] if spatial else [0])
+    inverse_deviation = ops.rsqrt(ops.shifted(batch_var, epsilon))
+    y = ops.add_product(over_channels(bias, x), centred, over_channels(inverse_deviation * scale, x))
+    running_mean = ops.weighted_sum(mean, momentum, batch_mean, 1 - momentum)
+    running_var = ops.weighted_sum(var, momentum, batch_var, 1 - momentum)
     statistics = (running_mean, running_var, batch_mean, inverse_deviation)
     return [y, *(each.reshape(parameters[2].shape) for each in statistics)]
 

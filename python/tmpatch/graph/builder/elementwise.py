@@ -105,6 +105,23 @@ def multiply(a: Operand, b: Operand) -> Tensor:
     return _arithmetic("mul.Tensor", a, b, operator.mul, 1)
 
 
+def shifted(x: Tensor, number: float) -> Tensor:
+    """`x + number` for floats, in one op that needs no literal."""
+    return pointwise("add.Scalar", [x], lambda a: a + number, extra=(float(number), 1)) if number else x
+
+
+def weighted_sum(a: Tensor, a_weight: float, b: Tensor, b_weight: float) -> Tensor:
+    """`a * a_weight + b * b_weight` for floats, in two ops that need no literal."""
+    x, y = promoted(a, b)
+    x = pointwise("mul.Scalar", [x], lambda a: a * a_weight, extra=(float(a_weight),))
+    return pointwise("add.Tensor", [x, y], lambda a, b: a + b * b_weight, extra=(float(b_weight),))
+
+
+def add_product(term: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`term + a * b` for floats, in one op. The product is rounded."""
+    return pointwise("addcmul", promoted(term, a, b), lambda term, a, b: term + a * b, extra=(1,))
+
+
 def divide(a: Operand, b: Operand) -> Tensor:
     """True division for floats, and division towards zero for integers."""
     x, y = promoted(a, b)

@@ -79,6 +79,16 @@ def mean(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     return (total(x.widen(), axes, keepdims) / count).to(x.dtype)
 
 
+def mean_at_once(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
+    """`mean` as one `aten.mean.dim`. That is one running sum, which rounds more if it is long."""
+    places = _places(x, axes)
+    if 0 in x.shape or not places or x.known is not None:
+        return mean(x, places, keepdims)
+    kept = [1 if axis in places else size for axis, size in enumerate(x.shape)]
+    shape, wide = kept if keepdims else _without(x.shape, places), x.widen()
+    return aten.aten("mean.dim", wide, places, keepdims, None, shape=shape, dtype=wide.dtype).to(x.dtype)
+
+
 def best(x: Tensor, axis: int, name: str) -> list[Tensor]:
     shape = _without(x.shape, [axis])
     return aten.aten_results(f"{name}.dim", x, axis, False, types=[(shape, x.dtype), (shape, I64)])

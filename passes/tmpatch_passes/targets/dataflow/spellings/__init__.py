@@ -7,6 +7,8 @@ from tmpatch_passes.targets.dataflow.spellings import (
     declared,
     elementwise,
     ordering,
+    quantization,
+    reductions,
     regions,
     sizes,
     slicing,

@@ -23,6 +23,7 @@ _ELEMENTWISE = {
     *(f"{name}.Scalar" for name in ("add", "sub", "mul", "div")),
     *(f"bitwise_{name}.Tensor" for name in ("and", "or", "xor", "left_shift", "right_shift")),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "where.self", "maximum", "minimum", "clamp"),
+    "addcmul",
     *("neg", "abs", "to.dtype", "floor", "ceil", "round", "pow.Tensor_Tensor", "sqrt", "rsqrt"),
     *("exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid", "sin", "cos", "tan", "asin", "acos", "atan"),
 }

@@ -1,3 +1,3 @@
 """How this target wants single ops written."""
 
-from tmpatch_passes.targets.iree_cpu.spellings import convolution, products
+from tmpatch_passes.targets.iree_cpu.spellings import convolution, normalization, products

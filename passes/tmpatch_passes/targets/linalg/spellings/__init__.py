@@ -1,3 +1,3 @@
 """How this target wants single ops written."""
 
-from tmpatch_passes.targets.linalg.spellings import substitutes
+from tmpatch_passes.targets.linalg.spellings import quantization, substitutes

@@ -122,15 +122,6 @@ def _convolved(
     )
 
 
-@tosa.spells(quantization.saturated)
-def saturated(steps: Tensor, zero: Tensor | None, dtype: Any) -> Tensor:
-    codes = ops.rint(steps)
-    if zero is not None:
-        codes = codes + (scalar(zero) if zero.size == 1 else zero).to(codes.dtype)
-    codes = ops.where(ops.isnan(codes), dtype.lowest, codes)
-    return ops.clip(codes, dtype.lowest, dtype.highest).to(ops.I32).to(dtype)
-
-
 @tosa.spells(quantization.multiply_add)
 def multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
     """Without float64: a code times either half of the factor is exact, and Knuth's sum keeps what rounding loses."""
