@@ -23,4 +23,5 @@ config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions += [
     (r"\bFileCheck\b", "filecheck"),
     ("%python", f'"{sys.executable}"'),
+    ("%formulas", f'"{sys.executable}" "{config.test_source_root}/formulas.py"'),
 ]

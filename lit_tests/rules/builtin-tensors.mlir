@@ -1,5 +1,5 @@
 // Builtin tensors at the boundary, bridged with torch_c casts, on the way to each target.
-// DEFINE: %{torch} = tmpatch-opt %s --decompose-onnx-training-bn --convert-torch-onnx-to-torch
+// DEFINE: %{torch} = tmpatch-opt %s --decompose-onnx-training-bn --convert-torch-onnx-to-torch --torch-decompose-complex-ops
 // RUN: %{torch} --torch-backend-to-linalg-on-tensors-backend-pipeline | FileCheck %s -DOP=linalg.generic
 // RUN: %{torch} --torch-backend-to-tosa-backend-pipeline | FileCheck %s -DOP=tosa.reduce_sum
 // RUN: %{torch} --torch-backend-to-stablehlo-backend-pipeline | FileCheck %s -DOP=stablehlo.reduce

@@ -1,56 +1,58 @@
 // RUN: tmpatch-opt %s --decompose-onnx-training-bn --split-input-file --verify-diagnostics | FileCheck %s
-// RUN: tmpatch-opt %s --decompose-onnx-training-bn=target=iree --split-input-file --verify-diagnostics | FileCheck %s --check-prefix=IREE
 
-// The variance is the mean of centred squares, and an inference-mode node stays.
+// Mean, variance and update. An inference-mode node stays.
 // CHECK-LABEL: @training_then_inference
-// CHECK-SAME: %[[X:arg0]]{{.*}}%[[S:arg1]]{{.*}}%[[B:arg2]]{{.*}}%[[V:arg4]]
-// CHECK: %[[SCALE:.+]] = torch.aten.view %[[S]],
-// CHECK: %[[BIAS:.+]] = torch.aten.view %[[B]],
-// CHECK: %[[OLD_VARIANCE:.+]] = torch.aten.view %[[V]],
-// CHECK: torch.aten.sub.Tensor %[[X]], %[[PIVOT:[0-9]+]],
-// CHECK: torch.aten.sum.dim_IntList
-// CHECK: %[[OFFSET:.+]] = torch.aten.div.Tensor
-// CHECK: %[[MEAN:.+]] = torch.aten.add.Tensor %[[PIVOT]], %[[OFFSET]],
-// CHECK: %[[BACK:.+]] = torch.aten.sub.Tensor %[[PIVOT]], %[[MEAN]],
-// CHECK: %[[ROUNDING:.+]] = torch.aten.add.Tensor %[[BACK]], %[[OFFSET]],
-// CHECK: %[[ABOVE:.+]] = torch.aten.sub.Tensor %[[X]], %[[MEAN]],
-// CHECK: %[[CENTRED:.+]] = torch.aten.sub.Tensor %[[ABOVE]], %[[ROUNDING]],
-// CHECK: torch.aten.mul.Tensor %[[CENTRED]], %[[CENTRED]] :
-// CHECK: %[[TOTAL:.+]] = torch.aten.view
-// CHECK: %[[VARIANCE:.+]] = torch.aten.div.Tensor %[[TOTAL]],
-// CHECK: %[[GUARDED:.+]] = torch.aten.add.Tensor %[[VARIANCE]],
+// CHECK-SAME: %[[X:arg0]]{{.*}}%[[S:arg1]]{{.*}}%[[B:arg2]]{{.*}}%[[M:arg3]]{{.*}}%[[V:arg4]]
+// CHECK: %[[AXES:.+]] = torch.prim.ListConstruct %int0{{[_0-9]*}}, %int2{{[_0-9]*}} :
+// CHECK: %[[ROUGH:.+]] = torch.aten.mean.dim %[[X]], %[[AXES]], %true
+// CHECK: %[[NEARLY:.+]] = torch.aten.sub.Tensor %[[X]], %[[ROUGH]], %int1
+// CHECK: %[[REST:.+]] = torch.aten.mean.dim %[[NEARLY]], %[[AXES]], %true
+// CHECK: %[[CENTRED:.+]] = torch.aten.sub.Tensor %[[NEARLY]], %[[REST]], %int1
+// CHECK: %[[SQUARES:.+]] = torch.aten.mul.Tensor %[[CENTRED]], %[[CENTRED]] :
+// CHECK: %[[VARIANCE:.+]] = torch.aten.mean.dim %[[SQUARES]], %[[AXES]], %false
+// CHECK: %[[SUM:.+]] = torch.aten.add.Tensor %[[ROUGH]], %[[REST]], %int1
+// CHECK: %[[MEAN:.+]] = torch.aten.view %[[SUM]],
+// CHECK: %[[GUARDED:.+]] = torch.aten.add.Scalar %[[VARIANCE]], %float9.999990e-06{{[_0-9]*}}, %int1
 // CHECK: %[[RSQRT:.+]] = torch.aten.rsqrt %[[GUARDED]] :
-// CHECK: %[[GAIN:.+]] = torch.aten.mul.Tensor %[[RSQRT]], %[[SCALE]] :
-// CHECK: %[[SCALED:.+]] = torch.aten.mul.Tensor %[[CENTRED]], %[[GAIN]] :
-// CHECK: %[[Y:.+]] = torch.aten.add.Tensor %[[SCALED]], %[[BIAS]],
-// CHECK: %[[MOMENTUM:.+]] = torch.vtensor.literal(dense<0.8999
-// CHECK: %[[OLD:.+]] = torch.aten.mul.Tensor %[[OLD_VARIANCE]], %[[MOMENTUM]] :
-// CHECK: %[[NEW:.+]] = torch.aten.mul.Tensor %[[VARIANCE]],
-// CHECK: %[[BLEND:.+]] = torch.aten.add.Tensor %[[OLD]], %[[NEW]],
-// CHECK: %[[RUNNING:.+]] = torch.aten.view %[[BLEND]],
+// CHECK: %[[BIAS:.+]] = torch.aten.view %[[B]],
+// CHECK: %[[SCALED:.+]] = torch.aten.mul.Tensor %[[RSQRT]], %[[S]] :
+// CHECK: %[[GAIN:.+]] = torch.aten.view %[[SCALED]],
+// CHECK: %[[Y:.+]] = torch.aten.addcmul %[[BIAS]], %[[CENTRED]], %[[GAIN]], %int1
+// CHECK: %[[OLD_MEAN:.+]] = torch.aten.mul.Scalar %[[M]], %float8.999990e-01
+// CHECK: %[[NEW_MEAN:.+]] = torch.aten.add.Tensor %[[OLD_MEAN]], %[[MEAN]], %float1.000000e-01
+// CHECK: %[[OLD_VARIANCE:.+]] = torch.aten.mul.Scalar %[[V]], %float8.999990e-01
+// CHECK: %[[NEW_VARIANCE:.+]] = torch.aten.add.Tensor %[[OLD_VARIANCE]], %[[VARIANCE]], %float1.000000e-01
 // CHECK-NOT: training_mode
 // CHECK: %[[Z:.+]] = torch.operator "onnx.BatchNormalization"(%[[Y]],
 // CHECK-NOT: torch.operator
-// CHECK: return %[[Z]], %[[RUNNING]] :
-
-// For IREE the squares are of a negated copy, so that neither is stored.
-// IREE-LABEL: @training_then_inference
-// IREE: %[[BELOW:.+]] = torch.aten.sub.Tensor %{{[0-9]+}}, %arg0,
-// IREE: %[[NEGATED:.+]] = torch.aten.add.Tensor %[[BELOW]],
-// IREE: torch.aten.mul.Tensor %[[NEGATED]], %[[NEGATED]] :
-!x = !torch.vtensor<[?,3,4],f32>
+// CHECK: return %[[Z]], %[[NEW_MEAN]], %[[NEW_VARIANCE]] :
+!x = !torch.vtensor<[2,3,4],f32>
 !c = !torch.vtensor<[3],f32>
-func.func @training_then_inference(%x: !x, %s: !c, %b: !c, %m: !c, %v: !c) -> (!x, !c) attributes {torch.onnx_meta.opset_version = 14 : si64} {
+func.func @training_then_inference(%x: !x, %s: !c, %b: !c, %m: !c, %v: !c) -> (!x, !c, !c) attributes {torch.onnx_meta.opset_version = 14 : si64} {
   %y:3 = torch.operator "onnx.BatchNormalization"(%x, %s, %b, %m, %v) {torch.onnx.training_mode = 1 : si64} : (!x, !c, !c, !c, !c) -> (!x, !c, !c)
   %z = torch.operator "onnx.BatchNormalization"(%y#0, %s, %b, %m, %v) : (!x, !c, !c, !c, !c) -> !x
-  return %z, %y#2 : !x, !c
+  return %z, %y#1, %y#2 : !x, !c, !c
+}
+
+// -----
+
+// Where the sum may be long, each sample's mean comes first.
+// CHECK-LABEL: @dynamic_batch
+// CHECK: %[[SQUARES:.+]] = torch.aten.mul.Tensor
+// CHECK: %[[EACH:.+]] = torch.aten.mean.dim %[[SQUARES]], {{.*}} -> !torch.vtensor<[?,3,1],f32>
+// CHECK: torch.aten.mean.dim %[[EACH]], {{.*}} -> !torch.vtensor<[3],f32>
+!x = !torch.vtensor<[?,3,4],f32>
+!c = !torch.vtensor<[3],f32>
+func.func @dynamic_batch(%x: !x, %p: !c) -> !x attributes {torch.onnx_meta.opset_version = 14 : si64} {
+  %y:3 = torch.operator "onnx.BatchNormalization"(%x, %p, %p, %p, %p) {torch.onnx.training_mode = 1 : si64} : (!x, !c, !c, !c, !c) -> (!x, !c, !c)
+  return %y#0 : !x
 }
 
 // -----
 
 // Five outputs ask for training mode, and float16 is summed in float32.
 // CHECK-LABEL: @five_outputs
-// CHECK: torch.aten.sum.dim_IntList {{.*}} -> !torch.vtensor<[3],f32>
+// CHECK: torch.aten.mean.dim {{.*}} -> !torch.vtensor<[3],f32>
 // CHECK-NOT: torch.operator
 !x = !torch.vtensor<[2,3],f16>
 !c = !torch.vtensor<[3],f16>
