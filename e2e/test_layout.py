@@ -4,12 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from tmpatch_passes import RULE_SETS
+from tmpatch.rewrite.registry import all_rules
 
 ROOT = Path(__file__).parents[1]
-FAMILIES = sorted(
-    {tuple(rule.function.__module__.split(".")[1:]) for each in RULE_SETS for rule in each.rules}
-)
+FAMILIES = sorted({tuple(rule.function.__module__.split(".")[1:]) for rule in all_rules()})
 
 
 @pytest.mark.parametrize(("folder", "family"), FAMILIES)

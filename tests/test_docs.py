@@ -57,14 +57,16 @@ def test_shipping(folder):
             assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", ["writing-a-rule.md", "targets.md"])
+@pytest.mark.parametrize("page", ["writing-a-rule.md", "writing-a-pattern.md", "targets.md"])
 def test_tutorials(page, tmp_path):
     for language, code in blocks(f"docs/{page}"):
         if language == "sh":
             done = shell(code, tmp_path)
             assert done.returncode == 0, done.stdout + done.stderr
         else:
-            (tmp_path / code.split()[1]).write_text(code)
+            path = tmp_path / code.split()[1]
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(code)
 
 
 def test_the_readme_shows_what_its_commands_print(folder):

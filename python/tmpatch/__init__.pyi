@@ -45,6 +45,7 @@ from .report import Report as Report
 from .rewrite.patterns.matching import Match as Match
 from .rewrite.patterns.pattern import Pattern as Pattern
 from .rewrite.patterns.pattern import pattern as pattern
+from .rewrite.patterns.terms import Term as Term
 from .rewrite.patterns.terms import match as match
 from .rewrite.rule import Rule as Rule
 from .rewrite.rule import RuleSet as RuleSet

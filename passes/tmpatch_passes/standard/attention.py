@@ -173,3 +173,25 @@ def rotary_embedding(
     width = x.shape[3] if x.rank == 4 else heads.share(x.shape[2], num_heads, "heads")
     cos = ops.with_shape(cos, [*cos.shape[:2], (rotary_embedding_dim or width) // 2])
     return heads.rotated_by_token(x, cos, ops.with_shape(sin, cos.shape), num_heads, interleaved)
+
+
+@rules.rule("ScaledDotProductAttention", 1, domain="tmpatch")
+def scaled_dot_product_attention(
+    q: Tensor,
+    transposed_keys: Tensor,
+    v: Tensor,
+    bias: Tensor | None = None,
+    visible: Tensor | None = None,
+    fill: Tensor | None = None,
+    *,
+    scale: float,
+    zero_nan_weights: int,
+) -> Tensor:
+    """What the pattern `fuse_attention` builds. Everything broadcasts, as in the ops that it stands for."""
+    scores = (q.widen() * scale) @ transposed_keys.widen()
+    if visible is not None and fill is not None:
+        scores = ops.where(visible, scores, fill)
+    weights = ops.softmax(scores if bias is None else scores + bias, -1)
+    if zero_nan_weights:
+        weights = ops.where(ops.isnan(weights), 0, weights)
+    return (weights @ v.widen()).to(q.dtype)

@@ -14,7 +14,7 @@ from tmpatch.errors import NotApplicable
 from tmpatch.graph import trace
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.node import Node, identity, onnx_name
-from tmpatch.rewrite.patterns.matching import Match, MatchedNode, matches
+from tmpatch.rewrite.patterns.matching import IDENTITIES, Match, MatchedNode, matches
 from tmpatch.rewrite.patterns.pattern import Pattern
 from tmpatch.rewrite.patterns.terms import Operation
 from tmpatch.rewrite.schema import find_schema
@@ -40,6 +40,7 @@ class Fuser:
                 self._by_root.setdefault(root.op, []).append((each, root))
         self.ops = {operation.op for each in patterns for operation in each.term.operations()}
         """Only these are worth remembering."""
+        self.ops.update(IDENTITIES if patterns else ())
         self._producers: dict[Tensor, list[MatchedNode]] = {}
         self._running: list[tuple[Fusion, int]] = []
 

@@ -16,6 +16,8 @@ from tmpatch.graph.dtype import BF16, F16, F32
 from tmpatch.graph.node import Node
 from tmpatch.rewrite.patterns.terms import Alternatives, Number, Operation, Term, Variable
 
+IDENTITIES = ("Identity", "Cast")
+"""Exporters leave these between any two ops. A match passes over those that change nothing."""
 _COMMUTATIVE = ("Add", "Mul", "Max", "Min", "And", "Or", "Equal")
 # Exporters write such constants as the root of 2 to about the digits of their type.
 _CLOSENESS = {F16: 1e-3, BF16: 8e-3, F32: 1e-6}
@@ -80,9 +82,11 @@ def matches(term: Operation, node: MatchedNode, found: Match, producers: Produce
     """Every way in which the node, and those before it, fit the term and what is `found` already."""
     if (term.op, term.domain) != (node.op, node.domain) or (term.output is None and len(node.results) != 1):
         return
-    if any(node.attributes.get(name, wanted) != wanted for name, wanted in term.attributes.items()):
+    if node.attributes.get("broadcast") and "axis" in node.attributes:
+        return  # Before opset 7, an operand can be aligned with any axis.
+    if any(node.attributes.get(name) != wanted for name, wanted in term.attributes.items()):
         return
-    found = found if node in found.nodes else replace(found, nodes=(*found.nodes, node))
+    found = _with(found, node)
     yield from _all_fit(term.operands, node.inputs, found, producers)
     if node.op in _COMMUTATIVE and len(node.inputs) == 2 and node.inputs[0] is not node.inputs[1]:
         yield from _all_fit(term.operands, node.inputs[::-1], found, producers)
@@ -114,8 +118,18 @@ def _fits(term: Term, x: Any, found: Match, producers: Producers) -> Iterator[Ma
             yield found
     elif isinstance(term, Operation) and x is not None:
         for node in producers(x):
-            if term.output is None or list(node.results[term.output : term.output + 1]) == [x]:
+            if _is_identity(node) and term.op != node.op:
+                yield from _fits(term, node.inputs[0], _with(found, node), producers)
+            elif term.output is None or list(node.results[term.output : term.output + 1]) == [x]:
                 yield from matches(term, node, found, producers)
+
+
+def _with(found: Match, node: MatchedNode) -> Match:
+    return found if node in found.nodes else replace(found, nodes=(*found.nodes, node))
+
+
+def _is_identity(node: MatchedNode) -> bool:
+    return node.op in IDENTITIES and not node.domain and node.inputs[0].dtype is node.results[0].dtype
 
 
 def _are_one(a: Tensor | None, b: Tensor | None) -> bool:
