@@ -59,6 +59,8 @@ def lowering(folder: Path, pairs: int) -> Iterator[Figure]:
         "ResNet-18, training": partial(models.resnet, 18, 4, True),
         "MobileNetV2": networks.mobilenet,
         "BERT-base, 4 layers, dynamic": partial(networks.bert, 4, "b1", "n128"),
+        "100 training BatchNormalizations": partial(models.batch_norms, 100, (2, 8, 4, 4)),
+        "int8 ResNet-18, QDQ": partial(networks.quantised, partial(models.resnet, 18, 1), dynamic=False),
         "1,000 small nodes": partial(models.chain, 1000),
     }
     for name, make in makers.items():
