@@ -9,7 +9,6 @@ from tmpatch.backends.mlir.pipeline import find_ops
 from tmpatch.driver.options import Options
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.trial import Case
-from tmpatch_passes.targets.linalg import linalg
 
 
 def floats(*shape):
@@ -84,9 +83,7 @@ def test_a_second_run_adds_no_guard_and_an_option_removes_them(text):
     once = str(module)
     tmpatch.apply(module)
     assert messages(module) and str(module) == once
-    assert not messages(
-        tmpatch.import_onnx(as_model(text), target=linalg.derive("bare", options={"guards": False}))
-    )
+    assert not messages(tmpatch.import_onnx(as_model(text), guards=False))
 
 
 def test_a_check_of_an_input_size_informs_the_later_nodes():

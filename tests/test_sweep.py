@@ -10,6 +10,8 @@ from tmpatch.cli.main import main
 HEADER = """
 import os
 import numpy as np
+from tmpatch_passes.targets.linalg import linalg
+mine = linalg.derive("mine")
 import tmpatch
 from tmpatch.testing import recipe
 
@@ -25,7 +27,7 @@ def tmpatch_with(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(body, *words, witness=None):
-        decorator = f'@tmpatch.rule("Neg", 13, reason="a test", witness={witness!r})'
+        decorator = f'mine.fault("Neg", "a test", witness={witness!r})\n@tmpatch.rule("Neg", 13)'
         (tmp_path / "mine.py").write_text(f"{HEADER}\n{decorator}\ndef my_neg(x):\n    {body}\n")
         code = main([*words, "--load-rules", "mine.py"])
         printed = capsys.readouterr()
@@ -47,7 +49,7 @@ def test_a_right_rule_passes_and_is_counted_as_needless(tmpatch_with, tmp_path):
 
 
 def test_a_case_that_no_rule_rewrites_is_left_to_stock(tmpatch_with):
-    _, result = tmpatch_with("tmpatch.leave_to_stock(); return x * -1", *SWEEP, "--json")
+    _, result = tmpatch_with("raise tmpatch.NotApplicable", *SWEEP, "--to", "linalg", "--json")
     assert result["total"] == {
         "tmpatch": {"right": 2},
         "stock": {"right": 2},
@@ -121,7 +123,7 @@ def test_bad_arguments(tmpatch_with, words, message):
 def test_rules_are_listed_with_their_reason(tmpatch_with):
     code, text = tmpatch_with("return x", "rules")
     assert code == 0
-    assert "--my-neg\n  my_neg (Neg 13): a test\n" in text
+    assert "--my-neg\n  my_neg (Neg 13): stock negates integers through a float\n" in text
 
 
 @pytest.mark.parametrize(
@@ -135,5 +137,9 @@ def test_rules_are_listed_with_their_reason(tmpatch_with):
     ],
 )
 def test_audit(tmpatch_with, witness, verdict):
-    _, result = tmpatch_with("return x * -1", "rules", "--audit", "--op", "Neg", "--json", witness=witness)
-    assert (result["rules"][0]["name"], result["rules"][0]["verdict"]) == ("my_neg", verdict)
+    words = "rules", "--audit", "--to", "mine", "--op", "Neg", "--json"
+    _, result = tmpatch_with("return x * -1", *words, witness=witness)
+    found = [
+        each["verdict"] for each in result["rules"] if (each["name"], each["target"]) == ("my_neg", "mine")
+    ]
+    assert found == [verdict]

@@ -139,10 +139,10 @@ def test_check_goes_around_kept_nodes(tmpatch, saved):
 
 
 def test_check_still_finds_what_fails_beside_a_kept_node(tmpatch, saved, plugin):
-    rule = "from tmpatch import leave_to_stock, rule\n@rule('Swish', 24)\ndef swish(x, *, alpha):\n"
-    rule += "    leave_to_stock()\n    return x\n"
+    rule = "from tmpatch_passes.targets.linalg import linalg\nrash = linalg.derive('rash')\n"
+    rule += "rash.converts_always('Swish')\n"
     model = saved("g (float[4] x) => (float[4] y) { a = Relu(x) y = Swish(a) }", 24)
-    (result,) = tmpatch("check", model, *plugin(rule), "--keep", "Relu", "--json").json
+    (result,) = tmpatch("check", model, *plugin(rule), "--to", "rash", "--keep", "Relu", "--json").json
     assert not result["ok"] and verdicts(result) == {"Relu": "kept", "Swish": "blocked"}
 
 

@@ -5,6 +5,7 @@ import pytest
 import tmpatch
 from e2e.harness import as_model, import_and_rewrite
 from tmpatch.backends.mlir.pipeline import find_ops, stock_import
+from tmpatch_passes.targets.linalg import linalg
 
 CHAIN = """g (float[N,3] x) => (float[] y) {
     [first] a = Reciprocal(x) [second] b = Reciprocal(a) [contrib] c = com.microsoft.Gelu(b) [last] y = Relu(c) }"""
@@ -112,25 +113,42 @@ def test_an_op_whose_pass_is_not_running_cannot_be_expanded():
         tmpatch.apply(module, "decompose-onnx-training-bn", expand="Relu")
 
 
-def test_leave_to_stock_on_another_domain_is_refused():
-    @tmpatch.rule("Foo", 1, domain="acme")
-    def placeholder(x):
-        tmpatch.leave_to_stock()
-        return x
-
-    model = as_model(CUSTOM % "{ y = acme.Foo(x) }")
-    with pytest.raises(tmpatch.RewriteError, match="use --keep Foo"):
-        tmpatch.import_onnx(model, rules=[placeholder])
-    assert onnx_ops(tmpatch.import_onnx(model, rules=[placeholder], keep="Foo")) == ["acme.Foo"]
+FUNCTION = """<ir_version: 10, opset_import: ["" : 21, "acme" : 1]>
+g (float[N,2] x) => (float[] y) { a = acme.Leaky<slope = 0.5>(x) [outer] b = acme.Leaky(a) y = Neg(b) }
+<domain: "acme", opset_import: ["" : 21]>
+Leaky <slope: float = 0.25> (x) => (y) { l = LeakyRelu<alpha: float = @slope>(x) y = Transpose(l) }"""
 
 
-def test_an_overruled_leave_to_stock_is_remarked_on():
-    @tmpatch.rule("Relu", 14)
-    def trusting(x):
-        tmpatch.leave_to_stock()
-        return x
-
-    report = import_and_rewrite(as_model("g (float[0] x) => (float[0] y) { y = Relu(x) }"), rules=[trusting])[
-        1
+@pytest.mark.parametrize(
+    "choice",
+    [{"keep": "acme.Leaky"}, {"keep": "Leaky"}, {"target": linalg.derive("acme", native="acme.Leaky")}],
+)
+def test_a_local_function_is_kept_with_its_attributes_and_types(choice):
+    module = tmpatch.import_onnx(as_model(FUNCTION), **choice)
+    first, second = find_ops(module, "torch.operator")[:2]
+    assert [op.attributes["torch.onnx.slope"].value for op in (first, second)] == [0.5, 0.25]
+    assert [str(op.result.type) for op in (first, second)] == [
+        f"!torch.vtensor<[{s}],f32>" for s in ("2,?", "?,2")
     ]
-    assert "trusting rewrote Relu: it cannot be left to stock" in str(report.remarks[0])
+    assert not len(first.regions) and "torch.onnx_meta.kept" in first.attributes
+
+
+def test_one_call_of_a_local_function_is_kept_and_the_other_inlined():
+    module, report = import_and_rewrite(as_model(FUNCTION), keep="outer", target="linalg")
+    assert onnx_ops(module) == ["LeakyRelu", "Transpose", "acme.Leaky", "Neg"]
+    assert [node.name for node in report.kept] == ["outer"]
+
+
+def test_a_native_op_that_a_rule_builds_stays_at_its_own_opset():
+    @tmpatch.rule("Foo", 1, domain="acme")
+    def foo(x):
+        return tmpatch.ops.onnx("Swish", x, opset=24, alpha=2.0)
+
+    target = linalg.derive("acme", native="Swish")
+    module, report = import_and_rewrite(as_model(CUSTOM % "{ y = acme.Foo(x) }"), rules=[foo], target=target)
+    (op,) = find_ops(module, "torch.operator")
+    assert op.attributes["torch.onnx_meta.opset_version"].value == 24
+    assert onnx_ops(module) == [node.op for node in report.kept] == ["Swish"]
+    once = str(module)
+    tmpatch.apply(module, target=target)
+    assert str(module) == once

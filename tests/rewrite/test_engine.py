@@ -9,6 +9,7 @@ from e2e.harness import as_model, import_and_rewrite
 from tmpatch import ops
 from tmpatch.backends.mlir.pipeline import find_ops, stock_import
 from tmpatch.rewrite import registry
+from tmpatch_passes.targets.linalg import linalg
 
 RELU = "g (float[N,3] x) => (float[N,3] y) { [first] y = Relu(x) }"
 MIXED = """g (float[N,3] x, float[M,3] z, bool c, float[3] p) => (float[?,3] y) {
@@ -190,29 +191,28 @@ def test_nodes_of_one_form_are_traced_once_unless_a_constant_that_the_rule_read_
     @tmpatch.rule("Reshape", 21)
     def spy(x, shape, *, allowzero):
         traced.append(shape.ints())
-        tmpatch.leave_to_stock()
         return x.reshape(shape.ints())
 
+    mine = linalg.derive("mine")
+    mine.converts_always("Reshape")
     module = tmpatch.import_onnx(
         as_model("""g (float[6] x) => (float[] a, float[] b, float[] c, float[] d)
             <int64[2] s = {2, 3}, int64[2] same = {2, 3}, int64[2] other = {3, 2}> {
             t = Relu(x) a = Reshape(t, s) b = Reshape(t, other) c = Reshape(t, same) d = Reshape(t, other) }"""),
         rules=[spy],
+        target=mine,
     )
     assert traced == [[2, 3], [3, 2]]
     types = [str(op.result.type) for op in find_ops(module, "torch.operator")[-4:]]
     assert types == [f"!torch.vtensor<[{sizes}],f32>" for sizes in ("2,3", "3,2", "2,3", "3,2")]
 
 
-def test_a_precedent_does_not_cover_other_dims_or_a_repeated_operand():
-    @tmpatch.rule("Add", 14)
-    def add(a, b):
-        tmpatch.leave_to_stock(a.shape == b.shape and a is not b)
-        return a + b
-
+def test_a_cached_verdict_does_not_cover_other_dims_or_a_repeated_operand():
+    mine = linalg.derive("mine")
+    mine.converts("Add")(lambda a, b: a.shape == b.shape and a is not b)
     model = as_model("""g (float[N] x, float[N] y, float[M] z) => (float[] a, float[] b, float[] c) {
         a = Add(x, y) [stretches] b = Add(x, z) [repeats] c = Add(x, x) }""")
-    _, report = import_and_rewrite(model, rules=[add])
+    _, report = import_and_rewrite(model, target=mine)
     assert [rewrite.node.name for rewrite in report.rewrites] == ["stretches", "repeats"]
 
 

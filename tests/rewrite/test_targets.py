@@ -74,7 +74,7 @@ def test_a_target_can_vouch_for_a_node_whose_rule_needs_an_illegal_op():
 
 
 def test_a_misspelt_illegal_op_and_an_unknown_target_are_named():
-    with pytest.raises(tmpatch.TmpatchError, match=r"forbids torch\.aten\.erff"):
+    with pytest.raises(tmpatch.TmpatchError, match=r"names aten\.erff"):
         tmpatch.import_onnx(as_model(ADD), target=linalg.derive("acme", illegal="aten.erff"))
     with pytest.raises(tmpatch.TmpatchError, match=r"unknown target 'gpu'.*stablehlo, tosa"):
         tmpatch.import_onnx(as_model(ADD), target="gpu")
@@ -138,15 +138,39 @@ def test_a_users_rule_that_reuses_a_built_in_formula_is_rewritten():
     assert not onnx_ops(tmpatch.import_onnx(model, rules=[swish]))
 
 
-def test_a_users_leave_to_stock_gets_the_targets_opset_floors():
+def test_a_users_rule_rewrites_unless_their_target_trusts_stock():
     @tmpatch.rule("Softsign", (1, 22))
-    def softsign(x):
-        tmpatch.leave_to_stock()
+    def mine(x):
         return x / (1 + abs(x))
 
     case = make_case("g (float[2] x) => (float[2] y) { y = Softsign(x) }", opset=13)
-    outcome = run_trial(case, Options(rules=[softsign]))
-    assert outcome.status == "right" and not outcome.report.rewrites
+    trusting = linalg.derive("trusting")
+    trusting.converts_always("Softsign")
+    for target, counts in ((linalg, {"mine": 1}), (trusting, {})):
+        outcome = run_trial(case, Options(rules=[mine], target=target))
+        assert outcome.status == "right" and outcome.report.counts == counts
+
+
+@pytest.mark.parametrize(
+    ("misspell", "message"),
+    [
+        (
+            lambda t: t.fails("LeakyRelue", "why")(bool),
+            "names LeakyRelue, .*; did you mean LeakyRelu",
+        ),
+        (lambda t: t.converts_always("Rellu"), "names Rellu"),
+        (lambda t: t.fault("Gellu", "why", domain="com.microsoft"), "names com.microsoft.Gellu"),
+        (lambda t: t.spells("aten.sqrtt")(bool), "names aten.sqrtt"),
+        (lambda t: t.spells("onnx.Reshap")(bool), "names Reshap"),
+        (lambda t: t.derive("child", native="Atention"), "names Atention"),
+    ],
+)
+def test_a_misspelt_op_in_a_target_is_an_error(misspell, message):
+    target = linalg.derive("acme")
+    derived = misspell(target)
+    model = as_model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    with pytest.raises(tmpatch.TmpatchError, match=message):
+        tmpatch.import_onnx(model, target=derived if isinstance(derived, tmpatch.Target) else target)
 
 
 def test_equality_of_tensors_compares_elements():

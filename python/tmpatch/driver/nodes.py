@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from torch_mlir import ir
 
-from tmpatch.backends.mlir.pipeline import find_ops, functions, places
+from tmpatch.backends.mlir.pipeline import functions, places
+from tmpatch.graph.node import model_nodes
 from tmpatch.report import NodeInfo
 
 _FILE_POSITION = re.compile(r":\d+:\d+$")
@@ -27,7 +28,7 @@ def list_nodes(module: ir.Module) -> list[NodeInfo]:
     nodes = []
     for function in functions(module):
         opsets = _opsets(function)
-        for op in find_ops(function, "torch.operator"):
+        for op in model_nodes(function):
             domain, _, name = op.attributes["name"].value.removeprefix("onnx.").rpartition(".")
             if name != "Constant" and domain != "tmpatch":
                 location = origin(op.location)

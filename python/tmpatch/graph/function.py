@@ -28,6 +28,7 @@ class Function:
         self.location: Any = None
         """Of the op that a pass is at."""
         self._replacements: dict[Value, Tensor] = {}
+        self._is_marked = False
         self._users: dict[Value, list[Call | None]] | None = None
 
     def calls(self) -> Iterator[Call]:
@@ -35,12 +36,13 @@ class Function:
 
         What the body of the caller's loop builds goes before that op, whose arguments show the earlier replacements.
         """
-        self.mark_live()
+        if not self._is_marked:
+            self.mark_live()
         for op in self._inserting_before(self.body, lambda op: op.call is not None):
             assert op.call is not None
             self._refresh(op.call)
-            trace.current_block().origin = op.call.origin
-            trace.current_block().sizes = aten.dynamic_axes(op.call.arguments)
+            block = trace.current_block()
+            block.origin, block.operands = op.call.origin, op.call.arguments
             yield op.call
 
     def replace(self, call: Call, results: Tensor | Sequence[Tensor]) -> None:
@@ -50,7 +52,7 @@ class Function:
                 raise ValueError(f"{new} cannot replace {old}, a result of {call.name}")
             value = old.value.replacement = layout.cast_value(new.value, old.value.type)
             self._replacements[old.value] = new.held_in(value)
-        self.is_changed = True
+        self.is_changed, self._is_marked = True, False
 
     def expand(self, calls: Collection[Call]) -> None:
         """Build those of these ops that are nodes left to stock by their rules instead."""
@@ -89,7 +91,7 @@ class Function:
 
     def mark_live(self, reads_sizes: bool = True) -> None:
         """Without `reads_sizes`, a tensor is not needed for a size that a formula gives too."""
-        self._users = None
+        self._users, self._is_marked = None, reads_sizes
         for each in walk(self.body.ops):
             each.live = False
         pending = [value.final.op for value in self.outputs] + _effects(self.body)

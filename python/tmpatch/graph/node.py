@@ -66,6 +66,20 @@ def is_call(node: Node) -> bool:
     return LOCAL_FUNCTION in (node.mlir_attributes or ())
 
 
+def model_nodes(root: ir.Operation) -> list[ir.Operation]:
+    """Nested ones too, but not those in the body of a local function that is kept."""
+    found = []
+
+    def note(op: ir.Operation) -> ir.WalkResult:
+        if op.name != "torch.operator":
+            return ir.WalkResult.ADVANCE
+        found.append(op)
+        return ir.WalkResult.SKIP if LOCAL_FUNCTION in op.attributes else ir.WalkResult.ADVANCE
+
+    root.operation.walk(note, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
 def is_returned(result: ir.Value) -> bool:
     return any(use.owner.operation.name == "func.return" for use in result.uses)
 

@@ -79,7 +79,7 @@ class Origin:
 class Block:
     """A scope. What it has built can be reused within it, and by the scopes inside it."""
 
-    __slots__ = ("arguments", "built", "location", "ops", "origin", "parent", "sizes", "started")
+    __slots__ = ("arguments", "built", "location", "operands", "ops", "origin", "parent", "started")
 
     def __init__(self, parent: Block | None, location: Any) -> None:
         self.parent, self.location = parent, location
@@ -87,7 +87,8 @@ class Block:
         self.arguments: list[Value] = []
         self.ops: list[Op] = []
         self.built: dict[Hashable, Value] = {}
-        self.sizes: dict[dim.Dim, tuple[Value, int]] = {}
+        self.operands: Sequence[Any] = ()
+        """Of the node or op in hand. Their sizes can be read here."""
         self.started = dim.now()
 
     def owns(self, size: dim.Size) -> bool:

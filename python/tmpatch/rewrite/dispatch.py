@@ -272,7 +272,7 @@ class Dispatcher:
     ) -> Outcome:
         with trace.rule_frame(location) as frame:
             block = trace.current_block()
-            block.sizes = aten.dynamic_axes(node.inputs)
+            block.operands = [x.held() for x in node.inputs if isinstance(x, Tensor) and not x.is_static]
             if node.source is not None:
                 block.origin = trace.Origin(node.op, node.inputs)
             spelt = self._spelt(rule, schema, node)

@@ -29,6 +29,7 @@ from tmpatch.graph.node import (
     identity,
     info_at,
     is_call,
+    model_nodes,
     node_info,
     onnx_name,
 )
@@ -81,15 +82,12 @@ def _identities(function: ir.Operation, table: RuleTable, domains_are_kept: bool
     found: list[Identity] = []
     lost = [] if domains_are_kept else list({*function_opsets(function), *(r.domain for r in table.rules)})
 
-    def note(op: ir.Operation) -> ir.WalkResult:
+    for op in model_nodes(function):
         if name := onnx_name(op):
             domain, _, op_type = name.rpartition(".")
-            found.extend(
+            found += [
                 (describe_location(op)[0], each, op_type) for each in [domain, *([] if domain else lost)]
-            )
-        return ir.WalkResult.ADVANCE
-
-    function.walk(note)
+            ]
     return found
 
 

@@ -8,7 +8,7 @@ the old and at the new opset. An op that does not is rewritten by the rule for i
 from __future__ import annotations
 
 from tmpatch.errors import InvalidModel
-from tmpatch.graph.node import Node
+from tmpatch.graph.node import OPSET, Node
 from tmpatch.rewrite.rule import Rule
 from tmpatch.rewrite.schema import find_schema
 
@@ -45,7 +45,7 @@ class Opset:
 
 def _means_the_same(node: Node, rule: Rule | None, opset: int) -> bool:
     """Rules never see the version, so two that one rule is for differ only in defaults and in what is valid."""
-    if opset == node.opset or node.domain:
+    if opset == node.opset or node.domain or OPSET in (node.mlir_attributes or ()):
         return True
     old, new = find_schema("", node.op, node.opset), find_schema("", node.op, opset)
     if old is new:

@@ -131,17 +131,6 @@ def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:
     )
 
 
-def dynamic_axes(inputs: Sequence[Any]) -> dict[Dim, tuple[Value, int]]:
-    """Where each dynamic size of these tensors can be read."""
-    sizes: dict[Dim, tuple[Value, int]] = {}
-    for x in inputs:
-        if isinstance(x, Tensor) and not x.is_static and not x.dtype.is_narrow:
-            for axis, size in enumerate(x.shape):
-                if isinstance(size, Dim):
-                    sizes.setdefault(size, (x.value, axis))
-    return sizes
-
-
 def string_attribute(text: str) -> str:
     return '"' + "".join(f"\\{byte:02X}" for byte in text.encode(errors="surrogateescape")) + '"'
 
@@ -194,10 +183,11 @@ def _size(size: Dim) -> Value:
     """Read the size off an operand that has it, or else compute its formula."""
     block: trace.Block | None = trace.current_block()
     while block is not None:
-        if size in block.sizes:
-            value = scalar_op("size.int", *block.sizes[size])
-            trace.current_block().ops[-1].size = size
-            return value
+        for x in block.operands:
+            if isinstance(x, Tensor) and size in x.shape and not x.dtype.is_narrow:
+                value = scalar_op("size.int", x, x.shape.index(size))
+                trace.current_block().ops[-1].size = size
+                return value
         block = block.parent
     if size.atom:
         return _atom(size.atom)
