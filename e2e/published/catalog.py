@@ -25,7 +25,7 @@ class Model:
     adjust: Callable[[Feeds], None] = lambda feeds: None
     """Replaces those seeded inputs that would make no sense."""
     cuts: Callable[[onnx.ModelProto], list[str]] = lambda model: []
-    """Names the values that are compared, and then replaced by onnxruntime's."""
+    """Names the values that are compared, and that onnxruntime then gets from the compiled model."""
 
     def file(self, cache: Path) -> Path:
         path = cache / f"{self.name}.onnx"

@@ -14,10 +14,10 @@ from torch_mlir import ir
 
 import tmpatch
 from e2e.published.catalog import Model
-from e2e.published.cutting import cut_at, with_outputs
 from tmpatch.backends.mlir.jit import Program
 from tmpatch.backends.mlir.pipeline import entry_function, hand_over, stock_import
 from tmpatch.diagnose.precision import scales
+from tmpatch.diagnose.segments import cut_at, exposing, given_name
 from tmpatch.driver.goal import choose_goal
 from tmpatch.processes.isolate import Note, isolated
 from tmpatch.testing.compare import DEFAULT_TOLERANCE, Comparison, compare
@@ -56,8 +56,8 @@ def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) 
     proto = onnx.load(path)
     cuts = model.cuts(proto)
     if cuts:
-        module = _lowered(cut_at(proto, cuts), backend, note, stock)
-        proto = with_outputs(proto, cuts)
+        proto = exposing(proto, cuts)
+        module = _lowered(proto, backend, note, stock)
     note("compile")
     call = _compiled(module, backend)
     faults, errors = [], [(0.0, 0.0)]
@@ -65,9 +65,10 @@ def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) 
         stage = f"run {'x'.join(map(str, sizes.values()))}"
         note(stage)
         feeds = model.feeds(proto, sizes)
-        expected = onnxruntime_outputs(proto, feeds)
-        at_cuts = expected[len(expected) - len(cuts) :]
-        outputs = call([*feeds.values(), *map(np.ravel, at_cuts)])
+        outputs = call(list(feeds.values()))
+        given = {value.name: got for value, got in zip(proto.graph.output, outputs) if value.name in cuts}
+        at_cuts = {given_name(name): array for name, array in given.items()}
+        expected = onnxruntime_outputs(cut_at(proto, given), feeds | at_cuts)
         for value, got, wanted in zip(proto.graph.output, outputs, expected, strict=True):
             comparison = _compared(got, wanted)
             if comparison.mismatch:

@@ -101,11 +101,11 @@ QUANTISED = "q{i}, k{i}, z{i} = DynamicQuantizeLinear(s{i}) x{j} = DequantizeLin
 
 
 @pytest.mark.parametrize(("dtype", "rounding"), [(np.float16, "x{j} = Sin(s{i})"), (np.float32, QUANTISED)])
-def test_where_rounding_spreads_a_model_is_compared_in_stretches(tmpatch, saved, rule_file, dtype, rounding):
+def test_where_rounding_spreads_a_model_is_compared_in_segments(tmpatch, saved, rule_file, dtype, rounding):
     model = saved(chaotic(dtype, rounding))
     nearly = rule_file("Softsign", (1, 22), "x", "(x.widen() / (abs(x.widen()) + 1.0001)).to(x.dtype)")
     right = tmpatch("verify", "--json", model, "--load-rules", nearly).json
-    assert right["status"] == "right" and "in stretches" in right["notes"][0]
+    assert right["status"] == "right" and "in segments" in right["notes"][0]
 
 
 def test_a_small_fault_is_found_within_a_stretch(tmpatch, saved, rule_file):

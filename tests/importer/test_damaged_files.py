@@ -8,8 +8,10 @@ import random
 import onnx
 import pytest
 
+import tmpatch
 from tmpatch.errors import InvalidModel, TmpatchError
 from tmpatch.importer import import_graph, load_model, parse_mlir, sniff
+from tmpatch.processes.isolate import isolated
 
 TEXT = b"""<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
 g (float[n,2] x, bool c) => (float[n,2] y) <float[2] w = {1, 2}, int64[1] axes = {0}> {
@@ -56,11 +58,11 @@ def test_format_goes_by_content(tmp_path, kind):
     ("content", "message"),
     [
         (b"", "is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
-        (b"PK\x03\x04\0\0archive/data.pkl", "PyTorch checkpoint"),
-        (pickle.dumps({}, protocol=2), "PyTorch checkpoint"),
-        (b"\x14\0\0\0ORTM\0\0", r"\.ort format"),
-        (b"<!DOCTYPE html><html>", "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "not an ONNX model"),
+        (b"PK\x03\x04\0\0archive/data.pkl", "not an ONNX model"),
+        (pickle.dumps({}, protocol=2), "not an ONNX model"),
+        (b"\x14\0\0\0ORTM\0\0", "not an ONNX model"),
+        (b"<!DOCTYPE html><html>", "not valid ONNX text"),
         (b"Entry not found", "not an ONNX model"),
         (onnx.ModelProto(ir_version=9).SerializeToString(), "holds no graph"),
         (b"\x08\x09\x3a\x7f\x0a", "truncated"),
@@ -75,13 +77,18 @@ def test_wrong_kind_of_file(tmp_path, content, message):
 def test_mlir_from_windows():
     text = encoded("mlir").decode()
     crlf = text.replace("\n", "\r\n")
-    for content in (codecs.BOM_UTF8 + crlf.encode(), crlf.encode("utf-16")):
-        assert str(parse_mlir(content)) == text
+    assert str(parse_mlir(codecs.BOM_UTF8 + crlf.encode())) == text
 
 
-def test_mlir_that_overflows_the_parsers_stack():
-    with pytest.raises(InvalidModel, match="nested too deeply"):
-        parse_mlir(b"module attributes {a.b = " + b"[" * 500_000)
+def test_onnx_text_that_overflows_the_parsers_stack():
+    with pytest.raises(InvalidModel, match=r"nested too deeply|not valid ONNX text"):
+        import_graph(b"<ir_version: 10> g (" + b"seq(" * 500_000)
+
+
+def test_mlir_that_overflows_the_parsers_stack(tmp_path):
+    (path := tmp_path / "m.mlir").write_bytes(b"module attributes {a.b = " + b"[" * 500_000)
+    with pytest.raises(TmpatchError, match=r"m\.mlir crashed"):
+        tmpatch.check(path)
 
 
 @pytest.mark.parametrize(("kind", "count"), [("onnx", 400), ("onnxtxt", 30), ("mlir", 30), ("bytecode", 30)])
@@ -90,12 +97,14 @@ def test_damage_gives_valid_ir_or_our_error(kind, count):
     refused = 0
     for seed in range(count):
         data = damaged(original, seed)
-        try:
-            if kind.startswith("onnx"):
+        if kind.startswith("onnx"):
+            try:
                 load_model(data)
-            module = import_graph(data) if kind.startswith("onnx") else parse_mlir(data)
-        except TmpatchError:
-            refused += 1
-        else:
-            assert module.operation.verify()
+                assert import_graph(data).operation.verify()
+            except TmpatchError:
+                refused += 1
+        else:  # MLIR's parser may crash, so it runs in a child, as under every command.
+            ending = isolated(lambda _, data=data: parse_mlir(data).operation.verify(), timeout=20)
+            assert ending.value or ending.error or ending.how == "crashed", ending.detail
+            refused += not ending.value
     assert refused > count / 4

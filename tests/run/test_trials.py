@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 from e2e.harness import as_model, make_case, single_node
-from tmpatch.backends.mlir.jit import run_linalg
 from tmpatch.backends.mlir.pipeline import stock_import
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
@@ -69,9 +68,9 @@ def test_a_large_model_frees_its_buffers():
 
     def growth(note):
         module = stock_import(model)
-        choose_goal(STOCK).reach(module)
+        load = choose_goal(STOCK).reach(module)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        assert not run_linalg(module, [x])[0].any()
+        assert not load([x])([x])[0].any()
         return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 
     assert isolated(growth, timeout=120).result("running") < steps * x.nbytes / 3

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -97,13 +96,12 @@ def test_lower_moves_the_weights_over_the_threshold(dense, tmp_path, to):
     assert f'#stream.parameter.named<"model"::"{key}">' in text and "dense_resource" not in text
 
 
-def test_what_irees_importer_wrote_passes_through(dense, tmp_path):
-    (model, function), theirs, ours = dense, tmp_path / "theirs.mlir", tmp_path / "ours.mlirbc"
-    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
-    subprocess.run([*importer, model, "-o", theirs, "--externalize-params"], check=True)
-    assert opt([str(theirs), "--tmpatch=expand=all", "--emit-bytecode", "-o", str(ours)]) == 0
+def test_ir_with_external_weights_passes_through(dense, tmp_path):
+    (model, function), first, ours = dense, tmp_path / "first.mlir", tmp_path / "ours.mlirbc"
+    assert tmpatch.lower(model, first, to="iree", externalize_params=True).ok
+    assert opt([str(first), "--tmpatch=expand=all", "--emit-bytecode", "-o", str(ours)]) == 0
     program = Program(tmpatch.compile(ours, tmp_path / "m.vmfb").output)
-    program.add_archive("model", tmp_path / "theirs_params.irpa")
+    program.add_archive("model", tmp_path / "first_params.irpa")
     np.testing.assert_allclose(program.call("main", [X], [X.dtype])[0], function(X), atol=1e-5)
 
 

@@ -107,7 +107,7 @@ def add_import_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT=VALUE",
         type=_parse_constant,
         action=_CollectPairs,
-        help="fix an input to a value, such as sr=16000, flag=true or size=[480,640] (repeatable)",
+        help="fix an input to a value in JSON, such as sr=16000, flag=true or size=[480,640] (repeatable)",
     )
     parser.add_argument(
         "--independent-dims", action="store_true", help="do not take dims of one name to be equal"
@@ -174,15 +174,13 @@ def _parse_dim(text: str) -> tuple[str, int]:
 
 
 def _parse_constant(text: str) -> tuple[str, object]:
-    """The value is JSON, in which a list may lack its brackets; anything else is a string."""
     name, _, value = text.rpartition("=")
-    value = {"True": "true", "False": "false"}.get(value, value)
-    if not name or not value:
-        raise argparse.ArgumentTypeError(f"expected INPUT=VALUE, such as sr=16000, not {text!r}")
-    for read, spelling in ((json.loads, value), (float, value), (json.loads, f"[{value}]")):
-        with suppress(ValueError):
-            return name, read(spelling)
-    return name, value
+    with suppress(ValueError, RecursionError):
+        if name:
+            return name, json.loads(value)
+    raise argparse.ArgumentTypeError(
+        f"expected INPUT=JSON, such as sr=16000, flag=true or size=[480,640], not {text!r}"
+    )
 
 
 def _parse_input_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

@@ -1,4 +1,4 @@
-"""Decides whether a model's outputs are right, stretch by stretch where rounding spreads."""
+"""Decides whether a model's outputs are right, segment by segment where rounding spreads."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import onnx
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.precision import Precision, scales
-from tmpatch.diagnose.stretches import cut_at, exposing, given_name
+from tmpatch.diagnose.segments import cut_at, exposing, given_name
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.errors import TmpatchError
 from tmpatch.testing.compare import Comparison, Tolerance, compare, elements, with_sign_of
@@ -61,23 +61,21 @@ class Judge:
         if self._asked or not any(map(self._may_spread, wrong)):
             return _verdict(whole)
         try:
-            stretches, shown = self._in_stretches(position, feeds, parts)
+            segments, shown = self._in_segments(position, feeds, parts)
         except TmpatchError:
             loose = [
                 _loosely(*row, parts()) if c.mismatch and self._may_spread(c.name) else c
                 for c, row in zip(whole, rows)
             ]
-            return _verdict(
-                loose, "rounding spreads in this model, and it could not be compared in stretches"
-            )
-        if faults := [each for each in stretches.values() if each.mismatch]:
-            own = [stretches[name] for name in self._names]
+            return _verdict(loose, "rounding spreads in this model, and it could not be compared in segments")
+        if faults := [each for each in segments.values() if each.mismatch]:
+            own = [segments[name] for name in self._names]
             return replace(_verdict(own), fault=f"value {faults[0].name!r}: {faults[0].mismatch}")
-        # Every stretch is right. What remains is that the plain program agrees with the one that showed them.
+        # Every segment is right. What remains is that the plain program agrees with the one that showed them.
         final = []
         for plain, (name, got, want) in zip(whole, rows):
             if plain.mismatch and not self._compared(name, got, shown[name], parts).mismatch:
-                plain = stretches[name]
+                plain = segments[name]
             elif plain.mismatch and self._may_spread(name):
                 plain = _loosely(name, got, want, parts(), compare(shown[name], want).max_abs_error or 0)
             final.append(plain)
@@ -85,7 +83,7 @@ class Judge:
         return _verdict(
             final,
             f"rounding spreads in this model, to a difference of {drift:.2g} in all, "
-            f"so it was compared in stretches between {len(self._cuts)} values",
+            f"so it was compared in segments between {len(self._cuts)} values",
         )
 
     def _may_spread(self, name: str) -> bool:
@@ -102,7 +100,7 @@ class Judge:
         exposed = exposing(self._model, self._cuts)
         return exposed, self._run(exposed)
 
-    def _in_stretches(
+    def _in_segments(
         self, position: int, feeds: Feeds, parts: Callable[[], Feeds]
     ) -> tuple[dict[str, Comparison], Feeds]:
         """The compiled model runs whole. The oracle computes each cut value from the compiled ones before it."""

@@ -15,7 +15,7 @@ from tmpatch.driver.options import Options
 from tmpatch.driver.rewrite import Imported, import_and_rewrite, read_mlir
 from tmpatch.errors import TmpatchError, describe_exception
 from tmpatch.importer import Source
-from tmpatch.importer.formats import as_utf8, read_file
+from tmpatch.importer.formats import read_file, without_bom
 from tmpatch.importer.walk import all_nodes
 from tmpatch.report import NodeInfo
 
@@ -56,7 +56,7 @@ def model_for_stock(source: Source, options: Options) -> onnx.ModelProto:
         content = source if isinstance(source, bytes) else bytes(read_file(source))
         is_text = importer.sniff(content) == "onnxtxt"
         model = (
-            onnx.parser.parse_model(as_utf8(content).decode())
+            onnx.parser.parse_model(without_bom(content).decode())
             if is_text
             else onnx.load_model_from_string(content)
         )

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 from torch_mlir import ir
 
-from tmpatch.backends.mlir.pipeline import functions, places
+from tmpatch.backends.mlir.pipeline import functions
 from tmpatch.graph.node import model_nodes
+from tmpatch.locations import places
 from tmpatch.report import NodeInfo
 
 _FILE_POSITION = re.compile(r":\d+:\d+$")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tmpatch.files import StrPath, refuse_to_overwrite
 from tmpatch.importer.formats import sniff
+from tmpatch.importer.sources import Constants, Dims, InputShapes, Source
 
 if TYPE_CHECKING:
     import onnx
@@ -25,11 +26,6 @@ __all__ = [
     "protect_model",
     "sniff",
 ]
-
-Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto"
-Dims: TypeAlias = Mapping[str, int]
-Constants: TypeAlias = Mapping[str, Any]
-InputShapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 
 def import_graph(

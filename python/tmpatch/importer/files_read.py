@@ -11,8 +11,8 @@ from onnx import ModelProto, TensorProto
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.importer import Source
 from tmpatch.importer.protos import open_model
+from tmpatch.importer.sources import Source
 from tmpatch.importer.wire import SPAN_KEY
 
 _MAY_HOLD_TENSORS = {"GraphProto", "FunctionProto", "NodeProto", "AttributeProto", "SparseTensorProto"}

@@ -13,8 +13,8 @@ from onnx import ModelProto, TensorShapeProto, TypeProto
 from tmpatch.errors import TmpatchError
 from tmpatch.graph.arrays import from_array
 from tmpatch.graph.dtype import STRING, DType
-from tmpatch.importer import Constants, Dims, InputShapes
 from tmpatch.importer.graph import Graph
+from tmpatch.importer.sources import Constants, Dims, InputShapes
 from tmpatch.importer.types import innermost
 
 # Exporters write these for "any size". Two such dims need not be equal.

@@ -10,14 +10,15 @@ from google.protobuf.message import DecodeError
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.files import StrPath
-from tmpatch.importer import Source
-from tmpatch.importer.formats import as_utf8, read_file, sniff
-from tmpatch.importer.rehearsal import rehearse_parse
+from tmpatch.importer.formats import read_file, sniff, without_bom
+from tmpatch.importer.sources import Source
 from tmpatch.importer.weights import Weights
 from tmpatch.importer.wire import without_weights
+from tmpatch.processes.isolate import isolated
 
 # Protobuf itself stops at about 32.
 MAX_GRAPH_DEPTH = 30
+_SECONDS_TO_PARSE = 60
 TOO_DEEP = f"subgraphs are nested beyond the limit of {MAX_GRAPH_DEPTH} levels"
 
 
@@ -40,11 +41,11 @@ def open_model(source: Source, data_dir: StrPath | None = None) -> tuple[onnx.Mo
 
 def _parse(data: memoryview, name: str) -> onnx.ModelProto:
     kind = sniff(data, name)
-    if kind == "onnxtxt":
-        return _parse_text(as_utf8(bytes(data)).decode(errors="replace"), name)
-    if kind != "onnx":
+    if not kind.startswith("onnx"):
         raise InvalidModel(f"{name} is {'text' if kind == 'mlir' else 'MLIR bytecode'}, not an ONNX model")
     try:
+        if kind == "onnxtxt":
+            return _parse_text(without_bom(bytes(data)).decode(errors="replace"), name)
         return onnx.ModelProto.FromString(without_weights(data))
     except (DecodeError, UnicodeDecodeError) as error:
         if "depth" in str(error).lower():
@@ -53,9 +54,16 @@ def _parse(data: memoryview, name: str) -> onnx.ModelProto:
 
 
 def _parse_text(text: str, name: str) -> onnx.ModelProto:
-    rehearse_parse(lambda: onnx.parser.parse_model(text), name, len(text))
+    """In a child, since deep nesting overflows the parser's stack."""
+    ending = isolated(lambda _: _serialized(text, name), timeout=_SECONDS_TO_PARSE)
+    if ending.how in ("crashed", "hung"):
+        raise InvalidModel(f"{name} is corrupt or nested too deeply: ONNX's parser {ending.how} on it")
+    return onnx.ModelProto.FromString(ending.result(f"parsing {name}"))
+
+
+def _serialized(text: str, name: str) -> bytes:
     try:
-        return onnx.parser.parse_model(text)
+        return bytes(onnx.parser.parse_model(text).SerializeToString())
     except Exception as error:  # Whatever the C++ parser throws.
         cause = error.args[0] if error.args else error
         detail = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)

@@ -10,13 +10,13 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.files import StrPath
-from tmpatch.importer import Constants, Dims, InputShapes, Source
 from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
 from tmpatch.importer.implied_types import add_implied_types
 from tmpatch.importer.lapses import tidy_constants
 from tmpatch.importer.pinning import pin_constants, pin_inputs, unscalar_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.ranks import settle_ranks
+from tmpatch.importer.sources import Constants, Dims, InputShapes, Source
 from tmpatch.importer.walk import bodies
 from tmpatch.report import Lapse, NodeInfo
 from tmpatch.rewrite.choices import Identity

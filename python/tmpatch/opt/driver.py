@@ -21,7 +21,7 @@ from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
 from tmpatch.graph.context import new_context
 from tmpatch.importer import parse_mlir, protect_model, sniff
-from tmpatch.importer.formats import as_utf8, read_file
+from tmpatch.importer.formats import read_file, without_bom
 from tmpatch.importer.mlir_files import Diagnostic, InvalidMlir, convert_diagnostics
 from tmpatch.opt.dumps import Dumps
 from tmpatch.opt.expectations import mismatches
@@ -107,7 +107,7 @@ class _Driver:
             return [self._process(source, is_onnx=True, comments=b"")]
         if kind == "bytecode":
             return [self._process(bytes(data), is_onnx=False, comments=b"")]
-        text = as_utf8(bytes(data))
+        text = without_bom(bytes(data))
         if kind == "onnxtxt" and args.split_input_file:
             return [self._process(piece, is_onnx=True, comments=piece) for piece in _split(text, b"#")]
         if kind == "onnxtxt":

@@ -48,6 +48,7 @@ def _supervise(args: argparse.Namespace, destination: str, guard: Guard) -> int:
     if code < 0:
         raise TmpatchError(
             f"MLIR stopped with a signal ({signal.strsignal(-code)}); "
-            "--mlir-print-ir-before-all shows in which pass, and `tmpatch check` on which node"
+            "--mlir-print-ir-before-all shows in which pass, and `tmpatch check` on which node. "
+            "If it shows none, the input is corrupt or nested too deeply"
         )
     return code

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from tmpatch.backends.iree.metadata import ENTRY
-from tmpatch.backends.mlir.pipeline import one_line, places
+from tmpatch.backends.mlir.pipeline import one_line
 from tmpatch.errors import TmpatchError
+from tmpatch.locations import places_in_text
 from tmpatch.private_apis import iree_runtime_tool
 from tmpatch.processes.forking import BEFORE_TOOL
 
@@ -73,7 +74,7 @@ def node_times(kernels: Mapping[str, int], flow: str, ops: Mapping[str, str]) ->
     """`ops` has each node's op. Nodes that are alike call one kernel, and share its time equally."""
     callers = defaultdict(list)
     for kernel, location in _CALL.findall(flow):
-        callers[kernel].append(next((place for place in places(location) if place in ops), _NO_NODE))
+        callers[kernel].append(next((place for place in places_in_text(location) if place in ops), _NO_NODE))
     shares: dict[str, float] = defaultdict(float)
     total = sum(kernels.values()) or 1
     for kernel, time in kernels.items():

@@ -33,9 +33,10 @@ from tmpatch.backends.iree.miscompiles import (
 )
 from tmpatch.backends.iree.registers import overwrites_a_register
 from tmpatch.backends.iree.tools import require_iree
-from tmpatch.backends.mlir.pipeline import one_line, places, write_module
+from tmpatch.backends.mlir.pipeline import one_line, write_module
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.locations import places_in_text
 from tmpatch.processes.forking import BEFORE_TOOL
 from tmpatch.targets.backend import Complaint, LoweringError
 
@@ -167,7 +168,7 @@ def _complaints(log: str, code: int | None) -> list[Complaint]:
     if code is None:
         raise TmpatchError("iree-compile did not finish in time; raise --timeout if the machine is slow")
     found = [
-        Complaint(f"iree-compile: {one_line(error['message'])}", places(error["location"] or ""))
+        Complaint(f"iree-compile: {one_line(error['message'])}", places_in_text(error["location"] or ""))
         for error in _ERROR.finditer(log)
     ]
     ending = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"

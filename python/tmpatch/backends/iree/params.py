@@ -13,11 +13,12 @@ from torch_mlir import ir
 
 from tmpatch.backends.iree.model import default_archive
 from tmpatch.backends.iree.tools import require_iree
-from tmpatch.backends.mlir.pipeline import all_ops, one_line, places
+from tmpatch.backends.mlir.pipeline import all_ops, one_line
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath, atomic_path, is_stream
 from tmpatch.graph import constants
 from tmpatch.graph.dtype import BY_MLIR_NAME, I64, DType
+from tmpatch.locations import places
 
 DEFAULT_SCOPE = "model"
 DEFAULT_THRESHOLD = 100

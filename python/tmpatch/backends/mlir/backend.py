@@ -11,8 +11,9 @@ import numpy as np
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.jit import compile_linalg
-from tmpatch.backends.mlir.pipeline import all_ops, empty_module, one_line, opt_command, places, run_passes
+from tmpatch.backends.mlir.pipeline import all_ops, empty_module, one_line, opt_command, run_passes
 from tmpatch.errors import TmpatchError
+from tmpatch.locations import places
 from tmpatch.targets.backend import Backend, Call, Complaint, Load, LoweringError
 
 _LEFTOVER_OPERAND = re.compile(

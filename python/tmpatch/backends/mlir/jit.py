@@ -76,11 +76,6 @@ _SMALL_ELEMENTS = 1 << 16
 """Below this many elements in every tensor, optimising and freeing cost more time than they save."""
 
 
-def run_linalg(module: ir.Module, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Compile and call the module's public function. The module is used up."""
-    return compile_linalg(module, inputs)(inputs)
-
-
 def compile_linalg(module: ir.Module, examples: Sequence[np.ndarray]) -> Call:
     """The module's public function, compiled for arrays of about the size of the `examples`."""
     function = entry_function(module)

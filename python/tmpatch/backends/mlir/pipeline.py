@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from torch_mlir.passmanager import PassManager
 from tmpatch.errors import TmpatchError
 from tmpatch.graph.context import load_dialects
 from tmpatch.graph.node import KEPT
+from tmpatch.locations import places
 from tmpatch.private_apis import register_torch_dialect
 from tmpatch.targets.backend import Backend, Complaint, LoweringError
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # Stock's converter passes over an op whose name does not begin with "onnx.".
 _HIDDEN = "kept."
 _LONGEST_MESSAGE = 400
-_NAME_IN_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)"(:\d+:\d+)?')
 
 
 def stock_context(*, casts: bool = False) -> ir.Context:
@@ -193,18 +192,6 @@ def entry_function(module: ir.Module) -> ir.OpView:
     raise TmpatchError("the module has no public function")
 
 
-def places(location: ir.Location | str) -> tuple[str, ...]:
-    """Every name and file position in a location, outermost first."""
-    return tuple(_unescape(name) + position for name, position in _NAME_IN_LOCATION.findall(str(location)))
-
-
 def one_line(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "..."
-
-
-def _unescape(literal: str) -> str:
-    def byte(match: re.Match[bytes]) -> bytes:
-        return bytes.fromhex(match[1].decode()) if match[1] else match[2]
-
-    return re.sub(rb"\\(?:([0-9A-F]{2})|(.))", byte, literal.encode()).decode(errors="replace")
