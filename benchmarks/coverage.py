@@ -45,7 +45,7 @@ class Column:
 
 COLUMNS = (
     Column("linalg", "linalg", stock_every=1),
-    Column("IREE", "iree", sweep_cases=0, every=10),
+    Column("IREE", "iree-cpu", sweep_cases=0, every=10),
     Column("TOSA", "tosa", is_static=True, sweep_cases=3000),
     Column("StableHLO", "stablehlo", is_static=True, sweep_cases=3000),
 )

@@ -63,7 +63,7 @@ def under_iree(model: onnx.ModelProto, feeds: Feeds, stock: bool = False, flags:
     """A time counts only if the first output is right."""
     import iree.runtime as runtime
 
-    module = stock_import(model) if stock else tmpatch.import_onnx(model, target="iree")
+    module = stock_import(model) if stock else tmpatch.import_onnx(model, target="iree-cpu")
     name, config = entry_function(module).attributes["sym_name"].value, runtime.Config("local-task")
     loaded = runtime.VmModule.copy_buffer(config.vm_instance, compile_to_bytes(module, flags))
     function = runtime.load_vm_module(loaded, config)[name]

@@ -51,7 +51,7 @@ def test_constants_that_one_kernel_computes(tmp_path):
 def test_tiling_that_the_user_insists_on_is_refused_where_it_is_wrong(tmp_path):
     lstm = """g (float[T,N,2] x, float[1,64,2] w, float[1,64,16] r) => (float[T,1,N,16] y) {
         y = LSTM<hidden_size=16>(x, w, r) }"""
-    module = tmpatch.import_onnx(as_model(lstm), target="iree")
+    module = tmpatch.import_onnx(as_model(lstm), target="iree-cpu")
     with pytest.raises(LoweringError, match="data tiling would give wrong numbers"):
         compile_to_file(module, tmp_path / "m.vmfb", [TILING])
 

@@ -43,10 +43,10 @@ def test_every_form_of_convolution():
         make_case(BLOCK, dims={"N": 2, "H": 5, "W": 7}),
         make_case(ATTENTION, dims={"B": 2, "S": 70}),
     ]
-    assert_all_match(cases, to="iree")
+    assert_all_match(cases, to="iree-cpu")
 
 
-@pytest.mark.parametrize(("target", "transposes"), [("iree", 1), ("linalg", 0)])
+@pytest.mark.parametrize(("target", "transposes"), [("iree-cpu", 1), ("linalg", 0)])
 def test_channels_stay_last_between_layers(target, transposes):
     text = """g (float[1,3,5,5] x, float[3,1,3,3] w) => (y) <float half = {0.5}> {
         a = Conv<group=3>(x, w) b = Relu(a) c = Mul(b, half) d = Conv<group=3>(c, w) y = Tanh(d) }"""
@@ -56,5 +56,5 @@ def test_channels_stay_last_between_layers(target, transposes):
 
 
 def test_attention_with_a_dynamic_batch_compiles_with_the_fastest_flags(tmp_path):
-    module = tmpatch.import_onnx(as_model(ATTENTION), target="iree")
+    module = tmpatch.import_onnx(as_model(ATTENTION), target="iree-cpu")
     assert set(ATTEMPTS[0]) <= set(compile_to_file(module, tmp_path / "model.vmfb"))

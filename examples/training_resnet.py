@@ -41,7 +41,7 @@ def main() -> int:
         path = Path(folder) / "resnet50_training.onnx"
         export(path)
         print("stock alone lowers it:", tmpatch.check(path, stock=True).ok)
-        result = tmpatch.verify(path, to="iree")
+        result = tmpatch.verify(path, to="iree-cpu")
     for output in result.outputs:
         print(output)
     print("with tmpatch it matches onnxruntime:", result.ok)
