@@ -98,7 +98,7 @@ def test_a_large_mean_does_not_swamp_the_variance():
 @pytest.mark.parametrize("to", ["linalg", "iree"])
 def test_long_sums_at_a_large_mean_stay_accurate(to):
     """200,000 values a channel, 1,000 deviations from 0."""
-    for shape, dynamic in (((8, 2, 125, 200), False), ((50, 2, 4000), True)):
+    for shape, dynamic in (((8, 2, 125, 200), False), ((50, 2, 4000), True), ((200_000, 2), False)):
         inputs = operands(shape, centre=1000)
         expected = by_formula(inputs)[:3]
         outcome = assert_matches(*training_node(inputs, 14, dynamic=dynamic), expected=expected, to=to)
@@ -108,7 +108,9 @@ def test_long_sums_at_a_large_mean_stay_accurate(to):
         np.testing.assert_allclose(running_var, expected[2], rtol=0, atol=2e-4)
 
 
-@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 4), (64, 3, 56, 56), ("n", 3, "h", "w"), ("n", 3, 2, 2, 2)])
+@pytest.mark.parametrize(
+    "shape", [(2, 3), (2, 3, 4), (64, 3, 56, 56), (1, 3, 20_000), ("n", 3, "h", "w"), ("n", 3, 2, 2, 2)]
+)
 def test_it_takes_at_most_20_tensor_ops(shape):
     model, _ = training_node(
         operands([size if isinstance(size, int) else 2 for size in shape]), 14, dynamic={0: shape}
@@ -125,6 +127,10 @@ def test_running_statistics_over_several_steps():
         expected = make_case(*training_node([*batch, *theirs], 14), oracle="onnxruntime").expected
         ours = assert_matches(*training_node([*batch, *ours], 14), expected=expected).outputs[1:]
         theirs = expected[1:]
+
+
+def test_dynamic_channels_with_static_parameters():
+    assert_matches(*training_node(operands((4, 3, 5)), 14, dynamic={0: ["n", "c", "w"]}))
 
 
 def test_under_iree():

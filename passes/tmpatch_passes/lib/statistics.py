@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tmpatch import DType, InvalidModel, Tensor, ops
 
 # A float32 sum of this many terms is still good to about 1e-6.
 _SHORT_SUM = 4096
+_MOST_PARTS = 960  # It has many divisors.
 
 
 def stash_dtype(stash_type: int) -> DType:
@@ -53,8 +55,20 @@ def batch_moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tenso
     nearly_centred = x - rough
     rest = _batch_mean(nearly_centred, axes, keepdims=True)
     centred = nearly_centred - rest
-    variance = _batch_mean(centred * centred, axes, keepdims=False)
+    variance = _batch_mean(_shortened(centred * centred, axes), axes, keepdims=False)
     return (rough + rest).reshape(variance.shape), centred, variance
+
+
+def _shortened(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Where one long axis holds all the values, the means of its parts: a long sum drops the smallest squares."""
+    count = ops.product(x.shape[axis] for axis in axes)
+    if not isinstance(count, int) or count <= _SHORT_SUM:
+        return x
+    for axis in axes:
+        if x.shape[axis] == count and (parts := math.gcd(count, _MOST_PARTS)) > 1:
+            x = x.reshape([*x.shape[:axis], parts, count // parts, *x.shape[axis + 1 :]])
+            return ops.mean_at_once(x, axis + 1)
+    return x
 
 
 def _batch_mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:

@@ -17,6 +17,8 @@ def _train(
     x: Tensor, parameters: Sequence[Tensor], epsilon: float, momentum: float, spatial: int = 1
 ) -> list[Tensor]:
     """As in onnxruntime, the running variance is the biased one, and the last result is 1 / deviation."""
+    if x.rank > 1 and not isinstance(x.shape[1], int) and parameters[0].rank and parameters[0].is_static:
+        x = ops.with_shape(x, [x.shape[0], parameters[0].shape[0], *x.shape[2:]])
     scale, bias, mean, var = batch_norm_parameters(x, parameters, spatial)
     batch_mean, centred, batch_var = batch_moments(x, [0, *range(2, x.rank)] if spatial else [0])
     inverse_deviation = ops.rsqrt(ops.shifted(batch_var, epsilon))
