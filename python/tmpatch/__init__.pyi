@@ -3,6 +3,7 @@ from . import ops as ops
 from . import targets as targets
 from . import testing as testing
 from .backends.iree.backend import IreeBackend as IreeBackend
+from .backends.iree.cpus import describe_cpu as describe_cpu
 from .backends.mlir.backend import MlirBackend as MlirBackend
 from .diagnose.audit import RuleInfo as RuleInfo
 from .diagnose.audit import audit as audit

@@ -63,6 +63,7 @@ def is_depthwise(w: Tensor, group: int) -> bool:
     return group > 1 and w.shape[:2] == (group, 1)
 
 
+@ops.spellable
 def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide], group: int) -> Tensor:
     shape = (x.shape[0], w.shape[0], *counts(window))
     if 0 in x.shape:
@@ -78,6 +79,17 @@ def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[
     strides, dilations = [s.stride for s in window], [s.dilation for s in window]
     arguments = strides, pads, dilations, False, [0] * len(window), group
     return ops.aten("convolution", x, w, bias, *arguments, shape=shape, dtype=x.dtype)
+
+
+@ops.spellable
+def convolve_phases(
+    x: Tensor, w: Tensor, window: Sequence[Slide], strides: Sequence[int], group: int
+) -> Tensor:
+    """Each filter has a run of weights, one for each place within the strides. Their results are interleaved."""
+    rank, filters = len(window), w.shape[0] // ops.product(strides)
+    y = convolve_window(x, w, None, window, group).reshape([x.shape[0], filters, *strides, *counts(window)])
+    y = y.transpose([0, 1, *(axis + shift for axis in range(2, 2 + rank) for shift in (rank, 0))])
+    return y.reshape([*y.shape[:2], *(count * stride for count, stride in zip(counts(window), strides))])
 
 
 def as_product(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:

@@ -72,6 +72,15 @@ def like_cache(past: Tensor, new: Tensor, length: Size | None = None) -> Tensor:
     return ops.with_shape(past, [*new.shape[:2], past.shape[2] if length is None else length, new.shape[3]])
 
 
+@ops.spellable
+def joined_rows(old: Tensor, new: Tensor, rows: Tensor) -> Tensor:
+    """These tokens of `old` and `new` together, or 0 beyond them. `rows` broadcasts to [batch, heads, count]."""
+    source, shape = ops.concat([old, new], 2), [*new.shape[:2], rows.shape[2]]
+    inside = ops.clip(rows, 0, source.shape[2] - 1)
+    tokens = ops.gather(source, [ops.iota(shape, 0), ops.iota(shape, 1), inside])
+    return ops.where(rows[..., None] < source.shape[2], tokens, 0)
+
+
 def scaled(q: Tensor, scale: float | None) -> Tensor:
     """In the type to compute in. The default scale is one over the root of the width."""
     q, width = q.widen(), q.shape[-1]
@@ -90,11 +99,13 @@ def grouped_product(a: Tensor, b: Tensor) -> Tensor:
     return (stacked @ b.to(a.dtype)).reshape([batch, heads, rows, b.shape[3]])
 
 
+@ops.spellable
 def similarities(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     """The scaled scores, as [batch, heads, queries, keys]."""
     return grouped_product(scaled(q, scale), k.transpose([0, 1, 3, 2]))
 
 
+@ops.spellable
 def attended(scores: Tensor, values: Tensor, sinks: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The values under the softmax of the scores, and those weights.
 

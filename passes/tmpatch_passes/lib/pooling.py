@@ -9,6 +9,7 @@ from tmpatch import Tensor, ops
 from tmpatch_passes.lib.windows import Slide, counts, padded
 
 
+@ops.spellable
 def window_max(x: Tensor, window: Sequence[Slide]) -> Tensor:
     """The largest element of each window, for floats and 8-bit integers."""
     wide = padded(x.widen() if x.dtype.is_float else x.to(ops.F32), window, -math.inf)
@@ -20,6 +21,7 @@ def window_max(x: Tensor, window: Sequence[Slide]) -> Tensor:
     return ops.aten(f"max_pool{len(window)}d", wide, *arguments, shape=shape, dtype=wide.dtype).to(x.dtype)
 
 
+@ops.spellable
 def window_mean(x: Tensor, window: Sequence[Slide]) -> Tensor:
     """The mean of each window of a float tensor, where all that lies outside counts as 0."""
     x, rank = padded(x.widen(), window), len(window)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.convolution import convolve
@@ -24,20 +26,20 @@ def scalar(x: Tensor) -> Tensor:
     return x.reshape([])
 
 
-def _is_zero(x: Tensor) -> bool:
-    return x.is_constant and x.known is not None and not x.known.any()
+def is_zero(x: Tensor) -> bool:
+    return x.is_constant and not x.load().any()
 
 
 def centered(codes: Tensor, zero: Tensor | None) -> Tensor:
     """`codes - zero`, exactly: as int32, or as float32 if the codes are floats."""
     wide = ops.I32 if codes.dtype.is_integer else ops.F32
-    if zero is None or _is_zero(zero):
+    if zero is None or is_zero(zero):
         return codes.to(wide)
     return codes.to(wide) - (scalar(zero) if zero.size == 1 else zero).to(wide)
 
 
 def dequantized(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    if codes.dtype.is_integer and (zero is None or _is_zero(zero) or codes.dtype.bits <= 16):
+    if codes.dtype.is_integer and (zero is None or is_zero(zero) or codes.dtype.bits <= 16):
         steps = with_zero_point(codes.to(ops.F32), zero, -1)  # As exact as in integers.
     else:
         steps = centered(codes, zero).to(ops.F32)
@@ -46,7 +48,7 @@ def dequantized(codes: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
 
 def with_zero_point(steps: Tensor, zero: Tensor | None, sign: int = 1) -> Tensor:
     """The float `steps` plus the zero point, or minus it if `sign` is -1."""
-    if zero is None or _is_zero(zero):
+    if zero is None or is_zero(zero):
         return steps
     if zero.size == 1 and zero.is_constant:
         return ops.shifted(steps, sign * float(zero.numpy().item()))
@@ -114,19 +116,23 @@ def integer_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor 
     count = ops.product(rows)
     sums = ops.aten("mm", a.reshape([count, depth]), b, shape=[count, columns], dtype=ops.I32)
     sums = sums.reshape([*rows, columns])
-    if not _is_zero(a_zero):
+    if not is_zero(a_zero):
         sums = sums - a_zero * b.to(ops.I32).sum(0)
-    if not _is_zero(b_zero):
+    if not is_zero(b_zero):
         sums = sums - b_zero * (a.to(ops.I32).sum(-1, keepdims=True) - a_zero * depth)
     return ops.with_shape(sums, [*rows, columns])
 
 
 def as_signed(codes: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
     """The same values as int8 codes, with an int32 zero point."""
+    if zero is not None and zero.is_constant and np.unique(zero.load()).size == 1:
+        zero = ops.constant(zero.load().flat[0])  # One for each channel, but all alike.
     zero = (
         ops.constant(0, ops.I32) if zero is None else (scalar(zero) if zero.size == 1 else zero).to(ops.I32)
     )
-    return (codes, zero) if codes.dtype is ops.I8 else (codes.to(ops.I8) ^ -128, zero - 128)
+    if codes.dtype is ops.I8:
+        return codes, zero
+    return codes.to(ops.I8) ^ -128, zero - 128
 
 
 def product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:

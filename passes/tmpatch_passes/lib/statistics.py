@@ -89,10 +89,20 @@ def norm_along(x: Tensor, p: int, axis: int) -> Tensor:
     return abs(x).sum(axis, keepdims=True) if p == 1 else ops.sqrt((x * x).sum(axis, keepdims=True))
 
 
-def inverse_rms(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    """One over the root mean square, in the type to compute in and with `axes` kept."""
+@ops.spellable
+def rms_normalized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor]:
+    """`x` over its root mean square, and one over that with `axes` kept. Both are in the type to compute in."""
     x = x.widen()
-    return ops.rsqrt((x * x).mean(axes, keepdims=True) + epsilon)
+    factor = ops.rsqrt((x * x).mean(axes, keepdims=True) + epsilon)
+    return x * factor, factor
+
+
+@ops.spellable
+def standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` with a mean of 0 and a variance of 1 over `axes`, then its own mean, and one over its own deviation."""
+    mean, centred, variance = moments(x, axes)
+    inverse_deviation = ops.rsqrt(variance + epsilon)
+    return centred * inverse_deviation, mean, inverse_deviation
 
 
 def _checked(parameter: Tensor, x: Tensor, name: str, spatial: int) -> Tensor:

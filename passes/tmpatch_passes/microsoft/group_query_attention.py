@@ -10,7 +10,7 @@ from tmpatch_passes.lib import heads
 from tmpatch_passes.lib.bits import fields
 from tmpatch_passes.lib.checks import check_rank, choice
 from tmpatch_passes.lib.quantization import saturated
-from tmpatch_passes.lib.statistics import inverse_rms
+from tmpatch_passes.lib.statistics import rms_normalized
 
 rules = RuleSet(
     "decompose-microsoft-group-query-attention",
@@ -190,15 +190,10 @@ class _Rows:
         self, past: Tensor | None, new: Tensor, capacity: Size, held_from: Tensor, cached: Tensor
     ) -> Tensor:
         """Positions below `cached` are in `past`, which starts at `held_from`. Then come the new ones, then 0."""
-        source = (
-            new if past is None else ops.concat([heads.like_cache(past, new, capacity).to(new.dtype), new], 2)
-        )
-        shape = [*new.shape[:2], self.count, 1]
-        position = ops.iota(shape, 2) + self.first
+        position = ops.iota([1, 1, self.count, 1], 2) + self.first
         row = ops.where(position < cached, position - held_from, position - cached + capacity)
-        inside = ops.clip(row, 0, source.shape[2] - 1)
-        rows = ops.gather(source, [ops.iota(shape[:3], 0), ops.iota(shape[:3], 1), inside[..., 0]])
-        return ops.where(row < source.shape[2], rows, 0)
+        old = new[:, :, :0] if past is None else heads.like_cache(past, new, capacity).to(new.dtype)
+        return heads.joined_rows(old, new, row[..., 0])
 
 
 def _evicted(tokens: Tensor, capacity: Size, window: int) -> Tensor:
@@ -210,7 +205,7 @@ def _evicted(tokens: Tensor, capacity: Size, window: int) -> Tensor:
 def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
     if weight is None:
         return x
-    return (x * inverse_rms(x, [3], epsilon) * ops.with_shape(weight, x.shape[3:])).to(x.dtype)
+    return (rms_normalized(x, [3], epsilon)[0] * ops.with_shape(weight, x.shape[3:])).to(x.dtype)
 
 
 def _given_positions(position_ids: Tensor, q: Tensor, is_prompt: Size) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tmpatch import InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib import heads, quantization
 from tmpatch_passes.lib.checks import check_rank
-from tmpatch_passes.lib.statistics import inverse_rms, moments, stash_dtype
+from tmpatch_passes.lib.statistics import rms_normalized, standardized, stash_dtype
 
 rules = RuleSet(
     "decompose-microsoft-normalization",
@@ -24,9 +24,8 @@ def _per_feature(parameter: Tensor, x: Tensor) -> Tensor:
 
 
 def _layer_norm(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> list[Tensor]:
-    mean, centred, variance = moments(x, [x.rank - 1])
-    inverse_deviation = ops.rsqrt(variance + epsilon)
-    y = centred * inverse_deviation * _per_feature(gamma, x)
+    y, mean, inverse_deviation = standardized(x, [x.rank - 1], epsilon)
+    y = y * _per_feature(gamma, x)
     return [y if beta is None else y + _per_feature(beta, x), mean, inverse_deviation]
 
 
@@ -58,8 +57,8 @@ def skip_rms_norm(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> list[Tensor]:
     total = _with_skip(x, skip, bias)
-    factor = inverse_rms(total, [-1], epsilon)
-    y = total * factor * _per_feature(gamma, x)
+    y, factor = rms_normalized(total, [-1], epsilon)
+    y = y * _per_feature(gamma, x)
     return [y.to(x.dtype), ops.full(factor.shape, 0, ops.F32), factor.to(ops.F32), total.to(x.dtype)]
 
 
@@ -68,8 +67,8 @@ def simplified_layer_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> list[Tensor]:
     """onnxruntime puts this op in the default domain."""
-    factor = inverse_rms(x, range(x.axis(axis), x.rank), epsilon)
-    y = x * factor * heads.fitted(scale, x.shape)
+    y, factor = rms_normalized(x, range(x.axis(axis), x.rank), epsilon)
+    y = y * heads.fitted(scale, x.shape)
     return [y.to(scale.dtype), factor.to(stash_dtype(stash_type))]
 
 
@@ -82,7 +81,7 @@ def gated_rms_norm(
     check_rank(scale, "scale", 1)
     count = heads.share(x.shape[x.axis(-1)], scale.size, "features")
     groups, gate = x.reshape([*x.shape[:-1], count, scale.size]), ops.with_shape(gate.widen(), x.shape)
-    y = (groups * inverse_rms(groups, [-1], epsilon) * scale).reshape(x.shape) * ops.sigmoid(gate)
+    y = (rms_normalized(groups, [-1], epsilon)[0] * scale).reshape(x.shape) * ops.sigmoid(gate)
     return (y if activation == "sigmoid" else y * gate).to(x.dtype)
 
 

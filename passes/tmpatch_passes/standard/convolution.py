@@ -9,13 +9,12 @@ from tmpatch_passes.lib.convolution import (
     checked_weights,
     convolve,
     convolve_causally,
-    convolve_window,
+    convolve_phases,
 )
 from tmpatch_passes.lib.windows import (
     Ints,
     Slide,
     along,
-    counts,
     transposed_slides,
 )
 
@@ -78,7 +77,7 @@ def _spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor
     Results that are a stride apart use the same taps. So each such phase is a channel of a forward
     convolution, and the phases are interleaved afterwards.
     """
-    rank, inner, outer = len(window), w.shape[0] // group, w.shape[1]
+    inner, outer = w.shape[0] // group, w.shape[1]
     strides, forward = [slide.stride for slide in window], []
     for axis, slide in enumerate(window):
         size, stride = x.shape[2 + axis], slide.stride
@@ -94,11 +93,7 @@ def _spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor
     if not all(slide.has_static_pads for slide in forward):
         x = ops.pad(x, [(slide.before, slide.after) for slide in forward])
         forward = [Slide(n, s.kernel, 1, s.dilation, 0, 0) for n, s in zip(x.shape[2:], forward)]
-    y = convolve_window(x, w, None, forward, group).reshape(
-        [x.shape[0], group * outer, *strides, *counts(forward)]
-    )
-    y = y.transpose([0, 1, *(axis + shift for axis in range(2, 2 + rank) for shift in (rank, 0))])
-    y = y.reshape([*y.shape[:2], *(count * stride for count, stride in zip(counts(forward), strides))])
+    y = convolve_phases(x, w, forward, strides, group)
     for axis, slide in enumerate(window, 2):
         y = ops.narrow(y, axis, slide.before, slide.size)
     return y

@@ -8,20 +8,16 @@ from collections.abc import Sequence
 from tmpatch import Declared, InvalidModel, NotApplicable, RuleSet, Tensor, ops
 from tmpatch_passes.lib.statistics import (
     batch_norm_parameters,
-    inverse_rms,
     moments,
     over_channels,
     per_channel,
     relative_norm,
+    rms_normalized,
+    standardized,
     stash_dtype,
 )
 
 rules = RuleSet("decompose-onnx-normalization", "The normalisations, in inference mode")
-
-
-def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    _, centred, variance = moments(x, axes)
-    return centred * ops.rsqrt(variance + epsilon)
 
 
 @rules.rule("BatchNormalization", (1, 6, 7, 9, 14, 15))
@@ -46,7 +42,7 @@ def batch_norm(
 
 @rules.rule("InstanceNormalization", (1, 6, 22))
 def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
-    return _standardized(x, range(2, x.rank), epsilon) * per_channel(scale, x, "scale") + per_channel(
+    return standardized(x, range(2, x.rank), epsilon)[0] * per_channel(scale, x, "scale") + per_channel(
         bias, x, "B"
     )
 
@@ -61,14 +57,14 @@ def _grouped(x: Tensor, groups: int) -> Tensor:
 def group_norm(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int, stash_type: int
 ) -> Tensor:
-    y = _standardized(_grouped(x, num_groups), range(2, x.rank + 1), epsilon).reshape(x.shape)
+    y = standardized(_grouped(x, num_groups), range(2, x.rank + 1), epsilon)[0].reshape(x.shape)
     return y * per_channel(scale, x, "scale") + per_channel(bias, x, "bias")
 
 
 @rules.rule("GroupNormalization", 18)
 def group_norm_by_group(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int) -> Tensor:
     groups = _grouped(x, num_groups)
-    y = _standardized(groups, range(2, groups.rank), epsilon)
+    y = standardized(groups, range(2, groups.rank), epsilon)[0]
     return (y * per_channel(scale, groups, "scale") + per_channel(bias, groups, "bias")).reshape(x.shape)
 
 
@@ -89,10 +85,8 @@ def layer_norm(
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
     """onnxruntime's optimiser also writes this op into models of older opsets, where X may differ in type."""
-    axes = _trailing(x, axis)
-    mean, centred, variance = moments(x, axes)
-    inverse_deviation = ops.rsqrt(variance + epsilon)
-    y = centred * inverse_deviation * ops.broadcast_to(scale, x.shape)
+    y, mean, inverse_deviation = standardized(x, _trailing(x, axis), epsilon)
+    y = y * ops.broadcast_to(scale, x.shape)
     y = y if bias is None else y + ops.broadcast_to(bias, x.shape)
     stash = stash_dtype(stash_type)
     return [y.to(scale.dtype), mean.to(stash), inverse_deviation.to(stash)]
@@ -102,8 +96,8 @@ def layer_norm(
 def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int) -> Tensor:
     """Computes in float32 or wider, whatever `stash_type` allows."""
     x = x.to(ops.F64) if stash_dtype(stash_type) is ops.F64 else x.widen()
-    factor = inverse_rms(x, _trailing(x, axis), epsilon)
-    return (x * factor * ops.broadcast_to(scale, x.shape)).to(scale.dtype)
+    y, _ = rms_normalized(x, _trailing(x, axis), epsilon)
+    return (y * ops.broadcast_to(scale, x.shape)).to(scale.dtype)
 
 
 @rules.rule("LpNormalization", (1, 22))

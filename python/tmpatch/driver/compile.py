@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from tmpatch.backends.iree.backend import IreeBackend
 from tmpatch.backends.iree.compiler import compile_to_file
+from tmpatch.backends.iree.cpus import describe_cpu
 from tmpatch.backends.iree.describe import describe_entry
+from tmpatch.backends.iree.flags import HOST
 from tmpatch.backends.iree.metadata import Archive
 from tmpatch.backends.iree.params import externalize
 from tmpatch.backends.mlir.pipeline import all_ops, require_none_kept
@@ -24,14 +26,19 @@ _DEFAULT_TARGET = "iree-cpu"
 _LEAST_SECONDS = 1800.0
 
 
-def for_compiling(options: Options) -> Options:
-    """With a target whose back end is IREE."""
+def for_compiling(options: Options, cpu: str = HOST, flags: Sequence[str] = ()) -> Options:
+    """With a target whose back end is IREE, and whose kernels suit the CPU."""
     options = replace(options, to=options.to or options.target or _DEFAULT_TARGET)
     goal = choose_goal(options)
     if not isinstance(goal.backend, IreeBackend):
         raise TmpatchError(
             f"only IREE's targets have a compiled file, and {goal.name} is not one; "
             f"for its IR, use `tmpatch lower --to {goal.name}`"
+        )
+    if goal.target.options.get("features") == (HOST,) and (cpu != HOST or flags):
+        features = describe_cpu(cpu, tuple(flags)).features
+        return replace(
+            options, to=goal.target.derive(goal.target.name, options={"features": features}), target=None
         )
     return options
 

@@ -10,7 +10,9 @@ from torch_mlir import ir
 
 from tmpatch.errors import Unsupported
 from tmpatch.graph import constants
-from tmpatch.graph.trace import Block, Op, Value, Vocabulary
+from tmpatch.graph.trace import PLACEHOLDER, Block, Op, Value, Vocabulary
+
+_IREES_DIALECTS = ("flow", "stream", "util")
 
 
 class Emitter:
@@ -45,7 +47,8 @@ class Emitter:
         while pending:
             if (op := pending.pop()) in own:
                 own.remove(op)
-                self._require_allowed(op.name)
+                if not op.name.startswith(PLACEHOLDER):
+                    self._require_allowed(op.name)
                 pending += [operand.op for operand in op.operands]
 
     def emit(self, op: Op, at: ir.InsertionPoint) -> ir.Operation:
@@ -89,8 +92,12 @@ class Emitter:
             raise Unsupported(
                 f"it needs {name.removeprefix('torch.')}, which the target {target} cannot lower"
             )
-        context = ir.Context.current
-        if name.startswith("torch.") and not context.is_registered_operation(name):
+        context, dialect = ir.Context.current, name.partition(".")[0]
+        if dialect in _IREES_DIALECTS:
+            context.allow_unregistered_dialects = True
+        elif dialect == PLACEHOLDER:
+            raise ValueError(f"no pass has replaced {name}")
+        elif not (context.get_dialect_descriptor(dialect) and context.is_registered_operation(name)):
             raise ValueError(f"there is no op {name}")
         self._allowed.add(name)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tmpatch.graph import trace
@@ -27,6 +27,8 @@ class Function:
         """Whether a pattern or a pass has replaced anything."""
         self.location: Any = None
         """Of the op that a pass is at."""
+        self.region: Hashable = None
+        """Tells the branch or loop body of that op from all others."""
         self._replacements: dict[Value, Tensor] = {}
         self._is_marked = False
         self._users: dict[Value, list[Call | None]] | None = None
@@ -126,18 +128,23 @@ class Function:
         if self._replacements and any(x.value.replacement for x in call.tensors):
             call.arguments = call.mapped(current)
 
-    def _inserting_before(self, block: Block, is_wanted: Callable[[Op], bool]) -> Iterator[Op]:
+    def _inserting_before(
+        self, block: Block, is_wanted: Callable[[Op], bool], outer: Block | None = None
+    ) -> Iterator[Op]:
+        """What was built for one op serves the later ones of its region too."""
         frame, inserted = trace.frame(), {}
+        scopes: dict[Hashable, Block] = defaultdict(lambda: Block(outer, None))
         try:
             for op in block.ops:
-                if not op.live:
+                if not op.live or not (op.regions or is_wanted(op)):
                     continue
+                place = block, op.anchor and op.anchor.block
                 for region in op.regions:
-                    yield from self._inserting_before(region, is_wanted)
+                    yield from self._inserting_before(region, is_wanted, scopes[place])
                 if is_wanted(op):
-                    self.location = op.location
-                    frame.block = scratch = Block(None, op.location)
-                    inserted[op] = scratch.ops
+                    self.location, self.region = op.location, place
+                    frame.block = scratch = Block(outer, op.location)
+                    inserted[op], scratch.built = scratch.ops, scopes[place].built
                     yield op
         finally:
             frame.block = None

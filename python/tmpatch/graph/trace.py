@@ -18,6 +18,9 @@ from tmpatch.graph import dim
 if TYPE_CHECKING:
     from tmpatch.graph.builder.call import Call
 
+PLACEHOLDER = "placeholder"
+"""The dialect of the ops that a pass must replace."""
+
 
 class Value:
     """An SSA value. `mlir` is set once it is in the module, and `replacement` once a pass has replaced it."""
@@ -229,6 +232,15 @@ def record(
     op = Op(name, operands, types, attributes, regions, location or block.location)
     block.ops.append(op)
     return op.results
+
+
+def define(symbol: str, build: Callable[[], object]) -> None:
+    """Have an op of this name in the module, beside the function. `build` records it, in a scope of its own."""
+    definitions = frame().engine.definitions
+    if symbol not in definitions:
+        with resume(Block(None, current_block().location)) as block:
+            build()
+        (definitions[symbol],) = block.ops
 
 
 def once(key: Hashable, build: Callable[[], Value]) -> Value:

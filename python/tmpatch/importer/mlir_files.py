@@ -77,7 +77,9 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
         raise InvalidModel(f"{name} is not MLIR")
     content, context = without_bom(source), context or new_context()
     load_dialects(context)
-    context.allow_unregistered_dialects |= b".parameter.named<" in content  # IREE's external weights.
+    context.allow_unregistered_dialects |= (
+        b".parameter.named<" in content or b"workgroup.id" in content
+    )  # IREE's own ops
     if b"stablehlo" in content:
         register_stablehlo_dialect(context)
     try:

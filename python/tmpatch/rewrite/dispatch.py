@@ -71,6 +71,7 @@ class Dispatcher:
         self.opset = Opset(opsets.get("", pinned_opset("")), may_raise_opset)
         self.expanded: set[Identity] = set()
         self.fuser = Fuser(table.patterns)
+        self.definitions: dict[str, trace.Op] = {}
         self.built_natives: dict[trace.Op, Node] = {}
         """The native ops that rules and patterns have built."""
         self.remarks: list[tuple[Rule | Pattern, str]] = []

@@ -144,7 +144,7 @@ class _FunctionDriver:
         report.assumptions += [
             Assumption(None, statement) for statement in dict.fromkeys(dispatcher.assumptions)
         ]
-        if self._attempt(editor.emit):
+        if self._attempt(functools.partial(editor.emit, dispatcher.definitions)):
             report.rewrites += self._rewrites.values()
             report.kept += [node for op, node in self._kept.items() if op not in self._rewrites]
             report.kept += [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from torch_mlir import ir
@@ -15,7 +15,7 @@ from tmpatch.graph.builder.either import Either, settled
 from tmpatch.graph.builder.tensor import Composite, Tensor
 from tmpatch.graph.declared import Declared, parse_type
 from tmpatch.graph.dim import Dim, Size
-from tmpatch.graph.emit import Emitter
+from tmpatch.graph.emit import Emitter, walk
 from tmpatch.graph.function import Function
 from tmpatch.graph.node import Node, identity, is_returned, onnx_name
 from tmpatch.graph.trace import Value
@@ -148,7 +148,7 @@ class Editor:
 
         self._function.walk(note, ir.WalkOrder.PRE_ORDER)
 
-    def emit(self) -> None:
+    def emit(self, definitions: Mapping[str, trace.Op]) -> None:
         """Create the graph's ops: all of them or, if one raises, none."""
         self.changed |= self.graph.is_changed
         if not self.changed:
@@ -158,6 +158,11 @@ class Editor:
         anchor, at = None, ir.InsertionPoint.at_block_begin(self._function.regions[0].blocks[0])
         created = []
         try:
+            for symbol, definition in definitions.items():
+                if symbol not in ir.SymbolTable(self._function.parent):
+                    for op in walk([definition]):
+                        op.live = True
+                    created.append(self._emitter.emit(definition, ir.InsertionPoint(self._function)))
             for op in self.graph.body.ops:
                 if op.live and op.name != _STAYING:
                     if op.anchor is not anchor:

@@ -56,7 +56,8 @@ def compile(
     `flags` go on to `iree-compile`. The other keywords are fields of `Options`, where `to` is `iree-cpu` by default.
     If the model does not compile, nothing is written, and a `CompileError` names the nodes.
     """
-    chosen = for_compiling(replace(gather(options, keywords, LOWERING), stock=False))
+    given = shlex.split(flags) if isinstance(flags, str) else list(flags)
+    chosen = for_compiling(replace(gather(options, keywords, LOWERING), stock=False), cpu, given)
     goal = choose_goal(chosen)
     require_iree("compiler")
     if is_stream(output):
@@ -65,7 +66,6 @@ def compile(
         externalize_params, output, save_params_to, params_scope, num_elements_threshold, save_params
     )
     params = plan.path if plan and plan.save else None
-    given = shlex.split(flags) if isinstance(flags, str) else list(flags)
 
     def work(destination: Destination, say: Progress) -> tuple[CheckResult, tuple[str, ...]]:
         protect_model(model, [output, params], chosen.data_dir)

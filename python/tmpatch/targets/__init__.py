@@ -5,6 +5,7 @@ from tmpatch.graph.builder.aten import (
     lazy_constant,
     literal,
     operand,
+    placeholder,
     plain,
     plain_results,
     rebuild,
@@ -39,5 +40,5 @@ from tmpatch.graph.declared import parse_type
 from tmpatch.graph.dim import LARGEST_SIZE, Atom, Shape, leaf, names_in
 from tmpatch.graph.dtype import SIGNED_BY_BITS
 from tmpatch.graph.spelling import target_name
-from tmpatch.graph.trace import Block, Origin, Value, current_block, record, resume, scope
+from tmpatch.graph.trace import Block, Origin, Value, current_block, define, once, record, resume, scope
 from tmpatch.targets.target import Target

@@ -10,8 +10,7 @@ from torch_mlir import ir
 
 from tmpatch.backends.iree.backend import caller
 from tmpatch.backends.iree.compiler import compile_to_bytes
-from tmpatch.backends.iree.flags import ATTEMPTS, UNTILED
-from tmpatch.backends.iree.miscompiles import multiplies_in_dynamic_loop
+from tmpatch.backends.iree.flags import ATTEMPTS
 from tmpatch.backends.iree.runtime import Program
 from tmpatch.backends.mlir import pipeline
 from tmpatch.driver.options import Options
@@ -43,7 +42,9 @@ def run_on_iree(
                 settle((index, blocked(reports[index])))
                 continue
             pipeline.require_none_kept(module, case.goal(options).backend)
-            (function,) = module.body.operations  # Helpers and globals could clash with another case's.
+            # Kernels are named by their content, but helpers and globals could clash with another case's.
+            (function,) = (op for op in module.body.operations if op.operation.name != "stream.executable")
+            context.allow_unregistered_dialects |= module.context.allow_unregistered_dialects
             function.attributes["sym_name"] = ir.StringAttr.get(_symbol(index), module.context)
             # Read from text of its own name, so that the place of an error tells whose it is.
             functions[index] = ir.Operation.parse(
@@ -62,16 +63,14 @@ def _compiled(
     modules: Mapping[int, ir.OpView], context: ir.Context, timeout: float
 ) -> Iterator[tuple[list[int], bytes | None]]:
     """Groups of cases with their program. A case that is blamed for an error comes alone, with None."""
-    untiled = [index for index, module in modules.items() if multiplies_in_dynamic_loop(module)]
-    groups = deque(filter(None, [[index for index in modules if index not in untiled], untiled]))
+    groups = deque(filter(None, [list(modules)]))
     while groups:
         group = groups.popleft()
         shared = pipeline.empty_module(context)
-        for index in group:
-            _function(modules[index]).operation.clone(ip=ir.InsertionPoint(shared.body))
-        flags = UNTILED if group[0] in untiled else ATTEMPTS[0]
+        for op in {_symbol_of(op): op for index in group for op in _body(modules[index])}.values():
+            op.operation.clone(ip=ir.InsertionPoint(shared.body))
         ending = isolated(
-            lambda _, module=shared, flags=flags: compile_to_bytes(module, _THRIFTY, attempts=[flags]),  # type: ignore[misc]
+            lambda _, module=shared: compile_to_bytes(module, _THRIFTY, attempts=ATTEMPTS[:1]),  # type: ignore[misc]
             timeout=timeout * (1 + len(group) / 4),
         )
         if ending.value:
@@ -119,7 +118,15 @@ def _call_all(
 
 
 def _function(module: ir.OpView) -> ir.OpView:
-    return module.regions[0].blocks[0].operations[0]
+    return _body(module)[-1]
+
+
+def _body(module: ir.OpView) -> list[ir.OpView]:
+    return list(module.regions[0].blocks[0].operations)
+
+
+def _symbol_of(op: ir.OpView) -> str:
+    return str(op.attributes["sym_name"])
 
 
 def _symbol(index: int) -> str:

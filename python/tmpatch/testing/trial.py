@@ -119,7 +119,9 @@ def import_case(
     """Blockers are in the report, not raised. Bytecode has been imported already."""
     if isinstance(model, bytes):
         context = context or stock_context(casts=True)
-        context.allow_unregistered_dialects |= b"global.load" in model  # IREE's external weights.
+        context.allow_unregistered_dialects |= (
+            b"global.load" in model or b"workgroup.id" in model
+        )  # IREE's own ops
         return ir.Module.parse(model, context), Report()
     if options.stock:
         return stock_import(model, context), Report()

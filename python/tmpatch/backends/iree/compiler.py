@@ -19,17 +19,13 @@ from tmpatch.backends.iree.flags import (
     ATTEMPTS,
     HOST,
     NO_EVALUATION,
-    OLDER_TILING,
     SYSTEM_LINKER,
-    TILING,
     command_flags,
 )
 from tmpatch.backends.iree.miscompiles import (
     has_jumps,
     kernel_dump,
     mixes_up_constants,
-    multiplies_in_dynamic_loop,
-    wrongly_tiled,
 )
 from tmpatch.backends.iree.registers import overwrites_a_register
 from tmpatch.backends.iree.tools import require_iree
@@ -47,7 +43,6 @@ _BAD_FLAG = re.compile(
     re.MULTILINE,
 )
 _MISSING_FUNCTION = "undefined symbol"
-_WRONG_IF_TILED = "error: data tiling would give wrong numbers on this model; compile without it"
 _WRONG_AT_LOAD = "error: IREE would mix up constants that it computes when the file is loaded"
 _WRONG_IN_JUMP = "error: IREE's VM would overwrite a value in a branch or loop; pin the dynamic dims"
 _PROGRESS_SECONDS = 1.0
@@ -79,7 +74,7 @@ def compile_to_file(
             step = "compiling with IREE" + ", with safer flags" * (len(pending) < len(attempts))
             run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
             arguments = [source, *chosen, "-o", os.fspath(output)]
-            code, log = _run_checked(module, arguments, folder, run)
+            code, log = _run_checked(arguments, folder, run)
             if code == 0 and has_jumps(module) and overwrites_a_register(output):
                 code, log = 1, _WRONG_IN_JUMP
             if bad_flag := _BAD_FLAG.search(log):
@@ -106,17 +101,12 @@ def compile_to_bytes(
 
 
 def _run_checked(
-    module: ir.Module, arguments: list[str], folder: str, run: Callable[[list[str]], tuple[int | None, str]]
+    arguments: list[str], folder: str, run: Callable[[list[str]], tuple[int | None, str]]
 ) -> tuple[int | None, str]:
     """As `run`, but it fails where the flags are known to give wrong numbers."""
-    is_tiled = any(flag.removesuffix("=true") in (TILING, OLDER_TILING) for flag in arguments)
-    if is_tiled and multiplies_in_dynamic_loop(module):
-        return 1, _WRONG_IF_TILED
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         dump, kernels = kernel_dump(arguments, scratch)
         code, log = run(arguments if dump in arguments else [*arguments, dump])
-        if code == 0 and is_tiled and (wrong := wrongly_tiled(kernels)):
-            return 1, "\n".join(f"{_WRONG_IF_TILED} ({name})" for name in wrong)
         if code == 0 and mixes_up_constants(kernels):
             return 1, _WRONG_AT_LOAD
         return code, log

@@ -13,23 +13,11 @@ ALWAYS = (
     "--iree-input-demote-i64-to-i32=false",
 )
 
-TILING = "--iree-opt-data-tiling"
-OLDER_TILING = "--iree-global-opt-data-tiling"
-"""It fuses less, and so escapes the faults that come of fusing."""
-_KERNELS = ("--iree-llvmcpu-enable-ukernels=all", "--iree-llvmcpu-matmul-tile-bytes=1000000")
-# The `iree` target computes images with their channels last. This turns IREE's own convolution that way too.
-_CHANNELS_LAST = (
-    "--iree-preprocessing-pass-pipeline="
-    "builtin.module(util.func(iree-preprocessing-convert-conv-to-channels-last))"
-)
 NO_EVALUATION = "--iree-opt-const-eval=false"
-"""Weights are then packed when the file is loaded. Doing that in the compiler takes longer than all the rest."""
+"""Weights are folded and packed already, and evaluating the rest in the compiler takes longer than all else."""
 
-UNTILED = (NO_EVALUATION,)
 ATTEMPTS: tuple[tuple[str, ...], ...] = (
-    (TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
-    (OLDER_TILING, *_KERNELS, _CHANNELS_LAST, NO_EVALUATION),
-    UNTILED,
+    (NO_EVALUATION,),
     ("--iree-global-opt-use-im2col-for-convs=true",),
 )
 """Fastest first. Each is tried only if the one before it does not compile, or would be wrong."""

@@ -48,6 +48,16 @@ def plain_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], D
     return results
 
 
+def placeholder(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
+    """An op that one of the target's passes must replace. Beside tensors, its arguments may be anything."""
+    block, call = trace.current_block(), Call(name, map_tensors(Tensor.held, args), (), trace.Origin("", ()))
+    operands = [x.value for x in call.tensors]
+    (value,) = trace.record(f"{trace.PLACEHOLDER}.{name}", operands, [type_text(shape, dtype)])
+    call.results, call.origin = [Tensor(tuple(shape), dtype, value)], block.origin
+    block.ops[-1].call = call
+    return call.result
+
+
 def rebuild(
     call: Call, arguments: Sequence[Any], retype: Callable[[DType], DType] = lambda dtype: dtype
 ) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """Keeps images with their channels last, from one convolution to the next.
 
-IREE vectorises along the last axis, so a convolution is built that way, between two transposes. This moves the second
-of them down through the ops that follow, until it meets the next convolution's first, and the two cancel.
+Kernels have their vectors along the last axis, so a convolution is built that way, between two transposes. This moves
+the second of them down through the ops that follow, until it meets the next convolution's first, and the two cancel.
 """
 
 from __future__ import annotations
@@ -10,8 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tmpatch import Call, Function, Tensor, ops
-from tmpatch.targets import Value, plain, producer
-from tmpatch_passes.targets.iree_cpu.passes.pooling import POOLS, pool
+from tmpatch.targets import plain, producer
 
 _Item = TypeVar("_Item")
 
@@ -27,46 +26,9 @@ _ELEMENTWISE = {
     *("neg", "abs", "to.dtype", "floor", "ceil", "round", "pow.Tensor_Tensor", "sqrt", "rsqrt"),
     *("exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid", "sin", "cos", "tan", "asin", "acos", "atan"),
 }
-# The rules of these build only what this pass can go through.
-_NODES = {
-    *(
-        "Add",
-        "Sub",
-        "Mul",
-        "Div",
-        "Sum",
-        "Mean",
-        "Max",
-        "Min",
-        "Pow",
-        "Neg",
-        "Abs",
-        "Sign",
-        "Reciprocal",
-        "Sqrt",
-    ),
-    *("Exp", "Log", "Erf", "Sin", "Cos", "Tan", "Tanh", "Floor", "Ceil", "Round", "Clip", "Cast", "Where"),
-    *(
-        "Relu",
-        "LeakyRelu",
-        "PRelu",
-        "Elu",
-        "Selu",
-        "Celu",
-        "Gelu",
-        "Sigmoid",
-        "HardSigmoid",
-        "HardSwish",
-        "Swish",
-    ),
-    *("Softplus", "Softsign", "Mish", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Equal", "Not"),
-    *("Identity", "Dropout", "BatchNormalization", "Concat", "Split", "Slice", "Pad", "Transpose"),
-    *("MaxPool", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"),
-}
 
 
 def keep_channels_last(function: Function) -> None:
-    function.expand(_nodes_on_images(function))
     for call in function.calls():
         images = [x for x in call.tensors if _last_form(x) is not None]
         if images and len(call.results) == 1 and (y := _with_channels_last(call, images[0].rank)) is not None:
@@ -97,18 +59,6 @@ def _last_form(x: Tensor) -> Tensor | None:
     return source.relabel(_moved(x.shape), x.dtype)
 
 
-def _nodes_on_images(function: Function) -> set[Call]:
-    images: set[Value] = set()
-    nodes = set()
-    for call in function.calls():
-        is_node, op = call.name.startswith("onnx."), call.name.removeprefix("onnx.")
-        ranks = {x.rank for x in call.tensors if x.value in images or _last_form(x) is not None}
-        if ranks and (op in _NODES or not is_node):
-            images.update(y.value for y in call.results if y.rank in ranks)
-            nodes.update([call] if is_node else [])
-    return nodes
-
-
 def _with_channels_last(call: Call, rank: int) -> Tensor | None:
     """The op's result, computed from that form of its operands."""
     name, y, (x, *others) = call.name.removeprefix("aten."), call.result, call.arguments
@@ -132,13 +82,10 @@ def _with_channels_last(call: Call, rank: int) -> Tensor | None:
         )
     if name == "permute":
         return channels_last(x).transpose(list(map(place, others[0])))
-    if name in ("sum.dim_IntList", "mean.dim") and others[0] == list(range(2, rank)):
-        arguments = channels_last(x), list(map(place, others[0])), *others[1:]
-        return (
-            same_op(*arguments) if y.rank == rank else plain(name, *arguments, shape=y.shape, dtype=y.dtype)
-        )
-    if name in POOLS and (pooled := pool(name, channels_last(x), *others, counts=y.shape[2:])) is not None:
-        return channels_first(pooled)
+    if name in ("sum.dim_IntList", "mean.dim"):
+        kept = [1 if axis in others[0] else size for axis, size in enumerate(x.shape)]
+        arguments = channels_last(x), sorted(map(place, others[0])), True, None
+        return channels_first(plain(name, *arguments, shape=_moved(kept), dtype=y.dtype)).reshape(y.shape)
     return None
 
 
@@ -146,8 +93,6 @@ def _aligned(x: Tensor, rank: int) -> Tensor:
     if not x.rank:
         return x
     sizes = (1,) * (rank - x.rank) + x.shape
-    if _last_form(x) is None and all(size == 1 for size in sizes[2:]):
-        return x.reshape(_moved(sizes))
     return channels_last(x.reshape(sizes))
 
 

@@ -1,3 +1,11 @@
-"""How this target wants single ops written."""
+"""The ops that have a kernel of their own."""
 
-from tmpatch_passes.targets.iree_cpu.spellings import convolution, normalization, products
+from tmpatch_passes.targets.iree_cpu.spellings import (
+    attention,
+    blockwise,
+    convolution,
+    moves,
+    normalization,
+    pooling,
+    products,
+)

@@ -1,127 +1,115 @@
-"""Convolutions with the channels last, each in the form that IREE runs fastest."""
+"""Convolutions in one and two dims, with the channels last."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
-from tmpatch import DType, NotApplicable, Size, Tensor, ops
-from tmpatch.targets import plain
-from tmpatch_passes.lib.convolution import checked_weights, is_depthwise
-from tmpatch_passes.lib.interpolation import total
-from tmpatch_passes.lib.quantization import centered, integer_convolution, per_channel, scalar
+from tmpatch import NotApplicable, Tensor, ops
+from tmpatch_passes.lib.convolution import checked_weights, convolve_phases, convolve_window, is_depthwise
+from tmpatch_passes.lib.quantization import (
+    as_signed,
+    centered,
+    integer_convolution,
+    is_zero,
+    per_channel,
+    scalar,
+)
 from tmpatch_passes.lib.windows import Slide, counts, slides
+from tmpatch_passes.targets.iree_cpu.fusion import windows
+from tmpatch_passes.targets.iree_cpu.fusion.heavy import Heavy
+from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE
 from tmpatch_passes.targets.iree_cpu.passes.layout import channels_first, channels_last
+from tmpatch_passes.targets.iree_cpu.spellings.products import are_bytes, as_unsigned
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
-# Each tap is a kernel of its own, or a term of one. Beyond these, compiling takes too long.
-_MOST_COPIED_TAPS = 4
-_MOST_SUMMED_TAPS = 49
-# With more, the weights of IREE's own convolution no longer stay in the cache.
-_MOST_DIRECT_FILTERS = 128
+_convolution, _per_channel = Heavy(windows.convolution), Heavy(windows.per_channel)
+# So many products of bytes are still summed exactly in float32.
+_MOST_EXACT_TAPS = 256
 
 
-@iree_cpu.spells("aten.convolution")
-def convolution(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None,
-    strides: Sequence[int],
-    pads: Sequence[int],
-    dilations: Sequence[int],
-    is_transposed: bool,
-    _output_pads: Sequence[int],
-    group: int,
-    **_: object,
-) -> Tensor:
-    if is_transposed or x.dtype is not ops.F32 or not w.is_static:
+@iree_cpu.spells(convolve_window)
+def convolution(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide], group: int) -> Tensor:
+    if x.dtype is not ops.F32 or not w.is_static or 0 in w.shape:
         raise NotApplicable
-    window = slides(x.shape[2:], w.shape[2:], strides, dilations, [*pads, *pads])
-    y = _convolve(x, w, window, group, ops.F32)
+    image, plane = as_image(x, window)
+    shape = x.shape[0], *counts(window), w.shape[0]
+    if is_depthwise(w, group):
+        y = _per_channel(image, w.reshape([group, -1]), None, plane, "sum", shape=shape)
+    else:
+        y = _convolution(image, w, None, plane, group, shape=shape)
     return channels_first(y if bias is None else y + bias)
+
+
+@iree_cpu.spells(convolve_phases)
+def phases(x: Tensor, w: Tensor, window: Sequence[Slide], strides: Sequence[int], group: int) -> Tensor:
+    """With the phases before the filters, each pixel of the result is written in one piece."""
+    rank, count = len(window), ops.product(strides)
+    if group > 1 or not w.is_static or 0 in (*x.shape, *w.shape):
+        raise NotApplicable
+    filters = w.shape[0] // count
+    w = ops.moveaxis(w.reshape([filters, count, *w.shape[1:]]), 1, 0).reshape(w.shape)
+    y = channels_last(convolve_window(x, w, None, window, 1)).reshape(
+        [x.shape[0], *counts(window), *strides, filters]
+    )
+    y = y.transpose([0, *(axis + shift for axis in range(1, rank + 1) for shift in (0, rank)), 2 * rank + 1])
+    return channels_first(
+        y.reshape([x.shape[0], *(n * stride for n, stride in zip(counts(window), strides)), filters])
+    )
 
 
 @iree_cpu.spells(integer_convolution)
 def convolution_of_bytes(
-    x: Tensor, x_zero: Tensor | None, w: Tensor, w_zero: Tensor | None, **attributes: Any
+    x: Tensor,
+    x_zero: Tensor | None,
+    w: Tensor,
+    w_zero: Tensor | None,
+    *,
+    group: int,
+    kernel_shape: Any,
+    **placing: Any,
 ) -> Tensor:
-    """Less their zero points, bytes fit in 16 bits, for which IREE has a kernel."""
-    if not {x.dtype, w.dtype} <= {ops.U8, ops.I8} or not w.is_static or 0 in x.shape + w.shape:
+    if not are_bytes(x, w) or not w.is_static:
         raise NotApplicable
-    group = attributes.pop("group")
-    w = checked_weights(x, w, attributes.pop("kernel_shape"), group)
+    w = checked_weights(x, w, kernel_shape, group)
     x = ops.with_shape(x, (x.shape[0], w.shape[1] * group, *x.shape[2:]))
-    window = slides(x.shape[2:], w.shape[2:], **attributes)
-    if not all(slide.has_static_pads for slide in window) or 0 in counts(window):
-        raise NotApplicable
-    x = centered(x, None if x_zero is None else scalar(x_zero))
-    w = centered(w, None if w_zero is None else per_channel(w_zero, 0, w))
-    return channels_first(_convolve(x.to(ops.I16), w.to(ops.I16), window, group, ops.I32))
-
-
-def _convolve(x: Tensor, w: Tensor, window: Sequence[Slide], group: int, dtype: DType) -> Tensor:
-    """The result has its channels last."""
-    image = ops.pad(channels_last(x), [*((slide.before, slide.after) for slide in window), (0, 0)])
-    taps = ops.product(w.shape[2:])
-    if is_depthwise(w, group) and taps <= _MOST_SUMMED_TAPS:
-        weights = w.reshape([group, taps]).transpose([1, 0]).to(dtype)
-        return total(seen.to(dtype) * weights[tap] for tap, seen in enumerate(_taps(image, window)))
-    if group == 1 and taps > 1 and _suits_direct(x, w, window):
-        arguments = [slide.stride for slide in window], [0, 0], [1, 1], False, [0, 0], 1
-        shape = (x.shape[0], w.shape[0], *counts(window))
-        y = plain("convolution", ops.moveaxis(image, -1, 1), w, None, *arguments, shape=shape, dtype=dtype)
-        return ops.moveaxis(y, 1, -1)
-    return _as_product(_windows(image, window), w, group, dtype)
-
-
-def _suits_direct(x: Tensor, w: Tensor, window: Sequence[Slide]) -> bool:
-    """IREE's own convolution copies no windows. It works on up to 8 pixels and 16 filters, which must divide evenly."""
-    if x.rank != 4 or x.dtype is not ops.F32 or not all(isinstance(size, int) for size in x.shape[1:]):
-        return False
-    if any(slide.dilation > 1 or slide.count == 1 or slide.kernel == 1 for slide in window):
-        return False
-    filters, width = w.shape[0], window[1].count
-    return (
-        bool(filters <= _MOST_DIRECT_FILTERS)
-        and filters % 8 == 0
-        and any(width % n == 0 for n in range(4, 9))
+    window = slides(x.shape[2:], w.shape[2:], **placing)
+    image, plane = as_image(x, window)
+    shape = x.shape[0], *counts(window), w.shape[0]
+    x_zero, w_zero = (
+        None if x_zero is None else scalar(x_zero),
+        None if w_zero is None else per_channel(w_zero, 0, w),
     )
+    if is_depthwise(w, group) and ops.product(w.shape[2:]) <= _MOST_EXACT_TAPS:
+        weights = centered(w, w_zero).to(ops.F32).reshape([group, -1])
+        return channels_first(_per_channel(image, weights, x_zero, plane, "sum", shape=shape).to(ops.I32))
+
+    lacking = -w.shape[1] % BYTES_PER_LANE
+    (image, x_zero), (w, w_zero) = as_unsigned(image, x_zero), as_signed(w, w_zero)
+    if lacking:
+        by_group = image.reshape([*image.shape[:3], group, w.shape[1]])
+        image = ops.pad(by_group, [(0, lacking)]).reshape([*image.shape[:3], group * (w.shape[1] + lacking)])
+
+    def convolved(weights: Tensor) -> Tensor:
+        """Of the image less its zero point, which is also what pads it."""
+        whole = ops.pad(weights, [(0, lacking), *[(0, 0)] * len(window)])
+        padding = ops.full([whole.shape[1]], x_zero, ops.U8)
+        sums = _convolution(
+            image, whole, padding, plane, group, shape=[*shape[:-1], whole.shape[0]], dtype=ops.I32
+        )
+        return sums - x_zero * weights.to(ops.I32).sum(range(1, w.rank))
+
+    sums = convolved(w)
+    if not is_zero(w_zero):
+        totals = convolved(ops.full([group, *w.shape[1:]], 1, ops.I8))[..., None]
+        totals = ops.broadcast_to(totals, [*totals.shape[:-1], w.shape[0] // group]).reshape(shape)
+        sums = sums - w_zero.reshape([w_zero.size]) * totals
+    return channels_first(sums)
 
 
-def _taps(image: Tensor, window: Sequence[Slide]) -> Iterator[Tensor]:
-    """For each tap of the kernel, the pixels that it sees."""
-    for offsets in itertools.product(*(range(cast(int, slide.kernel)) for slide in window)):
-        seen = image
-        for axis, (slide, offset) in enumerate(zip(window, offsets), 1):
-            seen = ops.narrow(seen, axis, offset * slide.dilation, slide.count, slide.stride)
-        yield seen
-
-
-def _windows(image: Tensor, window: Sequence[Slide]) -> Tensor:
-    """[N, *places, taps * C]."""
-    taps, rank = ops.product(slide.kernel for slide in window), len(window)
-    if taps <= _MOST_COPIED_TAPS:
-        return ops.concat(list(_taps(image, window)), -1)
-    indices = [ops.arange(image.shape[0]).reshape([image.shape[0], *[1] * 2 * rank])]
-    for axis, slide in enumerate(window):
-        sizes: list[Size] = [1] * (2 * rank)
-        sizes[axis], sizes[rank + axis] = slide.count, slide.kernel
-        indices.append(slide.taps().reshape(sizes))
-    return ops.gather(image, indices).reshape([image.shape[0], *counts(window), taps * image.shape[-1]])
-
-
-def _as_product(windows: Tensor, w: Tensor, group: int, dtype: DType) -> Tensor:
-    filters, channels, taps = w.shape[0], w.shape[1], ops.product(w.shape[2:])
-    rows, depth, columns = ops.product(windows.shape[:-1]), taps * channels, filters // group
-    # Transposed first, since IREE reshapes a constant one element at a time.
-    weights = w.transpose([*range(2, w.rank), 1, 0]).reshape([depth, filters])
-    if group == 1:
-        operands = windows.reshape([rows, depth]), weights
-        y = ops.aten("mm", *operands, shape=[rows, filters], dtype=dtype)
-    else:
-        by_group = windows.reshape([rows, taps, group, channels]).transpose([2, 0, 1, 3])
-        weights = weights.reshape([depth, group, columns]).transpose([1, 0, 2])
-        y = by_group.reshape([group, rows, depth]).to(dtype) @ weights.to(dtype)
-        y = y.transpose([1, 0, 2])
-    return y.reshape([*windows.shape[:-1], filters])
+def as_image(x: Tensor, window: Sequence[Slide]) -> tuple[Tensor, list[Slide]]:
+    """As [batch, height, width, channels], with a window in two dims."""
+    if len(window) > 2 or 0 in (*x.shape, *counts(window)):
+        raise NotApplicable
+    image = channels_last(x)
+    return (image, list(window)) if len(window) == 2 else (image[:, None], [Slide(1, 1, 1, 1, 0, 0), *window])

@@ -1,0 +1,1 @@
+"""How tensor ops become the operands and formulas of kernels."""

@@ -1,0 +1,169 @@
+"""Matrix products and convolutions, of floats or of bytes. A convolution reads its windows in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tmpatch import ops
+from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula
+from tmpatch_passes.targets.iree_cpu.kernels.language import (
+    Buffer,
+    Index,
+    Int,
+    Vector,
+    both,
+    ceil_div,
+    choose,
+    emit,
+    holds,
+    loop,
+)
+from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
+from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, by_tiles, flat
+
+BYTES_PER_LANE = 4
+
+
+class Left(NamedTuple):
+    """For a convolution, each row is a pixel."""
+
+    buffer: Any
+    offset: Any
+    batch_stride: Any
+    row_stride: Any
+    step: Any
+    depth: Any
+
+
+class Right(NamedTuple):
+    """Bytes have four rows interleaved, so that a lane holds four of one column."""
+
+    buffer: Any
+    offset: Any = None
+    """None if it is packed: each panel's rows follow one another, and are whole."""
+    batch_stride: Any = None
+    row_stride: Any = None
+
+
+class Axis(NamedTuple):
+    """How a window slides along one axis of an image."""
+
+    size: Any
+    count: Any
+    kernel: Any
+    stride: Any
+    dilation: Any
+    before: Any
+
+
+class Window(NamedTuple):
+    down: Axis
+    across: Axis
+    padding: Any
+    """One pixel of what lies outside the image."""
+
+
+def product(
+    group: Int,
+    y: Buffer,
+    finish: Formula,
+    size: Matrices,
+    x: Left,
+    w: Right,
+    window: Window | None,
+    *,
+    tile: Tile,
+) -> None:
+    is_bytes = x.buffer.dtype is ops.U8
+    dtype, unit = (ops.I32, BYTES_PER_LANE) if is_bytes else (ops.F32, 1)
+    taps = 1 if window is None else window.down.kernel * window.across.kernel
+
+    def multiply(batch: Index, panel: Index, rows: Sequence[Index]) -> Sums:
+        sums, start = tile.zeros(len(rows), dtype), x.offset + batch * x.batch_stride
+        if w.offset is None:
+            panels = ceil_div(size.columns, tile.width)
+            weights, stride = (batch * panels + panel) * taps * x.depth * tile.width, tile.width
+            counts = [None] * tile.vectors
+        else:
+            weights, stride = w.offset + batch * w.batch_stride + panel * tile.width * unit, w.row_stride
+            counts = [
+                (size.columns - panel * tile.width - n * tile.lanes) * unit for n in range(tile.vectors)
+            ]
+
+        def add_products(sources: Sequence[tuple[Buffer, Index]], first: Index) -> None:
+            for k in loop(0, x.depth, unit, flat(sums)):
+                at = weights + (first + k) * stride
+                right = [
+                    w.buffer.load(at + n * tile.lanes * unit, tile.lanes * unit, counts[n])
+                    for n in range(tile.vectors)
+                ]
+                for (buffer, row), totals in zip(sources, sums):
+                    left = (
+                        four_bytes(buffer, row + k, tile.lanes)
+                        if is_bytes
+                        else buffer.spread(row + k * x.step, tile.lanes)
+                    )
+                    for total, vector in zip(totals, right):
+                        total.now = (
+                            plus_dots(total.now, left, vector)
+                            if is_bytes
+                            else total.now.plus_product(left, vector.to(dtype))
+                        )
+
+        if window is None:
+            add_products([(x.buffer, start + row * x.row_stride) for row in rows], 0)
+        else:
+            corners = [_corner(row, window) for row in rows]
+            for dy in loop(0, window.down.kernel, 1, flat(sums)):
+                for dx in loop(0, window.across.kernel, 1, flat(sums)):
+                    pixels = [_pixel(x, start, window, corner, dy, dx) for corner in corners]
+                    add_products(pixels, (dy * window.across.kernel + dx) * x.depth)
+        return sums
+
+    by_tiles(group, y, finish, size, tile, dtype, multiply)
+
+
+def _corner(row: Index, window: Window) -> tuple[Index, Index, Index]:
+    """Where the window of this pixel of the result begins: its row, its column, and its place among all pixels."""
+    down, across, _ = window
+    line = row // across.count
+    top, left = (
+        line % down.count * down.stride - down.before,
+        row % across.count * across.stride - across.before,
+    )
+    return top, left, (line // down.count * down.size + top) * across.size + left
+
+
+def _pixel(
+    x: Left, start: Index, window: Window, corner: Sequence[Index], dy: Int, dx: Int
+) -> tuple[Buffer, Index]:
+    down, across, padding = window
+    top, left, place = corner
+    dy, dx = dy * down.dilation, dx * across.dilation  # type: ignore[assignment]
+    is_inside = both(holds(top + dy, "below", down.size), holds(left + dx, "below", across.size))
+    at = start + place * x.row_stride + (dy * across.size + dx) * x.row_stride
+    return x.buffer.unless(is_inside, padding), choose(is_inside, at, 0)
+
+
+def four_bytes(buffer: Buffer, at: Index, lanes: int) -> Vector:
+    """The same four in every lane."""
+    return buffer.load(at, BYTES_PER_LANE).bits_as(ops.I32).picked([0] * lanes).bits_as(buffer.dtype)
+
+
+def plus_dots(total: Vector, unsigned: Vector, signed: Vector) -> Vector:
+    """Adds to each lane the dot product of its four bytes of each."""
+    if machine().dots_bytes:
+        intrinsic = f'"llvm.x86.avx512.vpdpbusd.{32 * total.lanes}"'
+        operands = [total.value, unsigned.value, signed.value]
+        segments = {"operandSegmentSizes": "array<i32: 3, 0>", "op_bundle_sizes": "array<i32>"}
+        value = emit("llvm.call_intrinsic", operands, total.value.type, intrin=intrinsic, **segments)
+        return Vector(value, total.dtype, total.lanes)
+    a, b = unsigned.bits_as(ops.U16), signed.bits_as(ops.I16)
+    return total + _pair_sums(a & 0xFF, (b << 8) >> 8) + _pair_sums(a >> 8, b >> 8)
+
+
+def _pair_sums(a: Vector, b: Vector) -> Vector:
+    """In the form that LLVM knows as one instruction."""
+    products = a.to(ops.I16).to(ops.I32) * b.to(ops.I32)
+    return products.picked(range(0, a.lanes, 2)) + products.picked(range(1, a.lanes, 2))
