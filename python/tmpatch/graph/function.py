@@ -53,6 +53,7 @@ class Function:
             if (old.rank, old.dtype.storage) != (new.rank, new.dtype.storage):
                 raise ValueError(f"{new} cannot replace {old}, a result of {call.name}")
             value = old.value.replacement = layout.cast_value(new.value, old.value.type)
+            value.is_measured |= old.value.is_measured
             self._replacements[old.value] = new.held_in(value)
         self.is_changed, self._is_marked = True, False
 
@@ -72,7 +73,8 @@ class Function:
                 if op.live and op.name not in (_LIST, _SIZE):
                     for value in _unpacked(op.operands):
                         self._users[value].append(op.call)
-        return self._users.get(x.value.final, ())
+        value = x.value.final
+        return [*self._users.get(value, ()), *[None] * value.is_measured]
 
     def upstream(self, tensors: Iterable[Tensor]) -> set[Call]:
         """All the ops that these tensors' elements are computed by."""

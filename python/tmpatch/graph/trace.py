@@ -25,11 +25,13 @@ PLACEHOLDER = "placeholder"
 class Value:
     """An SSA value. `mlir` is set once it is in the module, and `replacement` once a pass has replaced it."""
 
-    __slots__ = ("mlir", "op", "replacement", "type")
+    __slots__ = ("is_measured", "mlir", "op", "replacement", "type")
 
     def __init__(self, type: str, op: Op | None = None, mlir: Any = None) -> None:
         self.type, self.op, self.mlir = type, op, mlir
         self.replacement: Value | None = None
+        self.is_measured = False
+        """Whether it has a size that no formula gives, so that later ops may read that off it."""
 
     @property
     def final(self) -> Value:

@@ -136,6 +136,7 @@ def assertion(condition: Dim, message: str) -> None:
 
 def fresh_shape(value: Value, sizes: Sequence[Size | None]) -> Shape:
     """The shape of `value`, with a new unknown for each None."""
+    value.is_measured |= None in sizes
     return tuple(
         leaf("size", (value, axis)) if size is None else as_axis(size) for axis, size in enumerate(sizes)
     )
