@@ -59,7 +59,11 @@ class InvalidInput(TmpatchError, ValueError):
 
 
 class RunError(TmpatchError, RuntimeError):
-    """Compiled code stopped, as when a guard finds an index out of range."""
+    """Compiled code stopped."""
+
+
+class GuardError(RunError):
+    """A guard stopped it, as for an index that is out of range."""
 
 
 class ModelWarning(UserWarning):

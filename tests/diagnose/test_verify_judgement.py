@@ -253,3 +253,15 @@ def test_any_order_is_right_for_an_unsorted_top_k():
     )
     result = api.verify(as_model(text))
     assert result.ok and "sorted=0" in result.notes[0]
+
+
+def test_segments_do_not_excuse_a_nan():
+    """In float16 the squares overflow, which each segment does on both sides. onnxruntime's whole run does not."""
+    model = as_model("""g (float16[4,50] x) => (float16[4,50] y) <int64[1] last = {1}> {
+        squares = Mul(x, x) power = ReduceMean(squares, last) mean = ReduceMean(x, last) square = Mul(mean, mean)
+        variance = Sub(power, square) deviation = Sqrt(variance) centred = Sub(x, mean)
+        y = Div(centred, deviation) }""")
+    feeds = {"x": np.random.default_rng(0).normal(300, 20, (4, 50)).astype(np.float16)}
+    result = api.verify(model, feeds, to="linalg:narrow-arithmetic")
+    assert result.status == "wrong" and "nan" in result.detail and not result.notes
+    assert api.verify(model, feeds).ok

@@ -31,6 +31,7 @@ _KINDS = {
     "crash": "stock crashes at {stage}",
     "hang": "stock hangs at {stage}",
     "violation": "lowers, but breaks the dialect's specification",
+    "wrong": "compiles, but goes wrong",
 }
 
 

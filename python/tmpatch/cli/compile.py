@@ -23,6 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX model, or MLIR that holds ONNX ops")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the .vmfb file to write")
     add_compiler_options(parser)
+    parser.add_argument(
+        "--verify",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="run the file, and compare it with onnxruntime (the default)",
+    )
+    parser.add_argument(
+        "--inputs",
+        action="append",
+        metavar="PATH",
+        help="an .npz file or a test_data_set folder to check it on (repeatable; default: made-up inputs)",
+    )
     add_params_options(parser)
     add_model_options(parser, pipeline=False)
 
@@ -31,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from tmpatch.ship.compile import compile
 
     protect_rule_files(args)
-    options = compiler_options(args) | params_options(args)
+    options = compiler_options(args) | params_options(args) | {"verify": args.verify, "inputs": args.inputs}
     try:
         with progress_line() as progress:
             result = compile(args.model, args.output, progress=progress, **options)
@@ -42,6 +54,9 @@ def run(args: argparse.Namespace) -> int:
         print_json(result)
     else:
         print_warnings(result.warnings)
+        notes = [result.fallback, *(f"not checked: {each}" for each in result.unchecked if args.verify)]
+        for note in filter(None, notes):
+            Printer().line(f"note: {note}", "yellow")
         weights = f", with its weights in {result.params}" if result.params else ""
         Printer().line(f"{result.model}: compiled to {result.output}{weights}", "green")
     return EXIT_OK

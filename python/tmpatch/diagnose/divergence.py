@@ -52,22 +52,6 @@ class Tracer:
         rules = dict.fromkeys(rewrite.rule for rewrite in report.rewrites if rewrite.node.name in names)
         return Divergence(node.name, node.op_type, node.domain, tuple(rules), detail)
 
-    def oracle_fault(self, found: Divergence) -> str:
-        """Why the oracle is known to be wrong on that node, if it is."""
-        graph = self._model.graph
-        node = next(node for node in graph.node if node.name == found.node)
-        tensors = {tensor.name: tensor for tensor in graph.initializer}
-        tensors.update(
-            (n.output[0], a.t)
-            for n in graph.node
-            if n.op_type == "Constant"
-            for a in n.attribute
-            if a.HasField("t")
-        )
-        constants = {name: to_array(tensors[name]) for name in reads(node) if name in tensors}
-        alone = onnx.ModelProto(graph=onnx.GraphProto(node=[node]), opset_import=self._model.opset_import)
-        return distrusted_on(alone, constants | self.values).get(self._oracle, "")
-
     def _by_exposing_all(self) -> tuple[onnx.NodeProto, str] | None:
         self._say("comparing every intermediate value")
         everything = range(len(self._graph.nodes))
@@ -100,3 +84,20 @@ class Tracer:
             model, feeds, [self.values[v.name] for v in model.graph.output], self._oracle
         )
         return (outcome.detail if outcome.stage == "run" else ""), comparisons
+
+
+def oracle_fault(model: onnx.ModelProto, node_name: str, values: Feeds, oracle: str) -> str:
+    """Why the oracle is known to be wrong on that node, if it is."""
+    graph = model.graph
+    node = next(node for node in graph.node if node.name == node_name)
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    tensors.update(
+        (n.output[0], a.t)
+        for n in graph.node
+        if n.op_type == "Constant"
+        for a in n.attribute
+        if a.HasField("t")
+    )
+    constants = {name: to_array(tensors[name]) for name in reads(node) if name in tensors}
+    alone = onnx.ModelProto(graph=onnx.GraphProto(node=[node]), opset_import=model.opset_import)
+    return distrusted_on(alone, constants | values).get(oracle, "")

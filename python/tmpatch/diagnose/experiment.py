@@ -10,6 +10,7 @@ import onnx
 
 from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
 from tmpatch.diagnose.judge import Judge, Verdict
+from tmpatch.diagnose.shaking import Asked
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.driver.choices import narrow_choices
 from tmpatch.driver.options import Options
@@ -106,27 +107,37 @@ class Experiment:
         runs: Sequence[tuple[Feeds, Sequence[np.ndarray]]],
         oracle: str = "auto",
         execute: Callable[[list[Feeds]], Outcome] | None = None,
+        original: Asked | None = None,
     ) -> tuple[Outcome, list[Verdict]]:
         """Compile once, or let `execute` run. There is a verdict for each run that ended, up to a wrong one."""
         all_feeds = [feeds for feeds, _ in runs]
         outcome = execute(all_feeds) if execute else self._execute(model, all_feeds)
-        judge = Judge(
-            model,
-            None if self.rtol is None and self.atol is None else (self.rtol, self.atol),
-            None if oracle == "stored" else lambda part, feeds: self.ask_oracle(part, feeds, oracle)[0],
-            lambda exposed: _all_outputs(self._execute(exposed, all_feeds)),
-        )
+        judge = self.judge(model, all_feeds, oracle, original)
         verdicts = []
-        for position, ((feeds, expected), outputs) in enumerate(zip(runs, _all_outputs(outcome))):
+        for position, ((feeds, expected), outputs) in enumerate(zip(runs, outcome.all_outputs)):
             verdicts.append(judge.verdict(position, feeds, outputs, expected))
             if verdicts[-1].fault:
                 return replace(outcome, status="wrong", detail=verdicts[-1].fault), verdicts
         return replace(outcome, status="right") if outcome.ok else outcome, verdicts
 
+    def judge(
+        self,
+        model: onnx.ModelProto,
+        all_feeds: list[Feeds],
+        oracle: str,
+        original: Asked | None,
+        *,
+        brief: bool = False,
+    ) -> Judge:
+        return Judge(
+            model,
+            None if self.rtol is None and self.atol is None else (self.rtol, self.atol),
+            None if oracle == "stored" else lambda part, feeds: self.ask_oracle(part, feeds, oracle)[0],
+            lambda exposed: self._execute(exposed, all_feeds).all_outputs,
+            brief=brief,
+            original=original,
+        )
+
     def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:
         case = Case("", model, all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]])
         return run_trial(case, self.options, timeout=self.timeout)
-
-
-def _all_outputs(outcome: Outcome) -> list[list[np.ndarray]]:
-    return [*outcome.earlier, *([] if outcome.outputs is None else [outcome.outputs])]

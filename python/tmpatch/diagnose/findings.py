@@ -15,7 +15,9 @@ from tmpatch.rewrite.table import MACHINE_LAYOUTS, SAVE_EXTENDED
 if TYPE_CHECKING:
     from tmpatch.driver.goal import Goal
 
-Kind = Literal["unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang", "violation"]
+Kind = Literal[
+    "unsupported", "invalid", "rule-error", "kept", "failure", "crash", "hang", "violation", "wrong"
+]
 Fate = Literal["stock", "rewritten", "kept", "blocked", "unchecked"]
 
 
@@ -24,7 +26,8 @@ class Finding:
     """Nodes of one op that are blocked for one cause. With no `nodes`, it concerns the whole model."""
 
     kind: Kind
-    """The first four are tmpatch's refusals; the next three happened in stock; the last breaks the dialect's spec."""
+    """The first four are tmpatch's refusals; the next three happened in stock; a `violation` breaks the dialect's
+    specification; what is `wrong` failed the check at the end of `compile`."""
     stage: str
     op: str
     domain: str

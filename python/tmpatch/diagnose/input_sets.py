@@ -22,6 +22,7 @@ _Change = Callable[[Sizes], Sizes]
 _MOST_TRIES = 40
 _MOST_ELEMENTS = 1 << 24
 _UNEVEN = (3, 5, 4, 7, 6)
+_PAST_A_VECTOR = 16
 _LONG = (16, 64, 224, 512, 4096, 16000)
 
 
@@ -34,6 +35,7 @@ class _FreeDim:
     axis: int
     is_named: bool
     is_image_side: bool
+    is_batch: bool
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,17 @@ class InputSet:
 
 
 def made_up_sets(
-    model: onnx.ModelProto, seed: int, run: Callable[[Feeds], list[np.ndarray]]
+    model: onnx.ModelProto, seed: int, run: Callable[[Feeds], list[np.ndarray]], *, brief: bool = False
 ) -> Iterator[InputSet]:
-    """At usual sizes, at sizes of 1, and at sizes that all differ, as far as the oracle's `run` accepts each."""
+    """At usual sizes, at sizes of 1, and at sizes that all differ, as far as the oracle's `run` accepts each.
+
+    The `brief` choice is of two: the usual sizes, and one item with axes that are longer than a vector.
+    """
     dims = _free_dims(model)
     tried: list[Sizes] = []
     adjust: _Change | None = None
     errors: list[str] = []
-    for style in _styles(dims):
+    for style in _styles(dims, brief):
         for change in _adjustments(dims, adjust):
             if len(tried) >= _MOST_TRIES and not adjust:
                 break
@@ -84,9 +89,8 @@ def _free_dims(model: onnx.ModelProto) -> list[_FreeDim]:
         for axis, dim in enumerate(dims):
             for name in () if _is_static(dim) else _terms(dim, value.name, axis):
                 if not name.isdecimal():
-                    found.setdefault(
-                        name, _FreeDim(name, value.name, axis, bool(dim_name(dim)), is_image and axis >= 2)
-                    )
+                    kinds = bool(dim_name(dim)), is_image and axis >= 2, axis == 0 and len(dims) > 1
+                    found.setdefault(name, _FreeDim(name, value.name, axis, *kinds))
     return list(found.values())
 
 
@@ -115,7 +119,7 @@ def _shapes(model: onnx.ModelProto, sizes: Mapping[str, int]) -> dict[str, list[
     }
 
 
-def _styles(dims: list[_FreeDim]) -> list[Sizes]:
+def _styles(dims: list[_FreeDim], brief: bool) -> list[Sizes]:
     """Dims without a name get one size for each axis, since those of two inputs mostly have to agree."""
     named = [dim.name for dim in dims if dim.is_named]
 
@@ -127,6 +131,9 @@ def _styles(dims: list[_FreeDim]) -> list[Sizes]:
     usual, ones = (
         {d.name: IMAGE_SIDE if d.is_image_side else size for d in dims} for size in (DEFAULT_DIM, 1)
     )
+    if brief:
+        long = {d.name: 1 if d.is_batch else uneven(d) + _PAST_A_VECTOR * (not d.is_image_side) for d in dims}
+        return [usual, long] if dims else [usual]
     return [usual, ones, {dim.name: uneven(dim) for dim in dims}] if dims else [usual]
 
 

@@ -66,6 +66,9 @@ class Precision:
             found.update(name for name in node.output if self._types.get(name) in _NARROW_FLOATS)
         return [name for name in self._producers if name in found and name in self._varying]
 
+    def varies(self, name: str) -> bool:
+        return name in self._varying
+
     def is_code(self, name: str) -> bool:
         """Whether the value was rounded to a quantised type just now, so that a tie may fall either way."""
         return name in self._producers and self._producers[name].op_type.startswith(_GIVES_CODES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.graph.arrays import type_code
-from tmpatch.importer.walk import all_graphs, bodies
+from tmpatch.importer.walk import all_graphs, all_nodes, bodies
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {
@@ -24,6 +25,8 @@ _COMPARABLE = {
         *(f"{s}INT{n}" for s in ("", "U") for n in (8, 16, 32, 64)),
     )
 }
+_MOST_SIZES = 1024
+"""A larger constant is no list of sizes, so inference does not read it."""
 
 
 def reads(node: onnx.NodeProto) -> list[str]:
@@ -35,6 +38,15 @@ def reads(node: onnx.NodeProto) -> list[str]:
         used = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
         names += [name for name in used if name not in local]
     return names
+
+
+def downstream(model: onnx.ModelProto, names: Iterable[str]) -> set[str]:
+    """These values, which may lie in bodies, and all that are computed from them."""
+    reached = set(names)
+    for node in model.graph.node:
+        if any(not reached.isdisjoint([*inner.input, *inner.output]) for inner in all_nodes([node])):
+            reached.update(filter(None, node.output))
+    return reached
 
 
 class Subgraphs:
@@ -96,11 +108,23 @@ class Subgraphs:
 
 def inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     try:
-        graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+        graph = onnx.shape_inference.infer_shapes(_without_weights(model), data_prop=True).graph
     except Exception:  # An invalid node, or over 2 GB: the stated types must do.
         graph = model.graph
     stated = [value for g in all_graphs(graph)[::-1] for value in (*g.value_info, *g.output, *g.input)]
     return {value.name: value.type for value in stated if value.type.WhichOneof("value")}
+
+
+def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """They become inputs, since inference would copy them several times."""
+    graph, inputs = model.graph, {value.name: value for value in model.graph.input}
+    large = {t.name: t for t in graph.initializer if math.prod(t.dims) > _MOST_SIZES}
+    inputs |= {name: helper.make_tensor_value_info(name, t.data_type, t.dims) for name, t in large.items()}
+    small = [tensor for tensor in graph.initializer if tensor.name not in large]
+    light = helper.make_graph(
+        graph.node, graph.name, list(inputs.values()), graph.output, small, value_info=graph.value_info
+    )
+    return helper.make_model(light, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
 def _is_comparable(proto: onnx.TypeProto) -> bool:

@@ -13,6 +13,7 @@ from tmpatch.diagnose.datasets import Feeds, read_data
 from tmpatch.diagnose.experiment import load_onnx, load_sized
 from tmpatch.diagnose.input_sets import InputSet, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
+from tmpatch.diagnose.shaking import Asked
 from tmpatch.driver.options import Options
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
@@ -39,6 +40,8 @@ class Answers:
     oracle: str
     sets: list[InputSet]
     notes: list[str]
+    asked: Asked | None = None
+    """What the oracle was given, unless that is the model that is compiled."""
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Subject:
     warnings: list[Lapse] = field(default_factory=list)
     """The importer's, which `model` no longer shows."""
 
-    def answers(self, inputs: Inputs, seed: int, timeout: float) -> Answers:
+    def answers(self, inputs: Inputs, seed: int, timeout: float, *, brief: bool = False) -> Answers:
         """From onnxruntime if it runs the model, else from outputs stored with the inputs, else the reference."""
         given = [] if inputs is None else [self._read(i, data) for i, data in enumerate(listed(inputs))]
         refusals: list[TmpatchError] = []
@@ -67,7 +70,7 @@ class Subject:
                 return Answers("stored", given, [])
             for model in filter(None, (self.original, self.model)):
                 try:
-                    sets = self._ask(oracle, model, given, seed, timeout)
+                    sets = self._ask(oracle, model, given, seed, timeout, brief)
                 except OracleError as error:
                     refusals.append(error)
                     continue
@@ -75,7 +78,8 @@ class Subject:
                 notes += [_SHIFTED] * (oracle == "onnxruntime" and with_unsigned_weights(model) is not model)
                 notes += [_SORTED] * (oracle == "onnxruntime" and with_sorted_top_k(model) is not model)
                 notes += [str(error).partition("\n")[0] for error in refusals[:1]]
-                return Answers(oracle, sets, [*self.notes, *notes])
+                asked = Asked(model, self.constants) if model is self.original else None
+                return Answers(oracle, sets, [*self.notes, *notes], asked)
         cause, _, advice = str(refusals[0]).partition("\n")
         other = str(refusals[-1]).partition("\n")[0]
         raise OracleError(f"{cause}; {other}" + (advice and f"\n{advice}"))
@@ -85,7 +89,13 @@ class Subject:
         return InputSet(label, *read_data(self.sized, data))
 
     def _ask(
-        self, oracle: str, model: onnx.ModelProto, given: list[InputSet], seed: int, timeout: float
+        self,
+        oracle: str,
+        model: onnx.ModelProto,
+        given: list[InputSet],
+        seed: int,
+        timeout: float,
+        brief: bool,
     ) -> list[InputSet]:
         constants = self.constants if model is self.original else {}
 
@@ -93,7 +103,7 @@ class Subject:
             run = RUNNERS[oracle](model)
             yield from (InputSet(each.label, each.feeds, run(each.feeds | constants)) for each in given)
             if not given:
-                yield from made_up_sets(self.sized, seed, lambda feeds: run(feeds | constants))
+                yield from made_up_sets(self.sized, seed, lambda feeds: run(feeds | constants), brief=brief)
 
         def work(note: Note) -> None:
             for each in sets():

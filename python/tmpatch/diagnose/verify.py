@@ -12,7 +12,7 @@ import onnx
 
 from tmpatch.diagnose.compiled_file import pinned_shapes, run_vmfb
 from tmpatch.diagnose.datasets import Feeds
-from tmpatch.diagnose.divergence import Divergence, Tracer
+from tmpatch.diagnose.divergence import Divergence, Tracer, oracle_fault
 from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.findings import Finding
@@ -144,7 +144,9 @@ class _Comparer:
 
     def compare(self, answers: Answers, *, may_ask_again: bool = True) -> VerifyResult:
         pairs = [(each.feeds, each.expected) for each in answers.sets]
-        outcome, verdicts = self.experiment.run_all(self.model, pairs, answers.oracle, self.execute)
+        outcome, verdicts = self.experiment.run_all(
+            self.model, pairs, answers.oracle, self.execute, answers.asked
+        )
         if outcome.stage != "run":
             return self.result(False, "blocked", outcome.detail)
         status = cast(Status, outcome.status)
@@ -174,7 +176,11 @@ class _Comparer:
                 self.experiment, self.model, answers.sets[len(runs) - 1].feeds, answers.oracle, self.say
             )
             found = replace(found, divergence=(node := tracer.first_divergence(outcome.report)))
-            if status == "wrong" and node and (reason := tracer.oracle_fault(node)):
+            if (
+                status == "wrong"
+                and node
+                and (reason := oracle_fault(self.model, node.node, tracer.values, answers.oracle))
+            ):
                 note = f"{answers.oracle} has a known fault on {node.node} ({node.op}): {reason}"
                 found = replace(found, status="oracle-fault", notes=(*notes, note))
                 if may_ask_again and (second := self._second_opinion(answers, note)).ok:

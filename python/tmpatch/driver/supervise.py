@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from tmpatch.processes.isolate import isolated
+from tmpatch.processes.isolate import in_background, isolated
 
 if TYPE_CHECKING:
     from tmpatch.importer import Source
@@ -21,6 +22,15 @@ _OWN_STEP_SECONDS = 600.0
 
 def supervised(work: Callable[[Progress], Result], doing: str, progress: Progress | None) -> Result:
     return isolated(work, timeout=_OWN_STEP_SECONDS, on_note=progress).result(doing)
+
+
+@contextmanager
+def supervised_meanwhile(
+    work: Callable[[Progress], Result], doing: str, progress: Progress | None
+) -> Iterator[Callable[[], Result]]:
+    """Starts the work, and gives the function that waits for its result."""
+    with in_background(work, timeout=_OWN_STEP_SECONDS, on_note=progress) as finish:
+        yield lambda: finish().result(doing)
 
 
 def label(source: Source) -> str:

@@ -12,6 +12,7 @@ from tmpatch.graph.builder.call import Call
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.emit import walk
 from tmpatch.graph.trace import Block, Op, Value
+from tmpatch.locations import places
 
 _LIST, _SIZE = "torch.prim.ListConstruct", "torch.aten.size.int"
 
@@ -46,6 +47,11 @@ class Function:
             block = trace.current_block()
             block.origin, block.operands = op.call.origin, op.call.arguments
             yield op.call
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        """Of the model's nodes that the op in hand comes from."""
+        return places(self.location)
 
     def replace(self, call: Call, results: Tensor | Sequence[Tensor]) -> None:
         """Give the users of the op in hand these results, which must not be computed from its own."""

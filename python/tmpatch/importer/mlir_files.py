@@ -78,7 +78,7 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
     content, context = without_bom(source), context or new_context()
     load_dialects(context)
     context.allow_unregistered_dialects |= (
-        b".parameter.named<" in content or b"workgroup.id" in content
+        b".parameter.named<" in content or b"workgroup.id" in content or b"optimization_barrier" in content
     )  # IREE's own ops
     if b"stablehlo" in content:
         register_stablehlo_dialect(context)

@@ -11,6 +11,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Generic, Literal, TypeVar
@@ -63,6 +64,24 @@ def isolated(
     return ending
 
 
+@contextmanager
+def in_background(
+    work: Callable[[Note], Result], *, timeout: float, on_note: Note | None = None
+) -> Iterator[Callable[[], Ending[Result]]]:
+    """As `isolated`, but the caller goes on until it calls the function that waits for the child."""
+    child = _Child(lambda _, note: work(note), None, timeout)
+
+    def finish() -> Ending[Result]:
+        while not (endings := _listen([child], on_note)):
+            pass
+        return endings[child]
+
+    try:
+        yield finish
+    finally:
+        child.stop()
+
+
 def isolated_map(
     work: Callable[[Task, Note], Result],
     tasks: Iterable[Task],
@@ -76,7 +95,7 @@ def isolated_map(
     `tasks` is asked again after every ending, so an iterator may refill from what it has seen.
     """
     source = iter(tasks)
-    running: dict[Any, tuple[Task, _Child]] = {}
+    running: dict[_Child, Task] = {}
     try:
         while True:
             while len(running) < jobs:
@@ -84,22 +103,24 @@ def isolated_map(
                     task = next(source)
                 except StopIteration:
                     break
-                child = _Child(work, task, timeout)
-                running[child.pipe] = task, child
+                running[_Child(work, task, timeout)] = task
             if not running:
                 return
-            patience = min(child.deadline for _, child in running.values()) - time.monotonic()
-            ready = wait(list(running), min(max(patience, 0), _HEARTBEAT_SECONDS))
-            if _tell_parent:
-                _tell_parent(_Heartbeat())
-            for pipe, (task, child) in list(running.items()):
-                ending = child.receive(on_note) if pipe in ready else child.check_clock()
-                if ending:
-                    del running[pipe]
-                    yield task, ending
+            for child, ending in _listen(list(running), on_note).items():
+                yield running.pop(child), ending
     finally:
-        for _, child in running.values():
+        for child in running:
             child.stop()
+
+
+def _listen(children: list[_Child], on_note: Note | None) -> dict[_Child, Ending[Any]]:
+    """For a moment. Returns those that have ended."""
+    patience = min(child.deadline for child in children) - time.monotonic()
+    ready = wait([child.pipe for child in children], min(max(patience, 0), _HEARTBEAT_SECONDS))
+    if _tell_parent:
+        _tell_parent(_Heartbeat())
+    heard = {each: each.receive(on_note) if each.pipe in ready else each.check_clock() for each in children}
+    return {child: ending for child, ending in heard.items() if ending}
 
 
 def _serve(work: Callable[[Any, Note], Any], task: Any, send: Note) -> int:

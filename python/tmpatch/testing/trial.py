@@ -94,6 +94,11 @@ class Outcome:
     def ok(self) -> bool:
         return self.status in ("right", "ran", "lowered")
 
+    @property
+    def all_outputs(self) -> list[list[np.ndarray]]:
+        """Of each run that ended."""
+        return [*self.earlier, *([] if self.outputs is None else [self.outputs])]
+
     def __str__(self) -> str:
         return self.status if self.ok else f"{self.status} at {self.stage}: {self.detail}"
 
@@ -120,7 +125,7 @@ def import_case(
     if isinstance(model, bytes):
         context = context or stock_context(casts=True)
         context.allow_unregistered_dialects |= (
-            b"global.load" in model or b"workgroup.id" in model
+            b"global.load" in model or b"workgroup.id" in model or b"optimization_barrier" in model
         )  # IREE's own ops
         return ir.Module.parse(model, context), Report()
     if options.stock:

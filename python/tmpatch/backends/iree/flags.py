@@ -11,6 +11,7 @@ ALWAYS = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-input-demote-f64-to-f32=false",
     "--iree-input-demote-i64-to-i32=false",
+    "--iree-opt-strip-assertions=false",  # An optimisation level would turn this on, and remove the guards.
 )
 
 NO_EVALUATION = "--iree-opt-const-eval=false"
@@ -25,12 +26,28 @@ ATTEMPTS: tuple[tuple[str, ...], ...] = (
 SYSTEM_LINKER = ("--iree-llvmcpu-link-embedded=false",)
 """For the float64 functions that IREE's own maths library lacks. The file then needs the system's."""
 
+_ELSEWHERE = (
+    *("iree-hal-target-device", "iree-hal-target-backends", "iree-hal-local-target-device-backends"),
+    *(
+        "iree-llvmcpu-link-static",
+        "compile-to",
+        "compile-mode",
+        "output-format",
+        "iree-vm-bytecode-module-output-format",
+    ),
+)
+
 
 def command_flags(chosen: Sequence[str], cpu: str = HOST, given: Sequence[str] = ()) -> tuple[str, ...]:
     """A flag that the user has `given` takes the place of ours of that name."""
     taken = set(map(_name, given))
     ours = (*ALWAYS, f"--iree-llvmcpu-target-cpu={cpu}", *chosen)
     return (*(flag for flag in ours if _name(flag) not in taken), *given)
+
+
+def leaves_the_cpu(given: Sequence[str]) -> str:
+    """The first of these flags that asks for another device, or for something that is no compiled file."""
+    return next((flag for flag in given if _name(flag) in _ELSEWHERE and flag not in ALWAYS), "")
 
 
 def _name(flag: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tmpatch.backends.iree.tools import require_iree
-from tmpatch.errors import RunError, TmpatchError
+from tmpatch.errors import GuardError, RunError, TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.graph.arrays import pack_nibbles, unpack_nibbles
 from tmpatch.private_apis import new_iree_driver
@@ -115,8 +115,9 @@ class Program:
                     for index, dtype in enumerate(results)
                 ]
             except _IREE_ERRORS as error:
-                is_guard = "FAILED_PRECONDITION" in str(error)
-                raise RunError("IREE failed at run time: " * (not is_guard) + _cause(error)) from None
+                if "FAILED_PRECONDITION" in str(error):
+                    raise GuardError(_cause(error)) from None
+                raise RunError(f"IREE failed at run time: {_cause(error)}") from None
             finally:
                 # A traceback would keep these buffers past the device, whose pool they go back to.
                 del given, returned

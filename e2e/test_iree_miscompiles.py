@@ -1,4 +1,4 @@
-"""Models on which IREE's fastest flags are silently wrong."""
+"""Models on which IREE is silently wrong, or was."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,11 @@ from torch_mlir import ir
 import tmpatch
 from e2e.harness import as_model, make_case
 from tmpatch.backends.iree.compiler import compile_to_file
-from tmpatch.backends.iree.flags import NO_EVALUATION, OLDER_TILING, TILING
+from tmpatch.backends.iree.flags import NO_EVALUATION
 from tmpatch.backends.iree.registers import reads_what_it_overwrote
 from tmpatch.backends.iree.runtime import Program
-from tmpatch.backends.mlir.pipeline import LoweringError, stock_context, stock_import
+from tmpatch.backends.mlir.pipeline import stock_context, stock_import
+from tmpatch.targets.backend import LoweringError
 
 pytest.importorskip("iree.compiler")
 
@@ -21,12 +22,10 @@ CAUSAL = "g (float[1,2,L,4] x) => (float[1,2,L,4] y) { y = Attention<is_causal=1
 
 
 @pytest.mark.parametrize("text", [TRIANGLE, LOOKUP, CAUSAL], ids=["triangle", "lookup", "causal"])
-def test_an_op_of_positions_after_a_product(text, tmp_path):
+def test_an_op_of_positions_after_a_product(text):
     case = make_case(text, opset=23, dims={"L": 21} if text is CAUSAL else None)
-    result = tmpatch.compile(case.model, tmp_path / "m.vmfb")
-    (y,) = tmpatch.Session(tmp_path / "m.vmfb").run(None, case.feeds)
+    (y,) = tmpatch.Session(case.model, verify=False).run(None, case.feeds)
     np.testing.assert_allclose(y, case.expected[0], rtol=1e-4, atol=1e-5)
-    assert OLDER_TILING in result.flags
 
 
 def test_short_batches_cut_from_rows_before_a_product():
@@ -34,7 +33,7 @@ def test_short_batches_cut_from_rows_before_a_product():
         <int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {8}, int64[3] shape = {2, 13, 8}, float c = {0.7}> {
         part = Slice(x, zero, end, one) scaled = Mul(part, c) queries = Reshape(scaled, shape)
         columns = Transpose<perm=[0,2,1]>(keys) y = MatMul(queries, columns) }""")
-    (y,) = tmpatch.Session(case.model).run(None, case.feeds)
+    (y,) = tmpatch.Session(case.model, verify=False).run(None, case.feeds)
     np.testing.assert_allclose(y, case.expected[0], rtol=1e-4, atol=1e-5)
 
 
@@ -46,14 +45,6 @@ def test_constants_that_one_kernel_computes(tmp_path):
     (y,) = program.call("g", [np.zeros((2, 3), np.float32)], [np.dtype(np.float32)])
     assert y.tolist() == [[0, 8, 0], [7, 0, 0]]
     assert NO_EVALUATION not in flags
-
-
-def test_tiling_that_the_user_insists_on_is_refused_where_it_is_wrong(tmp_path):
-    lstm = """g (float[T,N,2] x, float[1,64,2] w, float[1,64,16] r) => (float[T,1,N,16] y) {
-        y = LSTM<hidden_size=16>(x, w, r) }"""
-    module = tmpatch.import_onnx(as_model(lstm), target="iree-cpu")
-    with pytest.raises(LoweringError, match="data tiling would give wrong numbers"):
-        compile_to_file(module, tmp_path / "m.vmfb", [TILING])
 
 
 def test_a_jump_that_overwrites_half_of_a_wide_register_is_refused(tmp_path):

@@ -1,0 +1,1 @@
+"""What this target does to the whole function."""

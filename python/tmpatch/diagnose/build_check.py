@@ -1,0 +1,173 @@
+"""The check at the end of `compile`: the file must load, and give the oracle's numbers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from tmpatch.backends.iree.model import CompiledModel
+from tmpatch.diagnose.divergence import Tracer, oracle_fault
+from tmpatch.diagnose.experiment import Experiment
+from tmpatch.diagnose.input_sets import InputSet
+from tmpatch.diagnose.same_draws import random_nodes
+from tmpatch.diagnose.shaking import has_lost_numbers
+from tmpatch.diagnose.subgraphs import Subgraphs, downstream, reads
+from tmpatch.diagnose.subject import Inputs, load_subject
+from tmpatch.driver.options import Options
+from tmpatch.driver.supervise import Progress
+from tmpatch.errors import GuardError, TmpatchError
+from tmpatch.importer import Source
+from tmpatch.processes.isolate import Ending, Note, isolated
+from tmpatch.report import Report
+from tmpatch.testing.compare import compare, first_mismatch
+from tmpatch.testing.oracles import RUNNERS, OracleError
+
+_ORACLE_SECONDS = 60.0
+"""A loop may never end on made-up inputs."""
+_LOADED = "loaded"
+
+Load = Callable[[], CompiledModel]
+
+
+@dataclass(frozen=True)
+class Checked:
+    fault: str = ""
+    """What is wrong, or empty."""
+    node: onnx.NodeProto | None = None
+    """Where it first goes wrong, if that is known."""
+    unchecked: tuple[str, ...] = ()
+
+
+class BuildCheck:
+    """Making one asks the oracle, so that can be done while the compiler runs."""
+
+    def __init__(self, source: Source, options: Options, inputs: Inputs, say: Progress) -> None:
+        self._say, self._is_made_up = say, inputs is None
+        self._experiment = Experiment(replace(options.after_reading(), strict=False), None, None)
+        self._sets: list[InputSet] = []
+        self._unchecked: list[str] = []
+        self._has_searched = False
+        try:
+            self._ask_oracle(source, options, inputs)
+        except TmpatchError as error:
+            if inputs is not None and not isinstance(error, OracleError):
+                raise
+            self._unchecked.append(f"its numbers: {' '.join(str(error).split())}")
+
+    def _ask_oracle(self, source: Source, options: Options, inputs: Inputs) -> None:
+        subject = load_subject(source, options, inputs, keep_dynamic=False, seed=0)
+        seconds = options.timeout or _ORACLE_SECONDS if inputs is None else self._experiment.timeout
+        answers = subject.answers(inputs, 0, seconds, brief=True)
+        self._model, self._oracle, self._sets = subject.model, answers.oracle, answers.sets
+        self._names = [value.name for value in subject.model.graph.output]
+        self._random: set[str] = set()
+        if drawing := subject.with_random_ops:
+            self._random = downstream(drawing, (node.output[0] for node in random_nodes(drawing)))
+            self._experiment = self._experiment.for_part(subject.model, drawing)
+        if names := [repr(name) for name in self._names if name in self._random]:
+            self._unchecked.append(f"the numbers of {', '.join(names)}, which depend on random draws")
+        all_feeds = [each.feeds for each in self._sets]
+        self._judge = self._experiment.judge(self._model, all_feeds, self._oracle, answers.asked, brief=True)
+        for position, feeds in enumerate(all_feeds if not self._random.issuperset(self._names) else ()):
+            self._judge.expect_rounding(position, feeds)
+
+    def check(self, load: Load) -> Checked:
+        """Only the first fault is traced to its node, since that compiles the model again and again."""
+        self._say("checking the compiled file")
+        ending = isolated(lambda note: self._run(load, note), timeout=self._experiment.timeout)
+        if _LOADED not in ending.notes:
+            return Checked(f"the compiled file does not load: {ending.detail}")
+        unchecked = list(self._unchecked)
+        for position, each in enumerate(self._sets):
+            found = self._judged(position, each, ending)
+            where = f" (with {each.label})" if each.label else ""
+            if found.fault:
+                return replace(found, fault=found.fault + where)
+            unchecked += [line + where for line in found.unchecked]
+        return Checked(unchecked=tuple(unchecked))
+
+    def _run(self, load: Load, note: Note) -> None:
+        compiled = load()
+        note(_LOADED)
+        for each in self._sets:
+            try:
+                note(compiled.run(None, each.feeds))
+            except GuardError as error:
+                note(str(error))
+
+    def _judged(self, position: int, given: InputSet, ending: Ending[Any]) -> Checked:
+        if len(ending.notes) <= position + 1:
+            how = "failed" if ending.how == "raised" else ending.how
+            return Checked(f"the compiled file {how} when run: {ending.detail}", self._search(given))
+        outputs = ending.notes[position + 1]
+        if isinstance(outputs, str):
+            return Checked(unchecked=(f"its numbers, since a guard stopped the run: {outputs}",))
+        rows = zip(self._names, outputs, given.expected)
+        outputs = [want if name in self._random else got for name, got, want in rows]
+        verdict = self._judge.verdict(position, given.feeds, outputs, given.expected)
+        if verdict.fault:
+            return self._traced(position, given, outputs, verdict.fault)
+        return Checked(unchecked=(f"its last digits: {verdict.note}",) if verdict.note else ())
+
+    def _traced(self, position: int, given: InputSet, outputs: list[np.ndarray], fault: str) -> Checked:
+        """A difference is no fault if every node is right on its own inputs, or if the node's answer is open."""
+        self._say("comparing node by node")
+        found = self._judge.first_wrong_node(position, given.feeds)
+        if found is None:
+            return Checked(fault, self._search(given))
+        if found.mismatch:
+            node = next(node for node in self._model.graph.node if found.name in node.output)
+            if reason := self._why_open(node, found.values):
+                return Checked(unchecked=(f"its numbers from node {node.name!r} on: {reason}",))
+            return Checked(f"{fault}; first in {found.name!r}: {found.mismatch}", node)
+        if first_mismatch(outputs, [found.values[name] for name in self._names]):
+            return Checked(fault, self._search(given))  # Showing the values kept a fusion from going wrong.
+        as_read, _ = self._experiment.ask_oracle(self._model, given.feeds, self._oracle)
+        if first_mismatch(as_read, given.expected):
+            return Checked(f"{fault}; the importer misreads the file")
+        if any(has_lost_numbers(got, want) for got, want in zip(outputs, given.expected)):
+            return Checked(fault, self._search(given))
+        return Checked(
+            unchecked=(f"its outputs as a whole: each node is right, but rounding spreads: {fault}",)
+        )
+
+    def _why_open(self, node: onnx.NodeProto, values: dict[str, Any]) -> str:
+        if reason := oracle_fault(self._model, node.name, values, self._oracle):
+            return f"{self._oracle} has a known fault there: {reason}"
+        if self._is_made_up and any(_has_no_meaning(node, values.get(name)) for name in reads(node)):
+            return "the made-up inputs give it values for which ONNX defines no answer"
+        graph = Subgraphs(self._model)
+        other = next(name for name in RUNNERS if name != self._oracle)
+        names = [name for name in node.output if name in values]
+        with contextlib.suppress(TmpatchError):
+            if alone := graph.extract([graph.nodes.index(node)], values, names):
+                second, _ = self._experiment.ask_oracle(*alone, other)
+                if not any(compare(values[name], want).mismatch for name, want in zip(names, second)):
+                    return "the oracles disagree there, and it matches the other one"
+        return ""
+
+    def _search(self, given: InputSet) -> onnx.NodeProto | None:
+        if self._has_searched or self._oracle == "stored":
+            return None
+        self._has_searched = True
+        with contextlib.suppress(TmpatchError):  # The oracle may refuse to show its intermediate values.
+            tracer = Tracer(self._experiment, self._model, given.feeds, self._oracle, self._say)
+            if found := tracer.first_divergence(Report()):
+                return next(node for node in self._model.graph.node if node.name == found.node)
+        return None
+
+
+def _has_no_meaning(node: onnx.NodeProto, operand: Any) -> bool:
+    """NaN, as from the root of a negative input; or a float that a cast to an integer cannot hold."""
+    if not isinstance(operand, np.ndarray) or "float" not in operand.dtype.name:
+        return False
+    values = operand.astype(np.float64)
+    to = next((each.i for each in node.attribute if each.name == "to"), 0)
+    if node.op_type == "Cast" and (dtype := onnx.helper.tensor_dtype_to_np_dtype(to)).kind in "iu":
+        return not ((values > np.iinfo(dtype).min - 1) & (values < np.iinfo(dtype).max + 1)).all()
+    return bool(np.isnan(values).any())

@@ -1,0 +1,93 @@
+"""`compile` runs what it built."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import tmpatch
+from e2e.harness import as_model
+from tmpatch import ops
+from tmpatch.targets import plain, producer
+from tmpatch_passes.targets.iree import iree
+
+pytest.importorskip("iree.compiler")
+
+CHAIN = (
+    "g (float[N,L] x) => (float[N,L] y) { [first] a = Abs(x) [second] b = Softsign(a) [third] y = Exp(b) }"
+)
+WRONG_ON_LONG_ROWS = """from tmpatch import ops, rule
+
+@rule("Softsign", (1, 22))
+def softsign(x):
+    return ops.where(ops.arange(x.shape[-1]) < 16, x / (1 + abs(x)), 0)
+"""
+
+
+def test_a_planted_fault_is_refused_by_name_and_nothing_is_written(command, tmp_path):
+    onnx.save(as_model(CHAIN), tmp_path / "m.onnx")
+    (tmp_path / "wrong.py").write_text(WRONG_ON_LONG_ROWS)
+    (output := tmp_path / "m.vmfb").write_text("old")
+    words = ["compile", tmp_path / "m.onnx", "-o", output, "--load-rules", tmp_path / "wrong.py", "--json"]
+    code, out, _ = command(*words)
+    (finding,) = json.loads(out)["findings"]
+    assert (code, finding["kind"], finding["nodes"]) == (1, "wrong", ["second"])
+    assert output.read_text() == "old"
+    code, out, _ = command(*words, "--no-verify")
+    assert code == 0 and json.loads(out)["unchecked"] and output.stat().st_size > 100
+
+
+def test_a_fusion_that_goes_wrong_is_undone(tmp_path):
+    def fuse_badly(function):
+        for call in function.calls():
+            if call.origin.op == "Exp" and (before := producer(call.tensors[0])):
+                function.replace(call, before.result + 1)
+
+    target = iree.derive("careless", passes=[fuse_badly])
+    result = tmpatch.compile(as_model(CHAIN), tmp_path / "m.vmfb", to=target)
+    assert "no fusion round 'third'" in result.fallback and not result.unchecked
+    (y,) = tmpatch.Session(result.output).run(None, {"x": np.float32([[3]])})
+    np.testing.assert_allclose(y, np.exp([[0.75]]), rtol=1e-6)
+
+
+def test_real_inputs_reach_what_made_up_ones_do_not(tmp_path):
+    target = iree.derive("saturating")
+
+    @target.spells("aten.abs")
+    def saturating(x, **result):
+        return ops.minimum(plain("abs", x, **result), 100)
+
+    model = as_model("g (float[2] x) => (float[2] y) { [size] y = Abs(x) }")
+    assert not tmpatch.compile(model, tmp_path / "m.vmfb", to=target).unchecked
+    with pytest.raises(tmpatch.CompileError, match="Abs node 'size'"):
+        tmpatch.compile(model, tmp_path / "m.vmfb", to=target, inputs={"x": np.float32([1, -500])})
+    with pytest.raises(tmpatch.TmpatchError, match="no input named 'z'"):
+        tmpatch.compile(model, tmp_path / "m.vmfb", inputs={"z": np.float32([1, 2])})
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (
+            """(float[64,64] x) => (float[64,64] y) <float k = {1e6}>
+            { p = MatMul(x, x) t = Tanh(p) e = Exp(t) a = Mul(e, k) y = Sin(a) }""",
+            "differs from itself",
+        ),
+        ("(float[9] x) => (float[9] y) { r = RandomNormalLike(x) y = Add(x, r) }", "random draws"),
+        (
+            "(float[2] x, int64[1] k) => (float[1] y) <int64 i = {7}> { m = Add(k, i) y = Gather(x, m) }",
+            "cannot run",
+        ),
+    ],
+    ids=["chaotic", "random", "no inputs fit"],
+)
+def test_a_right_model_that_cannot_be_judged_is_written(text, reason, tmp_path):
+    result = tmpatch.compile(as_model(f"g {text}"), tmp_path / "m.vmfb")
+    assert reason in result.unchecked[0] and not result.fallback
+
+
+def test_a_file_for_another_cpu_is_not_run(tmp_path):
+    flags = ["--iree-llvmcpu-target-triple=aarch64-unknown-linux-gnu"]
+    result = tmpatch.compile(as_model(CHAIN), tmp_path / "m.vmfb", cpu="generic", flags=flags)
+    assert "cannot run code for that CPU" in result.unchecked[0]
