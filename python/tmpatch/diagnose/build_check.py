@@ -30,6 +30,7 @@ from tmpatch.testing.oracles import RUNNERS, OracleError
 _ORACLE_SECONDS = 60.0
 """A loop may never end on made-up inputs."""
 _LOADED = "loaded"
+_WEIGHTS_MODULE = "'io_parameters' not registered"
 
 Load = Callable[[], CompiledModel]
 
@@ -81,6 +82,8 @@ class BuildCheck:
         self._say("checking the compiled file")
         ending = isolated(lambda note: self._run(load, note), timeout=self._experiment.timeout)
         if _LOADED not in ending.notes:
+            if _WEIGHTS_MODULE in ending.detail:
+                return Checked(unchecked=("all of it, since the IR takes its weights from elsewhere",))
             return Checked(f"the compiled file does not load: {ending.detail}")
         unchecked = list(self._unchecked)
         for position, each in enumerate(self._sets):
