@@ -58,6 +58,7 @@ from .ship.compile import CompileResult as CompileResult
 from .ship.compile import compile as compile
 from .ship.lower import lower as lower
 from .ship.session import Session as Session
+from .ship.session import replace_onnxruntime as replace_onnxruntime
 from .targets.backend import Backend as Backend
 from .targets.backend import Complaint as Complaint
 from .targets.backend import LoweringError as LoweringError

@@ -6,7 +6,9 @@ import errno
 import itertools
 import os
 import stat
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -76,3 +78,23 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     else:
         with atomic_path(path) as scratch, open(scratch, "wb") as file:
             yield file
+
+
+@contextmanager
+def scratch_folder(*others: str | None) -> Iterator[str]:
+    """A temporary folder. It is removed even if this process is killed, and then so are the `others`."""
+    with tempfile.TemporaryDirectory(prefix="tmpatch-", ignore_cleanup_errors=True) as folder:
+        # Its input ends when this process and its forks do. They are killed with it, and get a moment to go.
+        script = 'read _; sleep 0.2; rm -rf -- "$@"'
+        with subprocess.Popen(
+            ["/bin/sh", "-c", script, "sh", folder, *filter(None, others)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        ) as janitor:
+            try:
+                yield folder
+            finally:
+                janitor.kill()

@@ -50,6 +50,13 @@ def iree_runtime_tool(name: str) -> Path:
     return Path(_runtime_libs.__path__[0], name)
 
 
+def onnxruntime_session() -> Any:
+    """The real `InferenceSession`, also after `replace_onnxruntime`."""
+    from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+
+    return InferenceSession
+
+
 def onnx_opset_ranges() -> dict[str, tuple[int, int]]:
     """The oldest and the newest opset of each domain that onnx knows."""
     import onnx

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tmpatch.backends.iree.backend import IreeBackend
 from tmpatch.backends.iree.compiler import compile_to_file
-from tmpatch.backends.iree.cpus import describe_cpu
+from tmpatch.backends.iree.cpus import describe_build, describe_cpu
 from tmpatch.backends.iree.describe import describe_entry
 from tmpatch.backends.iree.flags import HOST
 from tmpatch.backends.iree.metadata import Archive
@@ -58,9 +58,10 @@ def write_compiled(
     require_none_kept(module, goal.backend)
     if plan := destination.plan:
         progress("writing the weights")
-        externalize(module, plan, destination.archive)
+        digest = externalize(module, plan, destination.archive)
         folder = os.path.dirname(os.path.abspath(destination.name))
-        archive = Archive(plan.scope, os.path.relpath(plan.path, folder))
-    describe_entry(module, imported.model, archive)
+        archive = Archive(plan.scope, os.path.relpath(plan.path, folder), digest)
+    describe_entry(module, imported.model, archive, describe_build(cpu, flags))
+    flags = (*describe_cpu(cpu, flags).flags, *flags)
     timeout = timeout or max(_LEAST_SECONDS, goal.seconds_for(len(all_ops(module)), None))
     return compile_to_file(module, destination.path, flags, cpu=cpu, timeout=timeout, progress=progress)

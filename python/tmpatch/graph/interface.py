@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,6 +85,22 @@ class Interface:
     strings: list[str] = field(default_factory=list)
     """A string crosses as its index here."""
 
+    @cached_property
+    def plain_inputs(self) -> list[tuple[np.dtype | None, int, list[tuple[int, int]]]]:
+        """The type, the rank and the fixed sizes by axis of each input. Only a plain tensor has a type."""
+        return [
+            (
+                value.dtype if value.kind == "tensor" else None,
+                len(value.shape),
+                [(axis, size) for axis, size in enumerate(value.shape) if isinstance(size, int)],
+            )
+            for value in self.inputs
+        ]
+
+    @cached_property
+    def has_plain_outputs(self) -> bool:
+        return all(value.kind == "tensor" for value in self.outputs)
+
     @property
     def result_types(self) -> list[np.dtype]:
         return [
@@ -117,14 +134,21 @@ class Crossing:
 
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
-        self._indices = {text: index for index, text in enumerate(interface.strings)}
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {text: index for index, text in enumerate(self._interface.strings)}
 
     def arguments(self, values: Sequence[Any]) -> list[np.ndarray]:
         """Compiled code trusts its types, so a misfit must stop here."""
-        pairs = zip(self._interface.inputs, values, strict=True)
-        return [array for value, given in pairs for array in self._encoded(value, given)]
+        arrays, interface = [], self._interface
+        for value, plain, given in zip(interface.inputs, interface.plain_inputs, values, strict=True):
+            arrays += [given] if _fits_as_it_is(given, *plain) else self._encoded(value, given)
+        return arrays
 
     def results(self, arrays: Sequence[np.ndarray]) -> list[Any]:
+        if self._interface.has_plain_outputs:
+            return list(arrays)
         supply = iter(arrays)
         return [self._decoded(value, supply) for value in self._interface.outputs]
 
@@ -176,6 +200,18 @@ class Crossing:
         return codes.view(value.dtype) if value.element else codes
 
 
+def unwrapped(given: Any) -> Any:
+    """The array in an `OrtValue`, ours or onnxruntime's. Anything else stays."""
+    return given.numpy() if hasattr(given, "is_tensor") and hasattr(given, "numpy") else given
+
+
+def _fits_as_it_is(given: Any, dtype: np.dtype | None, rank: int, sizes: list[tuple[int, int]]) -> bool:
+    if type(given) is not np.ndarray or given.dtype is not dtype or given.ndim != rank:
+        return False
+    shape = given.shape
+    return [(axis, shape[axis]) for axis, _ in sizes] == sizes
+
+
 def _maps(value: Value, scores: np.ndarray) -> list[dict[Any, float]]:
     """With sorted keys, as onnxruntime has them."""
     keys = value.keys or []
@@ -194,7 +230,7 @@ def _text(element: object) -> str:
 
 def _fitted(value: Value, given: Any, shape: Sequence[int | str | None] | None, subject: str) -> np.ndarray:
     dtype = value.dtype
-    array = _as_array(value, given, subject)
+    array = _as_array(value, unwrapped(given), subject)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     is_text = value.element == STRING.code
@@ -227,6 +263,19 @@ def _as_array(value: Value, given: Any, subject: str) -> np.ndarray:
         if value.element == STRING.code:
             return np.array(given, object) if array.dtype.kind in "SU" or not array.size else array
         is_lossy = array.size and array.dtype.kind == "f" and not DType.from_onnx(value.element).is_float
-        return array if is_lossy or array.dtype.kind in "OSU" else np.array(given, value.dtype)
+        return array if is_lossy or array.dtype.kind in "OSU" else _narrowed(array, given, value.dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise InvalidInput(f"{subject} is not an array of {value.dtype}: {error}") from None
+
+
+def _narrowed(numbers: np.ndarray, given: Any, dtype: np.dtype) -> np.ndarray:
+    """A float may be rounded, but nothing may wrap or overflow."""
+    with np.errstate(all="ignore"):
+        array = np.array(given, dtype)
+    if DType.from_numpy(dtype).kind in ("float", "complex"):
+        lost = np.isfinite(numbers) & ~np.isfinite(array)
+    else:
+        lost = array.astype(object) != numbers.astype(object)
+    if np.any(lost):
+        raise OverflowError(f"{numbers[lost].flat[0]} is out of its range")
+    return array

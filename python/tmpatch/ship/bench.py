@@ -24,6 +24,7 @@ from tmpatch.files import StrPath
 from tmpatch.graph.interface import Crossing
 from tmpatch.importer import sniff
 from tmpatch.importer.walk import all_nodes
+from tmpatch.private_apis import onnxruntime_session
 from tmpatch.ship.compile import compile
 from tmpatch.ship.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
 
@@ -136,7 +137,7 @@ def _onnxruntime(model: str | bytes, threads: int, feeds: Mapping[str, np.ndarra
     # Its threads would otherwise spin on through our turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime_session()(model, options, providers=["CPUExecutionProvider"])
         session.run(None, feeds)
     except Exception as error:  # Its errors share no base.
         raise TmpatchError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,7 +34,7 @@ from tmpatch.driver.options import LOWERING, Options, gather
 from tmpatch.driver.rewrite import import_source
 from tmpatch.driver.supervise import Progress, label, supervised, supervised_meanwhile
 from tmpatch.errors import CompileError, TmpatchError
-from tmpatch.files import StrPath, atomic_path, is_stream
+from tmpatch.files import StrPath, atomic_path, is_stream, scratch_folder
 from tmpatch.importer import Source, protect_model
 from tmpatch.targets.backend import LoweringError
 
@@ -107,6 +108,8 @@ def compile(
         return _Build(summary, used)
 
     def work(destination: Destination, say: Progress) -> CompileResult:
+        tempfile.tempdir = folder  # This is a child process, which cannot clean up if it is killed.
+
         def checked(built: _Build) -> _Build:
             if built.error or not built.summary.ok:
                 return built
@@ -129,7 +132,11 @@ def compile(
         return CompileResult(**vars(_explain(model, chosen, goal, first, say)))
 
     doing = f"compiling {label(model)}"
-    with atomic_path(output) as scratch, staged_archive(plan) as archive:
+    with (
+        atomic_path(output) as scratch,
+        staged_archive(plan) as archive,
+        scratch_folder(scratch, archive) as folder,
+    ):
         destination = Destination(scratch, os.fspath(output), plan, archive)
         result = supervised(partial(work, destination), doing, progress)
         result = replace(result, output=destination.name, params=params)

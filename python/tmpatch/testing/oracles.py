@@ -17,6 +17,7 @@ import onnx
 from tmpatch.errors import TmpatchError
 from tmpatch.graph.arrays import numpy_type, type_code
 from tmpatch.importer.walk import all_nodes
+from tmpatch.private_apis import onnxruntime_session
 from tmpatch.testing.unsigned_weights import with_unsigned_weights
 
 _LARGEST_MESSAGE = (1 << 31) - (1 << 20)
@@ -141,11 +142,11 @@ def _session(model: onnx.ModelProto) -> Any:
     model = with_sorted_top_k(with_unsigned_weights(model))
     providers = ["CPUExecutionProvider"]
     if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _LARGEST_MESSAGE:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+        return onnxruntime_session()(model.SerializeToString(), options, providers)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.onnx")
         onnx.save(copy.deepcopy(model), path, save_as_external_data=True, location="weights")
-        return onnxruntime.InferenceSession(path, options, providers)
+        return onnxruntime_session()(path, options, providers)
 
 
 def with_sorted_top_k(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from torch_mlir import ir
 
-from tmpatch.backends.iree.metadata import ENTRY, KEY, Archive, Metadata, fingerprint
+from tmpatch.backends.iree.metadata import ENTRY, KEY, Archive, Build, Metadata, ModelMetadata, fingerprint
 from tmpatch.backends.mlir.pipeline import entry_function, functions
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.graph.declared import parse_type
@@ -17,12 +17,14 @@ from tmpatch.graph.dtype import DType
 from tmpatch.graph.interface import ATTRIBUTE, Interface, Value
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from tmpatch.importer.graph import Model
 
 _FIRST_IR_VERSION_WITH_DEFAULTS = 4
 
 
-def describe_entry(module: ir.Module, model: Model | None, archive: Archive | None) -> None:
+def describe_entry(module: ir.Module, model: Model | None, archive: Archive | None, build: Build) -> None:
     """Without the `model`, as for MLIR, the names are `input0`, `output0` and so on."""
     function = entry_function(module)
     types = function.attributes["function_type"].value
@@ -41,12 +43,33 @@ def describe_entry(module: ir.Module, model: Model | None, archive: Archive | No
         {name: fingerprint(array) for name, array in model.constants.items()} if model else {},
         archive,
         interface.strings,
+        {name: list(array.shape) for name, array in model.constants.items()} if model else {},
+        {_text(each.name): each.data_type for each in model.proto.graph.initializer} if model else {},
+        _model_metadata(model.proto) if model else ModelMetadata(),
+        build,
     )
     if any(other != function and other.attributes["sym_name"].value == ENTRY for other in functions(module)):
         raise TmpatchError(f"the first public function becomes @{ENTRY}, but another has that name")
     with module.context:
         function.attributes["sym_name"] = ir.StringAttr.get(ENTRY)
         function.attributes["iree.reflection"] = ir.DictAttr.get({KEY: ir.StringAttr.get(metadata.to_json())})
+
+
+def _model_metadata(proto: ModelProto) -> ModelMetadata:
+    return ModelMetadata(
+        producer_name=_text(proto.producer_name),
+        graph_name=_text(proto.graph.name),
+        domain=_text(proto.domain),
+        description=_text(proto.doc_string),
+        graph_description=_text(proto.graph.doc_string),
+        version=proto.model_version if proto.HasField("model_version") else ModelMetadata.version,
+        custom_metadata_map={_text(each.key): _text(each.value) for each in proto.metadata_props},
+    )
+
+
+def _text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="replace")
 
 
 def _stated(name: str, model: Model | None) -> Value:

@@ -22,6 +22,32 @@ class Archive:
     scope: str
     path: str
     """From the compiled file's folder."""
+    digest: str = ""
+    """Of all the weights. Each entry of the archive carries it."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """What a file was built with, and for."""
+
+    compiler: str
+    triple: str
+    features: list[str]
+    host: str = ""
+    """The `host_identity` of the machine, if it was built for that machine."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """As onnxruntime's."""
+
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 2**63 - 1
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +60,11 @@ class Metadata:
     """The `fingerprint` of each input that the user pinned to a value."""
     archive: Archive | None = None
     strings: list[str] = field(default_factory=list)
+    constant_shapes: dict[str, list[int]] = field(default_factory=dict)
+    initializers: dict[str, int] = field(default_factory=dict)
+    """The element type of each, by name."""
+    model: ModelMetadata = field(default_factory=ModelMetadata)
+    build: Build | None = None
 
     @property
     def interface(self) -> Interface:
@@ -52,10 +83,12 @@ class Metadata:
             kinds = {value.kind for each in values.values() for value in each}
             if data["version"] > VERSION or not kinds.issubset(KINDS):
                 raise TmpatchError("a newer tmpatch compiled this file; upgrade, or compile it again")
-            archive = data["archive"] and record(Archive, data["archive"])
-            return Metadata(
-                **values, constants=data["constants"], archive=archive, strings=data.get("strings", [])
-            )
+            records = {
+                key: record(kind, data[key])
+                for key, kind in (("archive", Archive), ("model", ModelMetadata), ("build", Build))
+                if data.get(key)
+            }
+            return record(Metadata, data | values | records)
         except (ValueError, KeyError, TypeError):
             raise TmpatchError("the file's metadata is damaged, or from a newer tmpatch") from None
 

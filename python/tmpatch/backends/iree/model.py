@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from tmpatch.backends.iree.host import require_runnable
 from tmpatch.backends.iree.metadata import ENTRY, KEY, Archive, Metadata, fingerprint
-from tmpatch.backends.iree.runtime import Program
+from tmpatch.backends.iree.runtime import Program, Weights
 from tmpatch.errors import InvalidInput, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.graph.interface import Crossing
+from tmpatch.graph.interface import Crossing, unwrapped
 
 _HEAD_BYTES = 256
 _IDENTIFIER = b"IREE"
+_SUFFIX = "_params.irpa"
 
 
 def is_vmfb(source: object) -> bool:
@@ -32,67 +34,94 @@ def is_vmfb(source: object) -> bool:
 
 def default_archive(output: StrPath) -> Path:
     """Where `iree-import-onnx` puts it."""
-    return Path(output).parent / f"{Path(output).stem}_params.irpa"
+    return Path(output).parent / f"{Path(output).stem}{_SUFFIX}"
 
 
 class CompiledModel:
     def __init__(
-        self, source: StrPath | bytes, threads: int | None = None, params: StrPath | None = None
+        self, source: StrPath | bytes, threads: int | None = None, params: StrPath | bytes | None = None
     ) -> None:
-        self._program = Program(source, threads)
+        self._program, self._threads = Program(source, threads), threads
         text = self._program.reflection(ENTRY).get(KEY)
         if text is None:
             raise TmpatchError("the file does not name its inputs; make it with `tmpatch compile`")
-        self.metadata = Metadata.from_json(text)
-        if archive := self.metadata.archive:
-            self._program.add_archive(archive.scope, params or _find_archive(source, archive))
-        self._program.start()
-        self._results = self.metadata.interface.result_types
+        self.metadata = metadata = Metadata.from_json(text)
+        if metadata.build:
+            require_runnable(metadata.build, self._program.name)
+        self._weights = None
+        if archive := metadata.archive:
+            self._weights = _find_weights(source, archive, params)
+            self._program.add_archive(archive.scope, self._weights)
+        self._interface = metadata.interface
+        self._results = self._interface.result_types
+        self._inputs = dict.fromkeys(value.name for value in metadata.inputs)
+        self._outputs = {value.name: index for index, value in enumerate(metadata.outputs)}
+        self._program.start(len(self._inputs) + len(self._results))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        weights = self._weights.data.tobytes() if self._weights else None
+        return CompiledModel, (self._program.data.tobytes(), self._threads, weights)
 
     def run(self, output_names: Sequence[str] | None, feeds: Mapping[str, Any]) -> list[Any]:
         """The named outputs, or all of them."""
-        known = [output.name for output in self.metadata.outputs]
         if isinstance(output_names, str):
             raise InvalidInput(f"the outputs' names go in a list, such as [{output_names!r}]")
         for name in output_names or ():
-            if name not in known:
-                raise InvalidInput(f"the model has no output named {name!r}; it has {_listed(known)}")
-        self._check_names(feeds)
-        crossing = Crossing(self.metadata.interface)
-        arguments = crossing.arguments([feeds.get(value.name) for value in self.metadata.inputs])
+            if name not in self._outputs:
+                raise InvalidInput(f"the model has no output named {name!r}; it has {_listed(self._outputs)}")
+        if type(feeds) is not dict or feeds.keys() != self._inputs.keys():
+            self._check_names(feeds)
+        crossing = Crossing(self._interface)
+        arguments = crossing.arguments([feeds.get(name) for name in self._inputs])
         results = crossing.results(self._program.call(ENTRY, arguments, self._results))
-        return [results[known.index(name)] for name in output_names] if output_names else results
+        return [results[self._outputs[name]] for name in output_names] if output_names else results
 
     def _check_names(self, feeds: Mapping[str, Any]) -> None:
         if not isinstance(feeds, Mapping):
             raise InvalidInput(f"the inputs go in a dict by name, not in a {type(feeds).__name__}")
         metadata = self.metadata
-        known = [value.name for value in metadata.inputs]
-        for name in [name for name in feeds if name not in known]:
+        for name in [name for name in feeds if name not in self._inputs]:
             if name in metadata.constants:
-                if fingerprint(np.asarray(feeds[name])) != metadata.constants[name]:
+                array = np.asarray(unwrapped(feeds[name]))
+                if fingerprint(array) != metadata.constants[name]:
                     raise InvalidInput(f"input {name!r} was pinned to another value or type by --constant")
+                if (shape := metadata.constant_shapes.get(name)) not in (None, list(array.shape)):
+                    raise InvalidInput(
+                        f"input {name!r} was pinned in the shape {shape}, not {list(array.shape)}"
+                    )
             elif any(value.name == name for value in metadata.defaults):
                 raise InvalidInput(
                     f"input {name!r} has an initializer, which was compiled in; "
                     "to feed it, remove the initializer, or open the ONNX model itself"
                 )
             else:
-                raise InvalidInput(f"the model has no input named {name!r}; it has {_listed(known)}")
+                raise InvalidInput(f"the model has no input named {name!r}; it has {_listed(self._inputs)}")
         if missing := [v.name for v in metadata.inputs if v.name not in feeds and not v.is_optional]:
             raise InvalidInput(f"no value is given for the input {_listed(missing)}")
 
 
-def _find_archive(source: StrPath | bytes, archive: Archive) -> Path:
+def _find_weights(source: StrPath | bytes, archive: Archive, given: StrPath | bytes | None) -> Weights:
+    places: Sequence[StrPath | bytes] = [given] if given else _archives_near(source, archive)
+    for place in places:
+        weights = Weights(place)
+        if weights.has_digest(archive.digest):
+            return weights
+    raise TmpatchError(
+        f"{weights.name} holds other weights than the model was compiled with; "
+        "give the right archive as `params`, or compile the model again"
+    )
+
+
+def _archives_near(source: StrPath | bytes, archive: Archive) -> list[Path]:
     if isinstance(source, bytes):
         raise TmpatchError(f"the model's weights are in {archive.path}; give its path as `params`")
-    folder = Path(source).parent
-    places = [folder / archive.path, folder / Path(archive.path).name, default_archive(source)]
-    places.append(Path(source).resolve().parent / archive.path)
-    for place in places:
-        if place.is_file():
-            return place
-    raise TmpatchError(f"the model's weights are missing: put them at {places[0]}, or give `params`")
+    stated, namesake = Path(source).parent / archive.path, default_archive(source)
+    places = [stated, Path(source).with_name(stated.name), Path(source).resolve().parent / archive.path]
+    # A pair that was copied under a new name goes together, and an older file has no digest to say so.
+    places.insert(0 if archive.path.endswith(_SUFFIX) else len(places), namesake)
+    if found := [place for place in dict.fromkeys(places) if os.path.isfile(place)]:
+        return found
+    raise TmpatchError(f"the model's weights are missing: put them at {stated}, or give `params`")
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import errno
+import hashlib
 import math
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -71,8 +74,11 @@ def staged_archive(plan: Externalizing | None) -> Iterator[str | None]:
         yield None
 
 
-def externalize(module: ir.Module, plan: Externalizing, archive: str | None) -> None:
-    """Turn constants into loads of `util.global`s. This follows the rules, which may need the values."""
+def externalize(module: ir.Module, plan: Externalizing, archive: str | None) -> str:
+    """Turn constants into loads of `util.global`s, and return their digest.
+
+    This follows the rules, which may need the values.
+    """
     module.context.allow_unregistered_dialects = True
     weights: dict[str, memoryview] = {}
     symbols = ir.SymbolTable(module.operation)
@@ -94,8 +100,13 @@ def externalize(module: ir.Module, plan: Externalizing, archive: str | None) -> 
                 keys[value], weights[key] = key, constants.raw_bytes(value, dtype, shape)
                 _declare(key, plan.scope, tensor, op.location, start)
             _load(keys[value], tensor, op)
+    digest = hashlib.sha256()
+    for key, data in weights.items():
+        digest.update(f"{key} {data.nbytes} ".encode())
+        digest.update(data)
     if archive:
-        _save(weights, archive, plan.path)
+        _save(weights, digest.hexdigest(), archive, plan.path)
+    return digest.hexdigest()
 
 
 def _weight(op: ir.Operation, threshold: int) -> tuple[ir.Attribute, DType, tuple[int, ...]] | None:
@@ -148,12 +159,15 @@ def _load(key: str, tensor: ir.Type, constant: ir.Operation) -> None:
     constant.erase()
 
 
-def _save(weights: dict[str, memoryview], scratch: str, name: str) -> None:
+def _save(weights: dict[str, memoryview], digest: str, scratch: str, name: str) -> None:
     import iree.runtime as runtime
 
+    # IREE writes through a mapping, and on a full disk that ends in SIGBUS.
+    if shutil.disk_usage(scratch).free < sum(data.nbytes for data in weights.values()):
+        raise TmpatchError(f"cannot write {name}: {os.strerror(errno.ENOSPC)}")
     index = runtime.ParameterIndex()
     for key, data in weights.items():
-        index.add_buffer(key, data)
+        index.add_buffer(key, data, metadata=digest)
     try:
         index.create_archive_file(scratch)
     except (RuntimeError, ValueError, IndexError) as error:

@@ -2,43 +2,49 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
 import os
 import re
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tmpatch.backends.iree.tools import require_iree
 from tmpatch.errors import GuardError, RunError, TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.graph.arrays import pack_nibbles, unpack_nibbles
-from tmpatch.private_apis import new_iree_driver
 from tmpatch.processes.forking import CAN_FORK
 
-_KINDS = {"b": "BOOL", "i": "INT", "u": "INT", "f": "FLOAT", "c": "COMPLEX"}
-_ELEMENT_TYPES = {
-    "bfloat16": "BFLOAT_16",
-    "float8_e4m3fn": "FLOAT_8_E4M3_FN",
-    "float8_e4m3fnuz": "FLOAT_8_E4M3_FNUZ",
-    "float8_e5m2": "FLOAT_8_E5M2",
-    "float8_e5m2fnuz": "FLOAT_8_E5M2_FNUZ",
-    "float8_e8m0fnu": "FLOAT_8_E8M0_FNU",
-}
-_NIBBLES = ("int4", "uint4")
+if TYPE_CHECKING:
+    from tmpatch.backends.iree.device import Device
+
 # IREE's status is "doing: source position: CODE; message; while doing more; stack".
 _STATUS = re.compile(r"\b[A-Z_]{5,}; (.*?)(?:; while (?:invoking|calling) |;\s*\n|;?\s*$)", re.DOTALL)
 _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 
-# Keeps the last 16 freed buffers. Fresh memory would be zeroed and faulted in at every call.
-_POOL = "caching:*=*;*;16"
-# A driver's threads are set by flags of the whole process.
-_driver_flags = threading.Lock()
+_POOLED_TEMPORARIES = 16
+# Sizes can also follow from the inputs' values, which nothing here sees.
+_CALLS_BETWEEN_TRIMS = 256
+
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
+class Weights:
+    """An .irpa archive."""
+
+    def __init__(self, source: StrPath | bytes) -> None:
+        import iree.runtime as runtime
+
+        self.name = _name(source, "the archive")
+        self.data, self.index = _private_copy(source), runtime.ParameterIndex()
+        try:
+            self.index.load_from_file_handle(runtime.FileHandle.wrap_memory(self.data), "irpa")
+        except _IREE_ERRORS as error:
+            raise TmpatchError(f"IREE cannot read {self.name}: {_cause(error)}") from None
+
+    def has_digest(self, digest: str) -> bool:
+        return all(entry.metadata == digest.encode() for _, entry in self.index.items())
 
 
 class Program:
@@ -48,51 +54,53 @@ class Program:
         require_iree("runtime")
         import iree.runtime as runtime
 
+        self._started: tuple[Device, Any] | None = None
         self._runtime, self._threads = runtime, threads
-        self._name = "the compiled model" if isinstance(source, bytes) else os.fspath(source)
+        self.name = _name(source, "the compiled model")
+        self.data = _private_copy(source)
         self._instance = runtime.VmInstance()
-        self._archives: dict[str, Any] = {}
-        self._started: tuple[Any, Any] | None = None
+        self._archives: dict[str, Weights] = {}
         self._turn = threading.Lock()
+        self._shapes: list[tuple[int, ...]] = []
+        self._calls = 0
         _programs.add(self)
         try:
-            if isinstance(source, bytes):
-                self._module = runtime.VmModule.copy_buffer(self._instance, source)
-            else:
-                self._module = runtime.VmModule.mmap(self._instance, self._name)
+            self._module = runtime.VmModule.wrap_buffer(self._instance, self.data)
         except _IREE_ERRORS as error:
-            raise TmpatchError(f"IREE cannot read {self._name}: {_cause(error)}") from None
+            raise TmpatchError(f"IREE cannot read {self.name}: {_cause(error)}") from None
 
     def reflection(self, function: str) -> Mapping[str, str]:
         """The function's `iree.reflection` attribute; empty if there is no such function."""
         found = self._module.lookup_function(function)
         return found.reflection if found else {}
 
-    def add_archive(self, scope: str, path: StrPath) -> None:
+    def add_archive(self, scope: str, weights: Weights | StrPath) -> None:
         """Take the weights of this scope from an .irpa file. Call it before `start`."""
-        index = self._archives[scope] = self._runtime.ParameterIndex()
-        try:
-            index.load(os.fspath(path), format="irpa")
-        except _IREE_ERRORS as error:
-            raise TmpatchError(f"IREE cannot read {os.fspath(path)}: {_cause(error)}") from None
+        self._archives[scope] = weights if isinstance(weights, Weights) else Weights(weights)
 
-    def start(self) -> tuple[Any, Any]:
-        """The device and the context, made on first use."""
+    def start(self, crossing: int = 0) -> tuple[Device, Any]:
+        """The device and the context, made on first use. `crossing` is how many tensors go in and out of a call."""
         if self._started is None:
+            from tmpatch.backends.iree.device import Device
+
             runtime, instance = self._runtime, self._instance
-            device = _new_device(self._threads)
-            modules = [runtime.create_hal_module(instance, device), self._module]
-            if providers := [index.create_provider(scope=scope) for scope, index in self._archives.items()]:
+            device = Device(self._threads, _POOLED_TEMPORARIES + crossing)
+            modules = [runtime.create_hal_module(instance, device.hal), self._module]
+            if providers := [
+                each.index.create_provider(scope=scope) for scope, each in self._archives.items()
+            ]:
                 modules.insert(0, runtime.create_io_parameters_module(instance, *providers))
             try:
                 self._started = device, runtime.VmContext(instance, modules)
             except _IREE_ERRORS as error:
-                raise TmpatchError(f"IREE cannot load {self._name}: {_cause(error)}") from None
+                raise TmpatchError(f"IREE cannot load {self.name}: {_cause(error)}") from None
         return self._started
 
     def abandon_device(self) -> None:
-        """After a fork its threads are gone, and to use it or to free it would wait for them for ever."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._started))
+        """For a forked process, which starts a new one."""
+        from tmpatch.backends.iree.device import keep_for_ever
+
+        keep_for_ever(self._started)
         self._started, self._turn = None, threading.Lock()
 
     def call(
@@ -101,49 +109,40 @@ class Program:
         """`results` are the element types to read them as, since IREE's integers have no sign."""
         runtime = self._runtime
         with self._turn:
-            device, context = self.start()
+            device, context = self._started or self.start(len(arguments) + len(results))
             entry = self._module.lookup_function(function)
             if entry is None:
-                raise TmpatchError(f"{self._name} has no function {function!r}")
+                raise TmpatchError(f"{self.name} has no function {function!r}")
+            self._trim_pool(device, [array.shape for array in arguments])
             given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
+            views: list[Any] = []
             try:
                 for array in arguments:
-                    given.push_ref(self._to_device(device, array))
+                    given.push_ref(device.view_of(array))
                 context.invoke(entry, given, returned)
-                return [
-                    _to_host(returned.get_as_object(index, runtime.HalBufferView), dtype)
-                    for index, dtype in enumerate(results)
+                views += [
+                    returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))
                 ]
+                return device.arrays_of(views, results, arguments)
             except _IREE_ERRORS as error:
+                device.hold((arguments, self.data, self._archives))
                 if "FAILED_PRECONDITION" in str(error):
                     raise GuardError(_cause(error)) from None
                 raise RunError(f"IREE failed at run time: {_cause(error)}") from None
             finally:
                 # A traceback would keep these buffers past the device, whose pool they go back to.
+                views.clear()
                 del given, returned
 
-    def _to_device(self, device: Any, array: np.ndarray) -> Any:
-        """By raw bits, since IREE's own NumPy bridge knows no bfloat16."""
-        runtime = self._runtime
-        if array.dtype.name in _NIBBLES:
-            packed = self._to_device(device, pack_nibbles(array)).get_buffer()
-            return runtime.HalBufferView(packed, array.shape, runtime.HalElementType.INT_4)
-        name = _ELEMENT_TYPES.get(array.dtype.name) or f"{_KINDS.get(array.dtype.kind)}_{8 * array.itemsize}"
-        if not hasattr(runtime.HalElementType, name):
-            raise TmpatchError(f"cannot pass {array.dtype} to IREE")
-        array = np.asarray(array, order="C")
-        return device.allocator.allocate_buffer_copy(
-            memory_type=runtime.MemoryType.DEVICE_LOCAL,
-            allowed_usage=runtime.BufferUsage.DEFAULT | runtime.BufferUsage.MAPPING,
-            device=device,
-            buffer=array if array.dtype.kind == "c" else array.view(f"u{array.itemsize}"),
-            element_type=getattr(runtime.HalElementType, name),
-        )
+    def _trim_pool(self, device: Device, shapes: list[tuple[int, ...]]) -> None:
+        """IREE reuses a buffer only at its very size, and never drops one by itself."""
+        self._calls += 1
+        if shapes != self._shapes or self._calls % _CALLS_BETWEEN_TRIMS == 0:
+            self._shapes = shapes
+            device.allocator.trim()
 
 
 def _after_fork() -> None:
-    global _driver_flags
-    _driver_flags = threading.Lock()
     for program in list(_programs):
         program.abandon_device()
 
@@ -152,32 +151,21 @@ if CAN_FORK:
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _new_device(threads: int | None) -> Any:
-    """Never IREE's cached driver: after a fork its threads are gone, and a call waits for them for ever."""
-    from iree.runtime import flags
+def _private_copy(source: StrPath | bytes) -> np.ndarray:
+    """A mapped file would change under us when it is overwritten. IREE uses aligned weights where they lie."""
+    from tmpatch.backends.iree.device import aligned_bytes
 
-    if threads == 1:
-        return new_iree_driver("local-sync").create_default_device(allocators=[_POOL])
-    with _driver_flags:
-        if threads:
-            flags.parse_flags(f"--task_topology_group_count={threads}")
-        try:
-            return new_iree_driver("local-task").create_default_device(allocators=[_POOL])
-        finally:
-            if threads:
-                flags.parse_flags("--task_topology_group_count=0")
+    if isinstance(source, bytes):
+        data = aligned_bytes(len(source))
+        data[:] = np.frombuffer(source, np.uint8)
+        return data
+    with open(source, "rb") as file:
+        data = aligned_bytes(os.fstat(file.fileno()).st_size)
+        return data[: file.readinto(data.data)]
 
 
-def _to_host(view: Any, dtype: np.dtype) -> np.ndarray:
-    shape = list(view.shape)
-    if 0 in shape:
-        return np.empty(shape, dtype)
-    if dtype.name in _NIBBLES:
-        count = math.prod(shape)
-        pairs = view.map().asarray([(count + 1) // 2], np.dtype(np.uint8))
-        return unpack_nibbles(pairs, count).view(dtype).reshape(shape)
-    raw = view.map().asarray([math.prod(shape) * dtype.itemsize], np.dtype(np.uint8))
-    return np.array(raw & 1 if dtype == np.bool_ else raw).view(dtype).reshape(shape)
+def _name(source: StrPath | bytes, otherwise: str) -> str:
+    return otherwise if isinstance(source, bytes) else os.fspath(source)
 
 
 def _cause(error: Exception) -> str:
