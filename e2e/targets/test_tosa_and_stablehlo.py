@@ -8,7 +8,7 @@ import tmpatch
 from e2e.harness import as_model, assert_all_match, assert_left_to_stock, assert_refused, make_case
 from tmpatch.driver.options import Options
 from tmpatch.processes.isolate import isolated
-from tmpatch.testing.trial import import_case, run_trial
+from tmpatch.testing.trial import import_case
 
 both = pytest.mark.parametrize("to", ["tosa", "stablehlo"])
 f32, i64 = np.float32, np.int64
@@ -395,11 +395,9 @@ def test_hyperbolic_functions_of_a_dynamic_dim_on_stablehlo():
     )
 
 
-def test_a_dynamic_broadcast_on_stablehlo_is_said_to_lower_but_not_to_run():
-    add = case("g (float[a] x, float[b] z) => (y) { y = Add(x, z) }", x=f32([1, 2]), z=f32([3]))
-    outcome = run_trial(add, Options(target="stablehlo"))
-    assert outcome.stage == "run" and "lowers, but cannot be run here" in outcome.detail
-    assert "stablehlo.dynamic_broadcast_in_dim; pin" in outcome.detail
+def test_a_dynamic_broadcast_on_stablehlo():
+    add = "g (float[a] x, float[b] z) => (y) { y = Add(x, z) }"
+    assert_all_match([case(add, x=f32([1, 2]), z=z) for z in (f32([3]), f32([3, 4]))], to="stablehlo")
 
 
 @both

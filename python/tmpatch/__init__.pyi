@@ -5,6 +5,8 @@ from . import testing as testing
 from .backends.iree.backend import IreeBackend as IreeBackend
 from .backends.iree.cpus import describe_cpu as describe_cpu
 from .backends.mlir.backend import MlirBackend as MlirBackend
+from .backends.stablehlo.backend import StablehloBackend as StablehloBackend
+from .backends.tosa.backend import TosaBackend as TosaBackend
 from .diagnose.audit import RuleInfo as RuleInfo
 from .diagnose.audit import audit as audit
 from .diagnose.audit import list_rules as list_rules

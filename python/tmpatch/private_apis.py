@@ -18,10 +18,11 @@ def register_torch_dialect(context: ir.Context) -> None:
     _torchMlir.register_dialect(context)
 
 
-def register_stablehlo_dialect(context: ir.Context) -> None:
+def stablehlo_bindings() -> Any:
+    """torch-mlir's wheel has them, but no public module for them."""
     from torch_mlir._mlir_libs import _stablehlo
 
-    _stablehlo.register_dialect(context)
+    return _stablehlo
 
 
 def skip_python_op_classes() -> None:
@@ -66,3 +67,10 @@ def onnx_opset_ranges() -> dict[str, tuple[int, int]]:
 
 def option_strings(parser: argparse.ArgumentParser) -> list[str]:
     return list(parser._option_string_actions)
+
+
+def jax_context() -> Any:
+    """An MLIR context of jaxlib's, with the dialects that XLA reads."""
+    from jax._src.interpreters.mlir import make_ir_context
+
+    return make_ir_context()

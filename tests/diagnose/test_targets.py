@@ -146,10 +146,10 @@ def test_check_still_finds_what_fails_beside_a_kept_node(tmpatch, saved, plugin)
     assert not result["ok"] and verdicts(result) == {"Relu": "kept", "Swish": "blocked"}
 
 
-def test_a_kept_node_cannot_go_further(tmpatch, saved, plugin, tmp_path):
+def test_a_kept_node_cannot_go_on_to_linalg(tmpatch, saved, tmp_path):
     model = saved(CHAIN)
-    run = tmpatch("lower", model, *plugin(VENDOR), "--to", "npu")
-    assert (run.code, run.out) == (1, "") and "--to torch --target npu" in run.err
+    run = tmpatch("lower", model, "--to", "linalg", "--keep", "soft")
+    assert (run.code, run.out) == (1, "") and "--to torch --target linalg" in run.err
     (finding,) = tmpatch("verify", model, "--keep", "soft", "--json").json["findings"]
     assert (finding["kind"], finding["nodes"]) == ("kept", ["soft"])
     run = tmpatch("reduce", model, "--keep", "soft", "-o", tmp_path / "bug")

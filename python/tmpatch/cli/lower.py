@@ -31,6 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="write bytecode (the default for a .mlirbc file)",
     )
+    parser.add_argument(
+        "--entry",
+        metavar="NAME",
+        help="the function's name (default: main for TOSA and StableHLO, else the graph's)",
+    )
+    parser.add_argument("--locations", action="store_true", help="keep the names of inputs and nodes in text")
+    parser.add_argument("--portable", action="store_true", help="write StableHLO as a portable artifact")
+    parser.add_argument(
+        "--portable-version",
+        metavar="X.Y.Z",
+        help="the same, in this version (default: that of 12 weeks before)",
+    )
     add_params_options(parser)
     add_model_options(parser)
 
@@ -40,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.output == "-" and args.json:
         raise TmpatchError("--json needs -o, or the IR and the JSON would both go to standard output")
-    if args.output == "-" and args.emit_bytecode and sys.stdout.isatty():
+    portable = args.portable_version or args.portable
+    if args.output == "-" and (args.emit_bytecode or portable) and sys.stdout.isatty():
         raise TmpatchError("bytecode is not written to a terminal; give a file with -o")
     protect_rule_files(args)
     with progress_line() as progress:
@@ -48,6 +61,9 @@ def run(args: argparse.Namespace) -> int:
             args.model,
             args.output,
             bytecode=args.emit_bytecode,
+            entry=args.entry,
+            locations=args.locations,
+            portable=portable,
             progress=progress,
             options=model_options(args),
             **params_options(args),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tmpatch.testing.compare import Comparison
 
 _ORACLES = {"onnxruntime": "onnxruntime", "reference": "onnx.reference", "stored": "the stored outputs"}
+_RUNNERS = {"xla": "XLA", "arm": "Arm's reference model", "linalg": "MLIR's JIT, by way of linalg"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +74,8 @@ def _print(result: VerifyResult, out: Printer) -> None:
         "blocked": "does not lower" + ("" if result.findings else f": {result.detail}"),
     }
     verdict = verdicts.get(result.status, f"{result.status} when run: {result.detail}")
+    if result.status != "blocked" and not result.to.startswith(result.ran_on):
+        out.line(f"ran on {_RUNNERS.get(result.ran_on, result.ran_on)}")
     out.line(f"{result.model}: {verdict}", "green" if result.ok else "red")
 
 

@@ -53,13 +53,14 @@ def examine(
         return explain(name, imported, goal, timeout, progress, failure, around_kept=around_kept)
     if skips:  # The whole model has gone to the torch dialect. The search takes all other nodes to the goal.
         return explain(name, imported, goal, timeout, progress, around_kept=around_kept)
+    return summarize(name, imported, goal, violations)
+
+
+def summarize(name: str, imported: Imported, goal: Goal, violations: Sequence[Complaint] = ()) -> CheckResult:
+    """What the rules did, what is known to stop the model before stock has seen it, and the `violations` after."""
     known = _by_location(imported)
-    return _result(name, imported, goal, [_violation(complaint, known) for complaint in violations])
-
-
-def summarize(name: str, imported: Imported, goal: Goal) -> CheckResult:
-    """What the rules did, and what is known to stop the model before stock has seen it."""
-    return _result(name, imported, goal, _obstacles(imported, goal, around_kept=False))
+    found = [_violation(complaint, known) for complaint in violations]
+    return _result(name, imported, goal, _obstacles(imported, goal, around_kept=False) + found)
 
 
 def explain(
@@ -128,7 +129,7 @@ def _kept(imported: Imported) -> set[str]:
 
 def _stranded(imported: Imported, goal: Goal) -> set[str]:
     """The kept nodes, if they cannot go as far as the goal."""
-    return set() if goal.stop or goal.backend.is_partial else _kept(imported)
+    return set() if goal.stop or goal.backend.takes_kept_nodes else _kept(imported)
 
 
 def _by_location(imported: Imported) -> dict[str, NodeInfo]:

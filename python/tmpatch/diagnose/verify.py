@@ -61,6 +61,8 @@ class VerifyResult:
     """Where the comparison was not the plain one of the file, as it is, on both sides."""
     warnings: tuple[str, ...] = ()
     """As in `check`."""
+    ran_on: str = "linalg"
+    """`linalg` for MLIR's own JIT, `iree`, `xla`, or `arm` for TOSA's reference model."""
 
 
 def verify(
@@ -84,9 +86,12 @@ def verify(
     """
     chosen = gather(options, keywords) if vmfb is None else for_compiling(gather(options, keywords))
     goal = choose_goal(chosen)
+    if (backend := goal.backend.for_verifying()) is not goal.backend:
+        chosen = replace(chosen, to=goal.target.derive(goal.target.name, backend=backend), target=None)
+        goal = choose_goal(chosen)
     goal.require_tools()
     experiment = Experiment(replace(chosen.after_reading(), strict=False), rtol, atol)
-    result = functools.partial(VerifyResult, label(model), to=goal.name)
+    result = functools.partial(VerifyResult, label(model), to=goal.name, ran_on=backend.runs_on)
 
     def work(say: Progress) -> VerifyResult:
         say("loading")

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from torch_mlir import ir
 
 from tmpatch.backends.iree.params import Externalizing, externalize
-from tmpatch.backends.mlir.pipeline import functions, hand_over, stock_context, write_module
+from tmpatch.backends.mlir.pipeline import entry_function, functions, hand_over, stock_context, write_module
 from tmpatch.driver.goal import Goal
 from tmpatch.driver.supervise import Progress
 from tmpatch.errors import TmpatchError
@@ -44,30 +44,53 @@ class Destination:
     archive: str | None = None
 
 
+@dataclass(frozen=True)
+class Form:
+    """How the module is written."""
+
+    bytecode: bool = False
+    entry: str | None = None
+    """Another name for the public function."""
+    locations: bool = False
+    """Whether text has the names of inputs and nodes. Bytecode always has."""
+    portable: str | None = None
+    """The version of a portable artifact; empty for the back end's choice."""
+
+
 def write_lowered(
     module: ir.Module,
     goal: Goal,
     destination: Destination,
-    bytecode: bool,
+    form: Form,
     timeout: float | None,
     progress: Progress,
-) -> None:
-    """Raises `StageFailure`, and then the module is as it was."""
+) -> list[Complaint]:
+    """As `try_lowering`. Only a result without complaints is written."""
 
-    def write(lowered: ir.Module) -> None:
+    def write(lowered: ir.Module) -> list[Complaint]:
+        if not goal.stop and (violations := goal.backend.violations(lowered)):
+            return violations
+        is_finished = not goal.stop and not goal.backend.is_partial
+        if entry := form.entry or (goal.backend.entry if is_finished else None):
+            entry_function(lowered).attributes["sym_name"] = ir.StringAttr.get(entry, lowered.context)
         if destination.plan:
             externalize(lowered, destination.plan, destination.archive)
+        is_generic = goal.backend.prints_generic_form and is_finished
+        printing = {"enable_debug_info": form.locations, "print_generic_op_form": is_generic}
         try:
             with open(destination.path, "wb") as file:
-                write_module(lowered, file, bytecode)
+                if form.portable is None:
+                    write_module(lowered, file, form.bytecode, printing)
+                else:
+                    file.write(goal.backend.portable(lowered, form.portable))
         except OSError as error:
             raise TmpatchError(f"cannot write {destination.name}: {error.strerror}") from None
+        return []
 
     if goal.stop == "patched":
         progress(_WRITING)
-        write(module)
-    else:
-        _lower_copy(module, goal, timeout, progress, write)
+        return write(module)
+    return _lower_copy(module, goal, timeout, progress, write)
 
 
 def try_lowering(module: ir.Module, goal: Goal, timeout: float | None, progress: Progress) -> list[Complaint]:

@@ -102,7 +102,7 @@ def warm_up(options: Options) -> None:
     import onnx.defs
 
     onnx.defs.has("Add")
-    find_target(options.served, options.rules)
+    find_target(options.served, options.rules).backend.warm_up()
     for dialect in ("builtin", "func", "torch"):
         importlib.import_module(f"torch_mlir.dialects.{dialect}")
     if options.stock:

@@ -14,7 +14,7 @@ from tmpatch.backends.iree.params import DEFAULT_SCOPE, DEFAULT_THRESHOLD, plan_
 from tmpatch.diagnose.examine import explain, summarize
 from tmpatch.diagnose.findings import CheckResult
 from tmpatch.driver.goal import choose_goal
-from tmpatch.driver.lower import Destination, StageFailure, write_lowered
+from tmpatch.driver.lower import Destination, Form, StageFailure, write_lowered
 from tmpatch.driver.options import LOWERING, STOPS, Options, gather
 from tmpatch.driver.rewrite import import_source
 from tmpatch.driver.supervise import Progress, label, supervised
@@ -32,6 +32,9 @@ def lower(
     output: StrPath,
     *,
     bytecode: bool | None = None,
+    entry: str | None = None,
+    locations: bool = False,
+    portable: bool | str = False,
     externalize_params: bool = False,
     params_scope: str = DEFAULT_SCOPE,
     num_elements_threshold: int = DEFAULT_THRESHOLD,
@@ -44,6 +47,8 @@ def lower(
     """Write the lowered model to `output`. If the result is not `ok`, nothing is written.
 
     IREE's IR is the patched one. By default a name that ends in `.mlirbc` gets bytecode.
+    `entry` names the function, and `locations` keeps the names of inputs and nodes in text.
+    `portable` asks for StableHLO's portable artifact, and may be its version.
     `externalize_params` moves the weights to an archive for IREE; the four after it are `iree-import-onnx`'s.
     The other keywords are fields of `Options`.
     """
@@ -56,6 +61,9 @@ def lower(
     if plan and not goal.stop and goal.backend.name != "linalg":
         raise TmpatchError(f"--externalize-params is for IREE, and cannot go with --to {goal.name}")
     as_bytecode = os.fspath(output).lower().endswith(".mlirbc") if bytecode is None else bytecode
+    if portable and (goal.stop or goal.backend.is_partial):
+        raise TmpatchError("a portable artifact holds only StableHLO, so it needs --to stablehlo")
+    form = Form(as_bytecode, entry, locations, "" if portable is True else portable or None)
 
     def work(destination: Destination, say: Progress) -> CheckResult:
         protect_model(model, [output, plan.path if plan and plan.save else None], chosen.data_dir)
@@ -65,10 +73,10 @@ def lower(
         if not summary.ok:
             return explain(label(model), imported, goal, chosen.timeout, say)
         try:
-            write_lowered(imported.module, goal, destination, as_bytecode, chosen.timeout, say)
+            violations = write_lowered(imported.module, goal, destination, form, chosen.timeout, say)
         except StageFailure as failure:
             return explain(label(model), imported, goal, chosen.timeout, say, failure)
-        return summary
+        return summarize(label(model), imported, goal, violations) if violations else summary
 
     with contextlib.suppress(_NothingToWrite), _scratch_for(output) as path, staged_archive(plan) as archive:
         destination = Destination(path, os.fspath(output), plan, archive)

@@ -60,9 +60,33 @@ class Backend(ABC):
     """The time of `build` beside that of a pipeline of stock's. It scales the default timeouts."""
     packages: ClassVar[tuple[str, ...]] = ()
     """Those whose versions belong in a bug report."""
+    entry: ClassVar[str | None] = None
+    """What its tools call the public function, where they do not take the model's own name."""
+    prints_generic_form: ClassVar[bool] = False
+    """Whether its text is written in MLIR's generic form."""
+
+    @property
+    def takes_kept_nodes(self) -> bool:
+        return self.is_partial
+
+    @property
+    def runs_on(self) -> str:
+        """What runs the code that it builds."""
+        return self.name
+
+    def for_verifying(self) -> Backend:
+        """This back end, running on the best that is installed."""
+        return self
+
+    def portable(self, module: ir.Module, version: str) -> bytes:
+        """A module that it has built, in a form that outlasts the dialect's changes. `version` may be empty."""
+        raise TmpatchError(f"{self.name} has no portable artifacts; StableHLO has")
 
     def require_tools(self) -> None:  # noqa: B027
         """Raise `NotInstalled` if something that it needs is missing."""
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Load before a fork what every child would otherwise load again."""
 
     @abstractmethod
     def build(self, module: ir.Module) -> Load:

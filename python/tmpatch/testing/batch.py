@@ -21,13 +21,15 @@ from tmpatch.backends.iree.backend import IreeBackend
 from tmpatch.backends.mlir import pipeline
 from tmpatch.backends.mlir.backend import MlirBackend
 from tmpatch.backends.mlir.jit import Program, compile_linalg, is_large
+from tmpatch.backends.stablehlo.backend import StablehloBackend
+from tmpatch.backends.tosa.backend import TosaBackend
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
 from tmpatch.driver.rewrite import warm_up
 from tmpatch.errors import TmpatchError
 from tmpatch.processes.isolate import Ending, Note, isolated, isolated_map
 from tmpatch.report import Report
-from tmpatch.targets.backend import Call
+from tmpatch.targets.backend import Backend, Call
 from tmpatch.testing.iree_batch import IREE_BATCH_SIZE, run_on_iree
 from tmpatch.testing.trial import (
     DEFAULT_TIMEOUT,
@@ -56,7 +58,7 @@ def run_trials(
     """Every case with its outcome, in order of finishing. `cases` is read lazily."""
     warm_up(options)
     # Any other back end, even a subclass, may build in its own way, so its cases go one by one.
-    kind = type(choose_goal(options, ["torch"]).backend)
+    kind = _kind(choose_goal(options, ["torch"]).backend)
     sizes = {MlirBackend: batch_size, IreeBackend: min(batch_size, IREE_BATCH_SIZE)}
     queue = _Queue(iter(cases), sizes.get(kind, 1))
 
@@ -74,6 +76,11 @@ def run_trials(
             yield batch[0], with_fallback(batch[0], options, outcome_of(ending), timeout)  # type: ignore[arg-type]
         else:
             yield from queue.settle(batch, ending)
+
+
+def _kind(backend: Backend) -> type[Backend]:
+    is_on_jit = type(backend) in (TosaBackend, StablehloBackend) and backend.runs_on == "linalg"
+    return MlirBackend if is_on_jit else type(backend)
 
 
 @dataclass(frozen=True)
@@ -127,8 +134,7 @@ class _Batch:
         self._cases, self._options, self._timeout, self._note = cases, options, timeout, note
         self._goals = [case.goal(options) for case in cases]
         self._reports: dict[int, Report] = {}
-        casts = all(isinstance(case.model, bytes) for case in cases)
-        self._context = context = pipeline.stock_context(casts=casts)
+        self._context = context = pipeline.stock_context(casts=True)
         # A pass manager that is used again skips its set-up.
         self._passes = functools.cache(lambda text: pipeline.parse_passes(text, context))
         # Split stock's own spelling of its pipeline, so that both halves follow the installed version.
@@ -149,7 +155,7 @@ class _Batch:
         for index, case in enumerate(self._cases):
             with self._working_on(index):
                 goal = self._goals[index]
-                if type(goal.backend) is not MlirBackend or goal.to_torch != self._to_torch:
+                if _kind(goal.backend) is not MlirBackend or goal.to_torch != self._to_torch:
                     self._note(_Ended(index, None))
                     continue
                 module, report = import_case(case.model, self._options, import_context)
@@ -179,7 +185,7 @@ class _Batch:
                 goal = self._goals[index]
                 backend = cast(MlirBackend, goal.backend)
                 if not goal.stop:
-                    pipeline.run_passes(module, self._passes(backend.from_torch))
+                    backend.lower(module, self._passes(backend.from_torch))
                 if case.feeds is None:
                     self._note(_Ended(index, Outcome("lowered", goal.stage, report=report)))
                     continue

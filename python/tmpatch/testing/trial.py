@@ -142,7 +142,7 @@ def attempt(case: Case, options: Options, note: Note) -> Outcome:
     note(report)
     goal = case.goal(options)
     if not isinstance(case.model, bytes):
-        module = hand_over(module, stock_context(casts=not goal.passes_torch))
+        module = hand_over(module, stock_context(casts=True))
     load = goal.reach(module, note)
     if load is None or case.feeds is None:
         return Outcome("lowered", goal.stage, report=report)

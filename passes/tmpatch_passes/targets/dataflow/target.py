@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tmpatch_passes.targets.dataflow.passes.precision import avoid_float64
 from tmpatch_passes.targets.linalg import linalg
 
 dataflow = linalg.derive(
@@ -14,5 +15,7 @@ dataflow = linalg.derive(
         "partial": False,
         "fold_limit": 1 << 14,
         "narrow_arithmetic": True,
+        "runner": "",
     },
+    passes=[avoid_float64],
 )

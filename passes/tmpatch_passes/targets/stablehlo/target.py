@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tmpatch import MlirBackend
+from tmpatch import StablehloBackend
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH, short_pipeline
 
@@ -15,8 +15,7 @@ _TO_LINALG = (
     "stablehlo-convert-to-signless,canonicalize"
 )
 # It cannot lower the ops that the others keep whole.
-_BACKEND = MlirBackend(
-    name="stablehlo",
+_BACKEND = StablehloBackend(
     to_torch=ONNX_TO_TORCH,
     from_torch="torch-backend-to-stablehlo-backend-pipeline",
     to_linalg=_TO_LINALG,
@@ -26,10 +25,9 @@ _BACKEND = MlirBackend(
 _PARTLY_FROM_TORCH = "func.func(convert-torch-to-stablehlo,canonicalize,cse)"
 
 
-def _backend(options: Mapping[str, Any]) -> MlirBackend:
-    return (
-        replace(_BACKEND, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else _BACKEND
-    )
+def _backend(options: Mapping[str, Any]) -> StablehloBackend:
+    backend = replace(_BACKEND, runner=options["runner"])
+    return replace(backend, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else backend
 
 
 stablehlo = dataflow.derive("stablehlo", summary="StableHLO, by torch-mlir", backend=_backend)

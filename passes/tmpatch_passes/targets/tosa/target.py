@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tmpatch import MlirBackend, TmpatchError
+from tmpatch import TmpatchError, TosaBackend
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.tosa.passes.division import divide_exactly
-from tmpatch_passes.targets.tosa.passes.precision import avoid_float64
 
 _FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"
 # The whole pipeline ends by checking that no torch op is left.
@@ -34,9 +33,9 @@ _OPTIONS = {
 }
 
 
-def _backend(options: Mapping[str, Any]) -> MlirBackend:
-    backend = MlirBackend(
-        name="tosa",
+def _backend(options: Mapping[str, Any]) -> TosaBackend:
+    backend = TosaBackend(
+        runner=options["runner"],
         to_torch=dataflow.backend.to_torch,
         short_to_torch=dataflow.backend.short_to_torch,
         from_torch=_FROM_TORCH,
@@ -54,7 +53,8 @@ def _validation(options: Mapping[str, Any]) -> str:
             f"TOSA's profiles are {' and '.join(_USUAL_EXTENSIONS)}, not {'+'.join(profiles)!r}"
         )
     if extensions == ("usual",):
-        extensions = sorted({each for profile in profiles for each in _USUAL_EXTENSIONS[profile]})
+        usual = {each for profile in profiles for each in _USUAL_EXTENSIONS[profile]}
+        extensions = sorted(usual - {"int64"} if options["specification"] == "1.0" else usual)
     settings = {
         "specification_version": [options["specification"]],
         "level": [options["level"]],
@@ -73,5 +73,5 @@ tosa = dataflow.derive(
     summary="TOSA, by torch-mlir",
     backend=_backend,
     options=_OPTIONS,
-    passes=[avoid_float64, divide_exactly],
+    passes=[divide_exactly],
 )

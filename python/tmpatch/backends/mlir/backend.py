@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
 
 from tmpatch.backends.mlir.jit import compile_linalg
 from tmpatch.backends.mlir.pipeline import all_ops, empty_module, one_line, opt_command, run_passes
@@ -32,11 +33,15 @@ class MlirBackend(Backend):
     """The passes that check the dialect's specification."""
 
     def build(self, module: ir.Module) -> Load:
+        self.lower(module)
+        return functools.partial(self._load, module)
+
+    def lower(self, module: ir.Module, parsed: PassManager | None = None) -> None:
+        """`parsed` is `from_torch`, for a caller that has many modules."""
         try:
-            run_passes(module, self.from_torch)
+            run_passes(module, parsed or self.from_torch)
         except LoweringError as error:
             raise self._with_real_cause(error, module) from None
-        return functools.partial(self._load, module)
 
     def violations(self, module: ir.Module) -> list[Complaint]:
         if not self.validation:

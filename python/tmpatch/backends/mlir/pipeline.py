@@ -126,7 +126,7 @@ def kept_nodes_hidden(module: ir.Module) -> Iterator[None]:
 
 
 def require_none_kept(module: ir.Module, backend: Backend) -> None:
-    if not backend.is_partial and (kept := kept_ops(module)):
+    if not backend.takes_kept_nodes and (kept := kept_ops(module)):
         raise LoweringError([Complaint(kept_cause(backend), places(op.location)) for op in kept])
 
 

@@ -120,14 +120,3 @@ def _convolved(
         shape=shape,
         dtype=ops.I32,
     )
-
-
-@tosa.spells(quantization.multiply_add)
-def multiply_add(codes: Tensor, factor: Tensor, term: Tensor) -> Tensor:
-    """Without float64: a code times either half of the factor is exact, and Knuth's sum keeps what rounding loses."""
-    codes, scaled = codes.to(ops.F32), factor * 4097.0
-    leading = scaled - (scaled - factor)
-    large = codes * leading
-    total = large + term
-    moved = total - large
-    return total + ((large - (total - moved)) + (term - moved) + codes * (factor - leading))

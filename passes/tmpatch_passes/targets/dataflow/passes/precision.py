@@ -1,4 +1,4 @@
-"""TOSA has no float64, so a node that the model gives none is computed without it.
+"""TOSA has no float64, nor has a TPU, so a node that the model gives none is computed without it.
 
 Tables that the rule works out from constants, such as a Fourier transform's, are still rounded only at the end.
 """

@@ -1,0 +1,1 @@
+"""TOSA as Arm's tools take it."""

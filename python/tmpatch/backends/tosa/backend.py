@@ -1,0 +1,45 @@
+"""The back end itself."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from torch_mlir import ir
+
+from tmpatch.backends.mlir.dialect import CustomCall, DialectBackend, replace_constants
+from tmpatch.backends.tosa import reference_model
+from tmpatch.backends.tosa.integers import make_integers_safe
+from tmpatch.targets.backend import Call
+
+
+@dataclass(frozen=True, kw_only=True)
+class TosaBackend(DialectBackend):
+    name: str = "tosa"
+
+    consumer = "arm"
+    how_to_install = "Arm's tools are not on the PATH; install the package tosa-tools, as with pipx"
+    has_unsigned = False
+    # The dialect's own syntax changes between LLVM's releases.
+    prints_generic_form = True
+
+    def load_dialect(self, context: ir.Context) -> None:
+        context.get_dialect_descriptor("tosa")
+
+    def finish(self, module: ir.Module) -> None:
+        replace_constants(module, "tosa.const", "values")
+        make_integers_safe(module)
+
+    def custom_call(self, call: CustomCall) -> tuple[str, dict[str, ir.Attribute]]:
+        texts = {
+            "domain_name": call.domain,
+            "operator_name": call.op,
+            "implementation_attrs": json.dumps(call.attributes, sort_keys=True, default=str),
+        }
+        return "tosa.custom", {key: ir.StringAttr.get(text) for key, text in texts.items()}
+
+    def has_consumer(self) -> bool:
+        return reference_model.is_installed()
+
+    def load_on_consumer(self, module: ir.Module) -> Call:
+        return reference_model.load(module)

@@ -1,0 +1,81 @@
+"""ONNX's integers wrap round. In TOSA an overflow breaks a REQUIRE, which makes the whole graph unpredictable.
+
+So an op that may overflow is built from those that may not: products, which wrap, and operations on bits.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+
+from tmpatch.backends.mlir.editing import dense, insert, replace_op
+from tmpatch.backends.mlir.pipeline import all_ops
+from tmpatch.backends.tosa.ranges import Range, Ranges, is_integer, range_of_type
+
+_SHIFTS = ("logical_left_shift", "logical_right_shift", "arithmetic_right_shift")
+
+
+def make_integers_safe(module: ir.Module) -> None:
+    ranges = Ranges()
+    for op in all_ops(module):
+        if not op.name.startswith("tosa.") or len(op.results) != 1 or not is_integer(op.result):
+            continue
+        name, fits, build = op.name.removeprefix("tosa."), ranges.note(op), _Builder(op)
+        if name in _SHIFTS and not Range(0, build.bits - 1).holds(ranges[op.operands[1]]):
+            count = op.operands[1]
+            op.operands[1] = build("bitwise_and", count, build.bits - 1, type=count.type)
+        elif fits or build.bits < 32:
+            continue
+        elif name in ("add", "sub"):
+            replace_op(op, build.wrapping(name, *op.operands))
+        elif name == "negate":
+            replace_op(op, build.negated(op.operands[0]))
+        elif name == "abs":
+            replace_op(op, build("maximum", op.operands[0], build.negated(op.operands[0])))
+        elif name == "reduce_sum":
+            replace_op(op, build.wrapping_sum(op.operands[0], op.attributes["axis"]))
+
+
+class _Builder:
+    """Builds before an op, and by default in the type of its result."""
+
+    def __init__(self, op: ir.Operation) -> None:
+        self._op, self._type = op, op.result.type
+        self.bits: int = self._type.element_type.width
+
+    def __call__(
+        self, name: str, *operands: ir.Value | int, type: ir.Type = None, **attributes: Any
+    ) -> ir.Value:
+        like = ir.RankedTensorType.get([1] * self._type.rank, self._type.element_type)
+        values = [self._constant(x, like) if isinstance(x, int) else x for x in operands]
+        return insert(self._op, f"tosa.{name}", values, type or self._type, **attributes)
+
+    def wrapping(self, name: str, a: ir.Value, b: ir.Value) -> ir.Value:
+        """A sum of opposite signs never overflows, nor a difference of like ones. The sign bit is flipped to fit."""
+        unlike = self("bitwise_xor", a, b)
+        unsafe = self("bitwise_not", unlike) if name == "add" else unlike
+        flip = self("bitwise_and", unsafe, range_of_type(a).low)
+        return self("bitwise_xor", self(name, self("bitwise_xor", a, flip), b), flip)
+
+    def negated(self, x: ir.Value) -> ir.Value:
+        return self("mul", x, -1, self._constant(0, ir.Type.parse("tensor<1xi8>")))
+
+    def wrapping_sum(self, x: ir.Value, axis: ir.Attribute) -> ir.Value:
+        """Digit by digit, with digits so short that their sum fits."""
+        length = x.type.shape[axis.value]
+        width = max(self.bits - 1 - (length.bit_length() if length > 0 else 30), 1)
+        total = None
+        for start in range(0, self.bits, width):
+            shifted = self("logical_right_shift", x, start, type=x.type) if start else x
+            digits = self(
+                "reduce_sum", self("bitwise_and", shifted, (1 << width) - 1, type=x.type), axis=axis
+            )
+            total = (
+                self.wrapping("add", total, self("logical_left_shift", digits, start)) if start else digits
+            )
+        return total
+
+    def _constant(self, number: int, type: ir.Type) -> ir.Value:
+        return insert(self._op, "tosa.const", [], type, values=dense(np.array(number), type))
