@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 from tmpatch import NotApplicable, Size, Tensor, ops
@@ -42,15 +43,21 @@ def bin_sums(
     """Two products of matrices, with the weight that each row and each column has in each bin."""
     if all(count.is_constant for *_, count in axes) or not x.is_static or 0 in (*x.shape, *image.shape):
         raise NotApplicable
-    ops.assume("its image has no infinity or NaN, which would reach every box")
+    # In a product, an infinity would reach every box. So the places of those are summed as channels of their own.
+    x = x.widen()
+    is_above, is_below = ~(x < math.inf), ~(x > -math.inf)
+    x = ops.concat([ops.where(is_above | is_below, 0.0, x), is_above.to(x.dtype), is_below.to(x.dtype)], 1)
     batch, channels, height, width = x.shape
     rows, columns = (_weights(size, *axis) for size, axis in zip((height, width), axes))
     is_own = ops.equal(ops.clip(image, 0, batch - 1)[:, None], ops.arange(batch))
     rows = ops.where(is_own[:, None, :, None], rows[:, :, None], 0.0).reshape(
         [*rows.shape[:2], batch * height]
     )
-    lines = rows @ x.widen().transpose([0, 2, 3, 1]).reshape([batch * height, width * channels])
-    return columns[:, None] @ lines.reshape([*rows.shape[:2], width, channels])
+    lines = rows @ x.transpose([0, 2, 3, 1]).reshape([batch * height, width * channels])
+    sums = columns[:, None] @ lines.reshape([*rows.shape[:2], width, channels])
+    finite, above, below = (ops.narrow(sums, 3, part * (channels // 3), channels // 3) for part in range(3))
+    finite = ops.where(above > 0, math.inf, finite)
+    return ops.where(below > 0, finite - math.inf, finite)
 
 
 def _weights(size: Size, starts: Tensor, length: Tensor, count: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """TOSA divides floats by multiplying with the reciprocal, so that 41 / 41 is just below 1.
 
 That is good enough, unless the quotient is rounded to an integer or compared, however much later. Then it is
-corrected by its exact remainder.
+corrected by its exact remainder. A subnormal or huge divisor has no reciprocal, so it is scaled first.
 """
 
 from __future__ import annotations
@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from tmpatch import Call, Function, Tensor, ops
-from tmpatch.targets import plain
+from tmpatch.targets import plain, rebuild
 from tmpatch_passes.lib.windows import by_axis
+from tmpatch_passes.targets.dataflow.spellings.constants import is_filled_with
 from tmpatch_passes.targets.tosa.exact_arithmetic import exact_rest, leading_bits
 
 _ROUNDINGS = ("aten.floor", "aten.ceil", "aten.round")
@@ -42,10 +43,15 @@ def divide_exactly(function: Function) -> None:
             x, kernel, strides, *_ = call.arguments
             sums = by_axis(x.widen(), kernel, strides, [1] * len(kernel), Tensor.sum)
             function.replace(call, (sums / ops.product(kernel)).to(x.dtype))
-    quotients = {call for call in _before_jumps(function) if _is_rough(call)}
-    for call in function.calls() if quotients else ():
-        if call in quotients:
-            function.replace(call, _exact(call.tensors[0], call.tensors[1], call.result))
+    sensitive = _before_jumps(function)
+    for call in function.calls():
+        if call.name != "aten.div.Tensor" or not call.result.dtype.is_float:
+            continue
+        operands = _in_range(*call.tensors)
+        if call in sensitive and _is_rough(call.tensors[1]):
+            function.replace(call, _exact(*operands, call.result))
+        elif operands[1] is not call.tensors[1]:
+            function.replace(call, rebuild(call, operands))
 
 
 def _before_jumps(function: Function) -> set[Call]:
@@ -64,10 +70,20 @@ def _before_jumps(function: Function) -> set[Call]:
     )
 
 
-def _is_rough(call: Call) -> bool:
-    if call.name != "aten.div.Tensor" or not call.result.dtype.is_float:
-        return False
-    divisor: Tensor = call.arguments[1]
+def _in_range(dividend: Tensor, divisor: Tensor) -> tuple[Tensor, Tensor]:
+    """Both times a power of two. Where the dividend overflows or vanishes by that, so does the quotient."""
+    large = 2.0 ** (np.finfo(divisor.dtype.numpy).maxexp // 2)
+    is_moderate = is_filled_with(divisor, lambda y: (abs(y) <= large) & (abs(y) >= 1 / large))
+    if is_moderate or is_filled_with(dividend, lambda x: x == 1):
+        return dividend, divisor
+    size = abs(divisor)
+    factor = ops.where(
+        size > large, 1 / large, ops.where(size < 1 / large, ops.constant(large, size.dtype), 1.0)
+    )
+    return dividend * factor, divisor * factor
+
+
+def _is_rough(divisor: Tensor) -> bool:
     return not (divisor.is_constant and (abs(np.frexp(divisor.load())[0]) == 0.5).all())
 
 

@@ -90,11 +90,21 @@ def clamp(name: str, a: Any, b: Any) -> Tensor:
 
 @tosa.spells("aten.pow.Tensor_Tensor")
 def power(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
-    """TOSA leaves the power of a negative base undefined."""
+    """TOSA requires a positive base, and both operands finite. The other cases are as in C."""
     exponent = float(y.load().flat[0]) if y.is_constant and y.size == 1 else None
     if exponent in range(1, _HIGHEST_MULTIPLIED_POWER + 1):
         return _multiplied(x, int(exponent or 1)).reshape(shape)
-    magnitude = plain("pow.Tensor_Tensor", abs(x), y, shape=shape, dtype=dtype)
+    size = abs(x)
+    is_usual, is_finite = _is_positive_and_finite(size), abs(y) < math.inf
+    safe = ops.where(is_usual, size, 1.0), ops.where(is_finite, y, 1.0)
+    limit = ops.where((size > 1) ^ (y < 0), ops.constant(math.inf, dtype), 0.0)
+    magnitude = ops.where(
+        is_usual & is_finite, plain("pow.Tensor_Tensor", *safe, shape=shape, dtype=dtype), limit
+    )
+    magnitude = ops.where(ops.isnan(x) | ops.isnan(y), math.nan, magnitude)
+    magnitude = ops.where(
+        ops.equal(y, 0) | ops.equal(x, 1) | ops.equal(x, -1) & ~ops.isnan(y), 1.0, magnitude
+    )
     is_whole = ops.equal(ops.floor(y), y)
     is_odd = is_whole & ~ops.equal(ops.floor(y * 0.5) * 2, y)
     signed = ops.where(is_odd & ((x < 0) | (1 / x < 0)), -magnitude, magnitude)
@@ -104,7 +114,13 @@ def power(x: Tensor, y: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tenso
 @tosa.spells("aten.sqrt")
 def sqrt(x: Tensor, *, shape: Sequence[Size], dtype: DType) -> Tensor:
     """It is a power too."""
-    return ops.where(x < 0, math.nan, plain("sqrt", x, shape=shape, dtype=dtype))
+    is_usual = _is_positive_and_finite(x)
+    root = plain("sqrt", ops.where(is_usual, x, 1.0), shape=shape, dtype=dtype)
+    return ops.where(is_usual, root, ops.where(x < 0, math.nan, x))
+
+
+def _is_positive_and_finite(x: Tensor) -> Tensor:
+    return (x > 0) & (x < math.inf)
 
 
 def _multiplied(x: Tensor, exponent: int) -> Tensor:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmpatch import Dim, DType, NotApplicable, Size, Tensor, ops
+from tmpatch import Dim, DType, NotApplicable, Size, Tensor, Unsupported, ops
 from tmpatch.targets import is_foldable, plain, pointwise, regroup, stretch
 from tmpatch_passes.lib import lookup
 from tmpatch_passes.lib.windows import along
+from tmpatch_passes.targets.dataflow.trust.refusals import PIN
 from tmpatch_passes.targets.tosa.spellings.casts import joined
 from tmpatch_passes.targets.tosa.target import tosa
 
@@ -43,7 +44,9 @@ def stretch_by_elementwise_op(x: Tensor, shape: Sequence[Size]) -> Tensor:
     wanted = [1 if old == 1 else new for old, new in zip(x.shape, shape[-x.rank :])]
     x = _repeated(x, [new if isinstance(new, int) and old != new else 1 for old, new in zip(x.shape, wanted)])
     if ops.broadcasts_at_run_time(x.shape, wanted):
-        ops.assume(f"no dynamic dim of its {x} operand is a 1 that has to be broadcast")
+        raise Unsupported(
+            f"a dynamic dim of its {x} operand may be a 1, which TOSA cannot broadcast here; {PIN}"
+        )
     return ops.with_shape(x, wanted)
 
 
