@@ -4,8 +4,10 @@ import os
 import pickle
 import resource
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import ml_dtypes
@@ -15,6 +17,7 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model
+from tmpatch.backends.iree.pace import Pace
 from tmpatch.graph.interface import Crossing, Interface, Value
 from tmpatch.processes.isolate import isolated
 
@@ -199,6 +202,59 @@ def test_the_pool_still_helps_after_other_sizes(vmfb):
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
     assert isolated(work, timeout=60).result("running") < 1000
+
+
+def test_a_long_loop_on_two_threads_takes_no_memory():
+    text = """g (float[2] x, int64 n) => (float[2] y) { y = Loop(n, "", x) <body =
+        b (int64 i, bool go, float[2] s) => (bool more, float[2] t) { more = Identity(go) t = Neg(s) }> }"""
+    session = tmpatch.Session(as_model(text), 2, verify=False)
+    before = resident_mb()
+    assert session.run(None, {"x": [1, 2], "n": 30_001})[0].tolist() == [-1, -2]
+    assert resident_mb() - before < 50
+
+
+def test_random_numbers_never_repeat_on_two_threads():
+    session = tmpatch.Session(
+        as_model("g () => (float[4] y) { y = RandomUniform<shape=[4]>() }"), 2, verify=False
+    )
+    assert len({session.run(None, {})[0].tobytes() for _ in range(20)}) == 20
+
+
+@pytest.mark.parametrize(("alone", "shared"), [(1e-4, 5e-4), (0.02, 0.01), (8, 4), (1, 3)])
+def test_calls_go_the_faster_way(alone, shared):
+    pace, spent = Pace(workers=2), 0
+    for _ in range(10_000):
+        seconds = shared if pace.on_workers else alone
+        pace.record(seconds)
+        spent += seconds
+    assert spent < 1.1 * 10_000 * min(alone, shared)
+
+
+def test_one_input_gives_the_same_bytes(built, tmp_path):
+    steps = []
+    tmpatch.compile(adder(1), tmp_path / "m.vmfb", externalize_params=True, progress=steps.append)
+    for name in ("m.vmfb", "m_params.irpa"):
+        assert (tmp_path / name).read_bytes() == (built[0] / name).read_bytes()
+    assert any("(1 of 2)" in step for step in steps)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_compile_leaves_nothing(tmp_path, ending):
+    onnx.save(adder(1), tmp_path / "m.onnx")
+    script = (
+        "import os, tmpatch\n"
+        f"stop = lambda step: 'with IREE' in step and os.kill(os.getpid(), {int(ending)})\n"
+        "tmpatch.compile('m.onnx', 'm.vmfb', externalize_params=True, progress=stop)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}
+    )
+    assert done.returncode == -ending
+    (tmp_path / ".ses").unlink(missing_ok=True)  # Importing onnxruntime makes it.
+    deadline = time.monotonic() + 30
+    while os.listdir(tmp_path) != ["m.onnx"] and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert os.listdir(tmp_path) == ["m.onnx"]
 
 
 def test_the_runtime_alone_serves_a_file(vmfb, tmp_path):

@@ -123,15 +123,14 @@ def test_calls_from_several_threads(session):
         list(pool.map(lambda size: assert_right(session, feeds(1 + size % 7, 1 + size % 5)), range(200)))
 
 
-def test_calls_do_not_leak(session):
+def test_calls_of_changing_shapes_do_not_leak(session):
     def resident_bytes_after(calls):
-        for _ in range(calls):
-            session.run(None, given)
+        for call in range(calls):
+            session.run(None, feeds(1 + call % 13, 1 + call % 769))
         gc.collect()
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    given = feeds(8, 100)
-    before = resident_bytes_after(200)
+    before = resident_bytes_after(1000)
     assert resident_bytes_after(10_000) - before < 2 << 20
 
 

@@ -101,12 +101,12 @@ def compile_to_bytes(
 
 
 def _run_checked(
-    arguments: list[str], folder: str, run: Callable[[list[str]], tuple[int | None, str]]
+    arguments: list[str], folder: str, run: Callable[[list[str], Path], tuple[int | None, str]]
 ) -> tuple[int | None, str]:
     """As `run`, but it fails where the flags are known to give wrong numbers."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         dump, kernels = kernel_dump(arguments, scratch)
-        code, log = run(arguments if dump in arguments else [*arguments, dump])
+        code, log = run(arguments if dump in arguments else [*arguments, dump], kernels)
         if code == 0 and mixes_up_constants(kernels):
             return 1, _WRONG_AT_LOAD
         return code, log
@@ -122,7 +122,12 @@ def _offer_linker(folder: str) -> None:
 
 
 def _run(
-    arguments: list[str], folder: str, timeout: float | None, step: str, progress: Callable[[str], None]
+    arguments: list[str],
+    kernels: Path,
+    folder: str,
+    timeout: float | None,
+    step: str,
+    progress: Callable[[str], None],
 ) -> tuple[int | None, str]:
     """The exit code, which is None if the time ran out, and what the compiler printed."""
     from iree.compiler.tools.binaries import find_tool
@@ -143,7 +148,7 @@ def _run(
     ) as process:
         try:
             while (seconds := time.monotonic() - start) < (timeout or float("inf")):
-                progress(f"{step}: {seconds:.0f} s")
+                progress(f"{step}: {_stage(kernels)}, {seconds:.0f} s")
                 try:
                     log, _ = process.communicate(timeout=_PROGRESS_SECONDS)
                 except subprocess.TimeoutExpired:
@@ -152,6 +157,12 @@ def _run(
             return None, ""
         finally:
             process.kill()
+
+
+def _stage(kernels: Path) -> str:
+    """IREE writes its kernels out once it has scheduled them."""
+    count = sum(1 for _ in kernels.glob("*.mlir"))
+    return f"generating code for {count} kernels (2 of 2)" if count else "scheduling (1 of 2)"
 
 
 def _complaints(log: str, code: int | None) -> list[Complaint]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from torch_mlir import ir
 
 from tmpatch.backends.iree.metadata import ENTRY, KEY, Archive, Build, Metadata, ModelMetadata, fingerprint
+from tmpatch.backends.iree.workers import use_of_workers
 from tmpatch.backends.mlir.pipeline import entry_function, functions
 from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.graph.declared import parse_type
@@ -47,6 +48,7 @@ def describe_entry(module: ir.Module, model: Model | None, archive: Archive | No
         {_text(each.name): each.data_type for each in model.proto.graph.initializer} if model else {},
         _model_metadata(model.proto) if model else ModelMetadata(),
         build,
+        use_of_workers(module, model.proto if model else None),
     )
     if any(other != function and other.attributes["sym_name"].value == ENTRY for other in functions(module)):
         raise TmpatchError(f"the first public function becomes @{ENTRY}, but another has that name")

@@ -34,14 +34,12 @@ _ELEMENT_TYPES = {
     "float8_e5m2fnuz": "FLOAT_8_E5M2_FNUZ",
     "float8_e8m0fnu": "FLOAT_8_E8M0_FNU",
 }
-_INT4 = runtime.HalElementType.INT_4
+_INT4 = int(runtime.HalElementType.INT_4)
 _MEMORY = int(runtime.MemoryType.DEVICE_LOCAL | runtime.MemoryType.HOST_VISIBLE)
 _USAGE = int(runtime.BufferUsage.DEFAULT | runtime.BufferUsage.MAPPING)
 _BYTE = np.dtype(np.uint8)
 # A smaller array is copied sooner than it is shared.
 _LEAST_SHARED_BYTES = 1 << 16
-# How long an idle worker waits for the next dispatch before it sleeps.
-_SPIN_MICROSECONDS = 200
 
 # A driver's threads are set by flags of the whole process.
 _driver_flags = threading.Lock()
@@ -68,23 +66,24 @@ class Device:
 
     def view_of(self, array: np.ndarray) -> Any:
         """The array must outlive the call, which never writes to it."""
-        element, bits = _crossing(array.dtype)
-        if element is _INT4:
-            packed = self._copy_of(pack_nibbles(array), runtime.HalElementType.INT_8)
-            return runtime.HalBufferView(packed.get_buffer(), array.shape, element)
+        element = _element_type(array.dtype)
+        if element == _INT4:
+            packed = self.allocator.allocate_buffer_copy(_MEMORY, _USAGE, self.hal, pack_nibbles(array))
+            return runtime.HalBufferView(packed, array.shape, runtime.HalElementType(element))
         if array.nbytes >= _LEAST_SHARED_BYTES and self._held is None and _can_be_shared(array):
-            buffer = self.allocator.import_host_allocation(array.view(bits), _MEMORY, _USAGE)
-            return runtime.HalBufferView(buffer, array.shape, element)
-        return self._copy_of(np.asarray(array, order="C").view(bits), element)
-
-    def _copy_of(self, array: np.ndarray, element: Any) -> Any:
+            buffer = self.allocator.import_host_allocation(array.view(_BYTE), _MEMORY, _USAGE)
+            return runtime.HalBufferView(buffer, array.shape, runtime.HalElementType(element))
+        array = np.asarray(array, order="C")
         return self.allocator.allocate_buffer_copy(_MEMORY, _USAGE, self.hal, array, element)
 
     def arrays_of(
-        self, views: Sequence[Any], dtypes: Sequence[np.dtype], arguments: Sequence[np.ndarray]
+        self, returned: Any, dtypes: Sequence[np.dtype], arguments: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
         """Results that the caller may keep and change: none shares its elements with another, or with an input."""
-        mapped = [_mapped(view, dtype) for view, dtype in zip(views, dtypes)]
+        mapped = [
+            _mapped(returned.get_as_object(index, runtime.HalBufferView), dtype)
+            for index, dtype in enumerate(dtypes)
+        ]
         total = sum([array.nbytes for array in mapped])
         if total < _LEAST_SHARED_BYTES:
             return [array.copy() for array in mapped]
@@ -109,7 +108,12 @@ class _Loan:
 
     def __init__(self, array: np.ndarray, device: Device) -> None:
         self._array, self._device = array, device
-        self.__array_interface__ = array.reshape(-1).view(_BYTE).__array_interface__
+        self.__array_interface__ = {
+            "data": (_address(array), False),
+            "shape": (array.nbytes,),
+            "typestr": _BYTE.str,
+            "version": 3,
+        }
 
     def __del__(self) -> None:
         del self._array
@@ -141,38 +145,36 @@ def _new_driver(threads: int | None) -> Any:
     if threads == 1:
         return new_iree_driver("local-sync")
     with _driver_flags:
-        _set_workers(threads or 0, _SPIN_MICROSECONDS)
+        _set_workers(threads or 0)
         try:
             return new_iree_driver("local-task")
         finally:
-            _set_workers(0, 0)
+            _set_workers(0)
 
 
-def _set_workers(count: int, spin: int) -> None:
-    runtime.flags.parse_flags(f"--task_topology_group_count={count}", f"--task_worker_spin_us={spin}")
+def _set_workers(count: int) -> None:
+    runtime.flags.parse_flags(f"--task_topology_group_count={count}")
 
 
 @functools.cache
-def _crossing(dtype: np.dtype) -> tuple[Any, np.dtype]:
-    """IREE's element type, and a type for the raw bits, since IREE's own NumPy bridge knows no bfloat16."""
+def _element_type(dtype: np.dtype) -> int:
     name = _ELEMENT_TYPES.get(dtype.name) or f"{_KINDS.get(dtype.kind)}_{8 * dtype.itemsize}"
     if not hasattr(runtime.HalElementType, name):
         raise TmpatchError(f"cannot pass {dtype} to IREE")
-    return getattr(runtime.HalElementType, name), dtype if dtype.kind == "c" else np.dtype(
-        f"u{dtype.itemsize}"
-    )
+    return int(getattr(runtime.HalElementType, name))
 
 
 def _mapped(view: Any, dtype: np.dtype) -> np.ndarray:
     shape = view.shape
     if 0 in shape:
         return np.empty(shape, dtype)
-    element, bits = _crossing(dtype)
-    if element is _INT4:
+    if dtype.kind == "b":
+        return np.asarray(np.ndarray(shape, _BYTE, view.map()) & 1).view(dtype)
+    if _element_type(dtype) == _INT4:
         count = math.prod(shape)
-        return unpack_nibbles(view.map().asarray([(count + 1) // 2], _BYTE), count).view(dtype).reshape(shape)
-    array = view.map().asarray(shape, bits)
-    return (np.asarray(array & 1) if dtype.kind == "b" else array).view(dtype)
+        packed = np.ndarray((count + 1) // 2, _BYTE, view.map())
+        return unpack_nibbles(packed, count).view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, view.map())
 
 
 def _can_be_shared(array: np.ndarray) -> bool:
@@ -181,7 +183,7 @@ def _can_be_shared(array: np.ndarray) -> bool:
 
 
 def _address(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 def _span(array: np.ndarray) -> tuple[int, int]:

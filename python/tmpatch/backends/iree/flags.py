@@ -12,6 +12,10 @@ ALWAYS = (
     "--iree-input-demote-f64-to-f32=false",
     "--iree-input-demote-i64-to-i32=false",
     "--iree-opt-strip-assertions=false",  # An optimisation level would turn this on, and remove the guards.
+    # These keep the build's temporary paths out of the file.
+    "--iree-hal-executable-debug-level=0",
+    "--iree-llvmcpu-debug-symbols=false",
+    "--iree-vm-bytecode-module-strip-source-map=true",
 )
 
 NO_EVALUATION = "--iree-opt-const-eval=false"

@@ -15,6 +15,7 @@ ENTRY = "main"
 KEY = "tmpatch.metadata"
 VERSION = 1
 """Raised only when an older reader would misread a file. It ignores new keys, and refuses a new `kind`."""
+ALWAYS, NEVER, WHERE_FASTER = "always", "never", "where faster"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Metadata:
     """The element type of each, by name."""
     model: ModelMetadata = field(default_factory=ModelMetadata)
     build: Build | None = None
+    workers: str = ALWAYS
+    """When a session with several threads gives a call to them."""
 
     @property
     def interface(self) -> Interface:

@@ -17,7 +17,7 @@ _BINDING = re.compile(r"binding\.subspan .*dispatch\.tensor<(\w+):")
 
 
 def has_jumps(module: ir.Module) -> bool:
-    return any(_LOOP.fullmatch(name) or _BRANCH.fullmatch(name) for name in map(_name, all_ops(module)))
+    return any(_LOOP.fullmatch(name) or _BRANCH.fullmatch(name) for name in map(op_name, all_ops(module)))
 
 
 def kernel_dump(flags: Sequence[str], scratch: str) -> tuple[str, Path]:
@@ -38,7 +38,7 @@ def _texts(kernels: Path, pattern: str) -> Iterator[tuple[str, str]]:
     return ((file.stem, file.read_text(errors="replace")) for file in sorted(kernels.glob(pattern)))
 
 
-def _name(op: ir.Operation) -> str:
+def op_name(op: ir.Operation) -> str:
     if op.name == "torch.operator":
         return str(op.attributes["name"].value)
     return op.name

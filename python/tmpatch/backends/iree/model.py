@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tmpatch.backends.iree.host import require_runnable
-from tmpatch.backends.iree.metadata import ENTRY, KEY, Archive, Metadata, fingerprint
+from tmpatch.backends.iree.metadata import ENTRY, KEY, NEVER, WHERE_FASTER, Archive, Metadata, fingerprint
 from tmpatch.backends.iree.runtime import Program, Weights
 from tmpatch.errors import InvalidInput, TmpatchError
 from tmpatch.files import StrPath
@@ -56,6 +56,10 @@ class CompiledModel:
         self._results = self._interface.result_types
         self._inputs = dict.fromkeys(value.name for value in metadata.inputs)
         self._outputs = {value.name: index for index, value in enumerate(metadata.outputs)}
+        if metadata.workers == NEVER:
+            self._program.use_no_workers()
+        elif metadata.workers == WHERE_FASTER:
+            self._program.use_workers_where_faster()
         self._program.start(len(self._inputs) + len(self._results))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import re
 import threading
+import time
+import traceback
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tmpatch.backends.iree.pace import Pace
 from tmpatch.backends.iree.tools import require_iree
 from tmpatch.errors import GuardError, RunError, TmpatchError
 from tmpatch.files import StrPath
@@ -26,6 +29,7 @@ _IREE_ERRORS = (RuntimeError, ValueError, IndexError, NotImplementedError)
 _POOLED_TEMPORARIES = 16
 # Sizes can also follow from the inputs' values, which nothing here sees.
 _CALLS_BETWEEN_TRIMS = 256
+_MOST_PACES = 256
 
 _programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
@@ -54,14 +58,19 @@ class Program:
         require_iree("runtime")
         import iree.runtime as runtime
 
-        self._started: tuple[Device, Any] | None = None
+        self._started: dict[bool, tuple[Device, Any]] = {}
+        """A device and its context, by whether it has workers."""
         self._runtime, self._threads = runtime, threads
         self.name = _name(source, "the compiled model")
         self.data = _private_copy(source)
         self._instance = runtime.VmInstance()
         self._archives: dict[str, Weights] = {}
+        self._entries: dict[str, Any] = {}
         self._turn = threading.Lock()
-        self._shapes: list[tuple[int, ...]] = []
+        self._on_workers = threads != 1
+        self._paces: dict[tuple[int, ...], Pace] | None = None
+        self._pace: Pace | None = None
+        self._shapes: list[tuple[int, ...]] | None = None
         self._calls = 0
         _programs.add(self)
         try:
@@ -78,30 +87,38 @@ class Program:
         """Take the weights of this scope from an .irpa file. Call it before `start`."""
         self._archives[scope] = weights if isinstance(weights, Weights) else Weights(weights)
 
+    def use_no_workers(self) -> None:
+        self._on_workers = False
+
+    def use_workers_where_faster(self) -> None:
+        """Only for a module that keeps no state, since each way has its own globals."""
+        if self._on_workers:
+            self._paces = {}
+
     def start(self, crossing: int = 0) -> tuple[Device, Any]:
         """The device and the context, made on first use. `crossing` is how many tensors go in and out of a call."""
-        if self._started is None:
+        if self._on_workers not in self._started:
             from tmpatch.backends.iree.device import Device
 
             runtime, instance = self._runtime, self._instance
-            device = Device(self._threads, _POOLED_TEMPORARIES + crossing)
+            device = Device(self._threads if self._on_workers else 1, _POOLED_TEMPORARIES + crossing)
             modules = [runtime.create_hal_module(instance, device.hal), self._module]
             if providers := [
                 each.index.create_provider(scope=scope) for scope, each in self._archives.items()
             ]:
                 modules.insert(0, runtime.create_io_parameters_module(instance, *providers))
             try:
-                self._started = device, runtime.VmContext(instance, modules)
+                self._started[self._on_workers] = device, runtime.VmContext(instance, modules)
             except _IREE_ERRORS as error:
                 raise TmpatchError(f"IREE cannot load {self.name}: {_cause(error)}") from None
-        return self._started
+        return self._started[self._on_workers]
 
-    def abandon_device(self) -> None:
-        """For a forked process, which starts a new one."""
+    def abandon_devices(self) -> None:
+        """For a forked process, which starts new ones."""
         from tmpatch.backends.iree.device import keep_for_ever
 
         keep_for_ever(self._started)
-        self._started, self._turn = None, threading.Lock()
+        self._started, self._turn = {}, threading.Lock()
 
     def call(
         self, function: str, arguments: Sequence[np.ndarray], results: Sequence[np.dtype]
@@ -109,42 +126,57 @@ class Program:
         """`results` are the element types to read them as, since IREE's integers have no sign."""
         runtime = self._runtime
         with self._turn:
-            device, context = self._started or self.start(len(arguments) + len(results))
-            entry = self._module.lookup_function(function)
-            if entry is None:
-                raise TmpatchError(f"{self.name} has no function {function!r}")
-            self._trim_pool(device, [array.shape for array in arguments])
+            entry = self._entries.get(function) or self._look_up(function)
+            self._prepare_for(arguments)
+            device, context = self._started.get(self._on_workers) or self.start(len(arguments) + len(results))
             given, returned = runtime.VmVariantList(len(arguments)), runtime.VmVariantList(len(results))
-            views: list[Any] = []
             try:
                 for array in arguments:
                     given.push_ref(device.view_of(array))
+                start = time.perf_counter()
                 context.invoke(entry, given, returned)
-                views += [
-                    returned.get_as_object(index, runtime.HalBufferView) for index in range(len(results))
-                ]
-                return device.arrays_of(views, results, arguments)
-            except _IREE_ERRORS as error:
+                if self._pace:
+                    self._pace.record(time.perf_counter() - start)
+                return device.arrays_of(returned, results, arguments)
+            except BaseException as error:
+                # A traceback would keep buffers past the device, whose pool they go back to.
+                traceback.clear_frames(error.__traceback__)
+                if not isinstance(error, _IREE_ERRORS):
+                    raise
                 device.hold((arguments, self.data, self._archives))
                 if "FAILED_PRECONDITION" in str(error):
                     raise GuardError(_cause(error)) from None
                 raise RunError(f"IREE failed at run time: {_cause(error)}") from None
             finally:
-                # A traceback would keep these buffers past the device, whose pool they go back to.
-                views.clear()
                 del given, returned
 
-    def _trim_pool(self, device: Device, shapes: list[tuple[int, ...]]) -> None:
-        """IREE reuses a buffer only at its very size, and never drops one by itself."""
+    def _look_up(self, function: str) -> Any:
+        if (entry := self._module.lookup_function(function)) is None:
+            raise TmpatchError(f"{self.name} has no function {function!r}")
+        return self._entries.setdefault(function, entry)
+
+    def _prepare_for(self, arguments: Sequence[np.ndarray]) -> None:
+        """Choose the device, and trim the pools: IREE reuses a buffer only at its very size, and drops none."""
         self._calls += 1
-        if shapes != self._shapes or self._calls % _CALLS_BETWEEN_TRIMS == 0:
+        shapes, on_workers = [array.shape for array in arguments], self._on_workers
+        if (is_new := shapes != self._shapes) and self._paces is not None:
+            if len(self._paces) > _MOST_PACES:
+                self._paces.clear()
+            sizes = tuple([array.size.bit_length() for array in arguments])
+            if sizes not in self._paces:
+                self._paces[sizes] = Pace(self._threads or os.cpu_count() or 1)
+            self._pace = self._paces[sizes]
+        if self._pace:
+            self._on_workers = self._pace.on_workers
+        if is_new or on_workers != self._on_workers or self._calls % _CALLS_BETWEEN_TRIMS == 0:
             self._shapes = shapes
-            device.allocator.trim()
+            for device, _ in self._started.values():
+                device.allocator.trim()
 
 
 def _after_fork() -> None:
     for program in list(_programs):
-        program.abandon_device()
+        program.abandon_devices()
 
 
 if CAN_FORK:
