@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tmpatch.diagnose.findings import CheckResult
+    from tmpatch.graph.node import Node
     from tmpatch.report import Report
 
 
@@ -18,6 +19,14 @@ class TmpatchError(Exception):
 
 class Unsupported(TmpatchError):
     """The model is valid, but cannot be expressed in IR that stock torch-mlir lowers."""
+
+
+class NoGradient(Unsupported):
+    """A gradient would pass through this node, which has none."""
+
+    def __init__(self, node: Node | None, why: str) -> None:
+        super().__init__(f"a gradient cannot pass through it: {why}")
+        self.node = node
 
 
 class InvalidModel(TmpatchError):

@@ -48,6 +48,7 @@ def float_of(pattern: Tensor, dtype: DType) -> Tensor:
     return ops.where((pattern >> dtype.bits - 1 & 1) > 0, -magnitude, magnitude)
 
 
+@ops.without_gradient("it reads the bits of floats")
 def pattern_of(x: Tensor) -> Tensor:
     """The bits of floats, as int64. Every NaN gives the type's usual one."""
     import ml_dtypes

@@ -18,6 +18,7 @@ INT8_ACTIVATIONS = 4
 """The `accuracy_level` at which onnxruntime rounds the left operand of a blockwise product."""
 LARGEST_INT8_BLOCK = 256
 """onnxruntime's int8 kernels take no larger block."""
+QUANTISES = "it quantises; train the float model, or only the weights after this node"
 
 
 def scalar(x: Tensor) -> Tensor:
@@ -56,6 +57,7 @@ def with_zero_point(steps: Tensor, zero: Tensor | None, sign: int = 1) -> Tensor
     return steps + zero if sign > 0 else steps - zero
 
 
+@ops.without_gradient(QUANTISES)
 def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """The nearest integer code, ties to even before `zero` is added. NaN gives the lowest."""
     return nearest_in_range(with_zero_point(ops.rint(steps), zero), dtype)
@@ -184,6 +186,7 @@ def zero_points(zeros: Tensor | None, rows: Size, blocks: Size, bits: int) -> Te
     return fields(zeros.reshape([rows, block_count(blocks * bits, 8)]), bits)[:, :blocks].to(ops.F32)
 
 
+@ops.without_gradient(QUANTISES)
 def rounded_to_int8(x: Tensor, block_size: int) -> Tensor:
     """What onnxruntime keeps of the input: each block as 127 steps up to its largest magnitude."""
     *rows, depth = x.shape

@@ -15,10 +15,4 @@ REFUSALS = [
     ("ai.onnx.ml", "CastMap", 1, _MAPS),
     ("ai.onnx.ml", "DictVectorizer", 1, _MAPS),
     ("ai.onnx.ml", "ZipMap", 1, _ZIPPED),
-    (
-        "ai.onnx.preview.training",
-        "Gradient",
-        1,
-        "it asks for differentiation; export the backward graph instead",
-    ),
 ]

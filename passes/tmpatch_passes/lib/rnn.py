@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
+from tmpatch.targets import MOST_UNROLLED, scope
+from tmpatch_passes.lib.activations import rectified, within_unit
 
 Product = Callable[[int, Tensor], Tensor]
 """Multiplies a matrix by the weights of the direction with that number: [rows, width] to [rows, gates * hidden]."""
@@ -21,20 +23,16 @@ _PAGE = 16
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
-def _relu(x: Tensor) -> Tensor:
-    return ops.maximum(x, 0)
-
-
 # Each function, and the default of each of alpha and beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[float | None]]] = {
-    "relu": (_relu, []),
+    "relu": (rectified, []),
     "tanh": (ops.tanh, []),
     "sigmoid": (ops.sigmoid, []),
     "affine": (lambda x, alpha, beta: x * alpha + beta, [1.0, 0.0]),
     "leakyrelu": (lambda x, alpha: ops.onnx("LeakyRelu", x, alpha=alpha), [0.01]),
     "thresholdedrelu": (lambda x, alpha: ops.onnx("ThresholdedRelu", x, alpha=alpha), [1.0]),
     "scaledtanh": (lambda x, alpha, beta: ops.tanh(x * beta) * alpha, [None, None]),
-    "hardsigmoid": (lambda x, alpha, beta: ops.clip(x * alpha + beta, 0, 1), [0.2, 0.5]),
+    "hardsigmoid": (lambda x, alpha, beta: within_unit(x * alpha + beta), [0.2, 0.5]),
     "elu": (lambda x, alpha: ops.onnx("Elu", x, alpha=alpha), [1.0]),
     "softsign": (lambda x: x / (abs(x) + 1), []),
     "softplus": (lambda x: ops.onnx("Softplus", x), []),
@@ -134,7 +132,10 @@ class Recurrence:
             return following, rows
 
         first = [start[way] for way in range(ways) for start in starts]
-        carried, y = collect(steps, step, first, ways)
+        is_unrolled = (
+            isinstance(steps, int) and 0 < steps <= MOST_UNROLLED and _is_differentiated(step, first)
+        )
+        carried, y = (collect_unrolled if is_unrolled else collect)(steps, step, first, ways)
         y = [ops.flip(rows, 0) if back else rows for rows, back in zip(y, _RUNS_BACKWARDS[self.direction])]
         last = [carried[k::count] for k in range(count)]
         if ends is not None:  # as onnxruntime has it
@@ -153,6 +154,20 @@ class Recurrence:
         if state is None:
             return ops.full(shape, 0, dtype)
         return ops.with_shape(self._swapped(state), shape).to(dtype)
+
+
+def _is_differentiated(step: TimeStep, state: list[Tensor]) -> bool:
+    with scope():
+        return ops.is_differentiated(step(0, state)[0])
+
+
+def collect_unrolled(steps: Size, step: TimeStep, state: list[Tensor], _outputs: int) -> Collected:
+    """A gradient needs every step's values."""
+    collected = []
+    for i in range(steps):  # type: ignore[arg-type]
+        state, rows = step(i, state)
+        collected.append(rows)
+    return state, [ops.stack(column) for column in zip(*collected)]
 
 
 @ops.spellable

@@ -12,6 +12,7 @@ _WITH_INFINITY = "float8_e5m2"
 _POWERS_OF_TWO = "float8_e8m0fnu"
 
 
+@ops.without_gradient("it rounds to a float of under 16 bits")
 def round_to(x: Tensor, dtype: DType, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """`x` as a tensor of a narrow float type, rounded as Cast specifies."""
     import ml_dtypes

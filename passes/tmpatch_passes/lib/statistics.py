@@ -11,6 +11,8 @@ from tmpatch import DType, InvalidModel, Tensor, ops
 _SHORT_SUM = 4096
 _MOST_PARTS = 960  # It has many divisors.
 
+_Gradients = Sequence[Tensor | None]
+
 
 def stash_dtype(stash_type: int) -> DType:
     """The type of the statistics. onnxruntime's kernels never read the attribute."""
@@ -86,9 +88,10 @@ def relative_norm(x: Tensor, unit: Tensor, p: int, axis: int) -> Tensor:
 
 
 def norm_along(x: Tensor, p: int, axis: int) -> Tensor:
-    return abs(x).sum(axis, keepdims=True) if p == 1 else ops.sqrt((x * x).sum(axis, keepdims=True))
+    return abs(x).sum(axis, keepdims=True) if p == 1 else root_of_norm((x * x).sum(axis, keepdims=True))
 
 
+@ops.differentiable
 @ops.spellable
 def rms_normalized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor]:
     """`x` over its root mean square, and one over that with `axes` kept. Both are in the type to compute in."""
@@ -97,12 +100,111 @@ def rms_normalized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tens
     return x * factor, factor
 
 
+@ops.derivative(rms_normalized)
+def _rms_gradient(
+    gs: _Gradients, ys: Sequence[Tensor], _x: Tensor, axes: Sequence[int], _: float
+) -> list[Tensor]:
+    (y, factor), (g, of_factor) = ys, _or_zeros(gs, ys)
+    count = ops.product(y.shape[axis] for axis in axes)
+    along_y = (g * y).sum(axes, keepdims=True)
+    return [(g - y * ((along_y if gs[1] is None else along_y + of_factor * factor) / count)) * factor]
+
+
+@ops.differentiable
 @ops.spellable
 def standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with a mean of 0 and a variance of 1 over `axes`, then its own mean, and one over its own deviation."""
     mean, centred, variance = moments(x, axes)
     inverse_deviation = ops.rsqrt(variance + epsilon)
     return centred * inverse_deviation, mean, inverse_deviation
+
+
+@ops.derivative(standardized)
+def _standardized_gradient(
+    gs: _Gradients, ys: Sequence[Tensor], x: Tensor, axes: Sequence[int], _epsilon: float
+) -> list[Tensor]:
+    g = _or_zeros(gs, ys)[0]
+    return [normalization_gradients(g, x, ys[1], ys[2], axes, 1, *gs[1:])[0]]
+
+
+def normalization_gradients(
+    g: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    inverse_deviation: Tensor,
+    axes: Sequence[int],
+    scale: Tensor | int = 1,
+    of_mean: Tensor | None = None,
+    of_inverse_deviation: Tensor | None = None,
+) -> list[Tensor]:
+    """Of x, scale and bias in `(x - mean) * inverse_deviation * scale + bias`, whose statistics are those of x.
+
+    All but g and x have `axes` as 1s. The centred x is built twice, so that no back end stores it.
+    """
+    g, x, count = g.widen(), x.widen(), ops.product(x.shape[axis] for axis in axes)
+    of_bias = g.sum(axes, keepdims=True)
+    of_scale = (g * (x - mean)).sum(axes, keepdims=True) * inverse_deviation
+    factor = inverse_deviation * scale
+    shift, stretch = of_bias * factor, of_scale * scale
+    shift = shift if of_mean is None else shift - of_mean
+    stretch = stretch if of_inverse_deviation is None else stretch + of_inverse_deviation * inverse_deviation
+    slope = stretch * inverse_deviation * inverse_deviation / count
+    return [g * factor - (x - mean) * slope - shift / count, of_scale, of_bias]
+
+
+def _or_zeros(gs: _Gradients, ys: Sequence[Tensor]) -> list[Tensor]:
+    return [ops.full(y.shape, 0, y.dtype) if g is None else g for g, y in zip(gs, ys)]
+
+
+@ops.differentiable
+def batch_normalized(
+    x: Tensor, scale: Tensor, bias: Tensor, axes: Sequence[int], epsilon: float
+) -> list[Tensor]:
+    """By the batch's own statistics: then its mean, its biased variance, and one over its deviation."""
+    mean, centred, variance = batch_moments(x, axes)
+    inverse_deviation = ops.rsqrt(ops.shifted(variance, epsilon))
+    y = ops.add_product(over_channels(bias, x), centred, over_channels(inverse_deviation * scale, x))
+    return [y, mean, variance, inverse_deviation]
+
+
+@ops.derivative(batch_normalized)
+def _batch_gradient(
+    gs: _Gradients,
+    ys: Sequence[Tensor],
+    x: Tensor,
+    scale: Tensor,
+    _bias: Tensor,
+    axes: Sequence[int],
+    _: float,
+) -> list[Tensor]:
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    mean, _variance, inverse, factor, of_mean, of_variance, of_inverse = (
+        each if each is None else each.reshape(kept) for each in (*ys[1:], scale, *gs[1:])
+    )
+    assert mean is not None and inverse is not None and factor is not None
+    if of_variance is not None:
+        of_inverse = -2 * of_variance / (inverse * inverse * inverse) + (
+            0 if of_inverse is None else of_inverse
+        )
+    g = _or_zeros(gs, ys)[0]
+    of_x, *others = normalization_gradients(g, x, mean, inverse, axes, factor, of_mean, of_inverse)
+    return [of_x, *(each.reshape(scale.shape) for each in others)]
+
+
+def log_softmax_gradient(g: Tensor, y: Tensor, _x: Tensor | None = None, *, axis: int) -> list[Tensor]:
+    g = g.widen()
+    return [g - ops.exp(y.widen()) * g.sum(axis, keepdims=True)]
+
+
+@ops.differentiable
+def root_of_norm(powers: Tensor, p: float = 2) -> Tensor:
+    """The p-th root of a sum of p-th powers."""
+    return ops.sqrt(powers) if p == 2 else powers ** (1 / p)
+
+
+@ops.derivative(root_of_norm)
+def _flat_at_zero(g: Tensor, y: Tensor, powers: Tensor, p: float) -> list[Tensor]:
+    return [ops.where(powers > 0, g * y / (powers * p), 0)]
 
 
 def _checked(parameter: Tensor, x: Tensor, name: str, spatial: int) -> Tensor:

@@ -162,6 +162,32 @@ def padded(x: Tensor, window: Sequence[Slide], fill: float = 0) -> Tensor:
     return x
 
 
+def each_tap(x: Tensor, axis: int, slide: Slide) -> list[Tensor]:
+    """What each tap of a static kernel reads at all places. `x` is padded already."""
+    taps = range(slide.kernel)  # type: ignore[arg-type]
+    return [ops.narrow(x, axis, tap * slide.dilation, slide.count, slide.stride) for tap in taps]
+
+
+def overlapped(taps: Sequence[Tensor], axis: int, slide: Slide) -> Tensor:
+    """The reverse of padding and `each_tap`: each element is the sum of the taps that stand on it.
+
+    Elements that are a stride apart are under the same taps, so each such phase is summed on its own.
+    """
+    stride, like = slide.stride, taps[0]
+    length = ops.maximum(
+        slide.count + (slide.span - 1) // stride, (slide.before + slide.size - 1) // stride + 1
+    )
+    shape = [*like.shape[:axis], length, *like.shape[axis + 1 :]]
+    phases: list[list[Tensor]] = [[] for _ in range(stride)]
+    for tap, values in enumerate(taps):
+        shift, phase = divmod(tap * slide.dilation, stride)
+        pads = [(shift, length - slide.count - shift), *[(0, 0)] * (like.rank - axis - 1)]
+        phases[phase].append(ops.with_shape(ops.pad(values, pads), shape))
+    sums = [sum(terms[1:], terms[0]) if terms else ops.full(shape, 0, like.dtype) for terms in phases]
+    shape[axis] = length * stride
+    return ops.narrow(ops.stack(sums, axis + 1).reshape(shape), axis, slide.before, slide.size)
+
+
 def along(values: Tensor, axis: int, rank: int) -> Tensor:
     """`values`, shaped to broadcast from `axis` on against a tensor of this rank."""
     return values.reshape([*values.shape, *[1] * (rank - axis - values.rank)])

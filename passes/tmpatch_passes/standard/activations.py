@@ -5,23 +5,24 @@ from __future__ import annotations
 import math
 
 from tmpatch import InvalidModel, RuleSet, Tensor, ops
+from tmpatch_passes.lib.activations import rectified, within_unit
 
 rules = RuleSet("decompose-onnx-activations", "Activation functions, plain and gated")
 
 
 @rules.rule("Relu", (1, 6, 13, 14))
 def relu(x: Tensor) -> Tensor:
-    return ops.maximum(x, 0)
+    return rectified(x)
 
 
 @rules.rule("LeakyRelu", (1, 6, 16))
 def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
-    return ops.where(x < 0, x.widen() * alpha, x)
+    return ops.where(x <= 0, x.widen() * alpha, x)
 
 
 @rules.rule("PRelu", (7, 9, 16))
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    return ops.with_shape(ops.where(x < 0, x * slope, x), x.shape)
+    return ops.with_shape(ops.where(x <= 0, x * slope, x), x.shape)
 
 
 @rules.rule("PRelu", (1, 6))
@@ -33,7 +34,7 @@ def prelu_by_channel(x: Tensor, slope: Tensor) -> Tensor:
 
 @rules.rule("Elu", (1, 6, 22))
 def elu(x: Tensor, *, alpha: float) -> Tensor:
-    return ops.where(x < 0, alpha * ops.expm1(x.widen()), x)
+    return ops.where(x <= 0, alpha * ops.expm1(x.widen()), x)
 
 
 @rules.rule("Selu", (1, 6, 22))
@@ -59,7 +60,7 @@ def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
 
 @rules.rule("HardSigmoid", (1, 6, 22))
 def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return ops.clip(x.widen() * alpha + beta, 0, 1)
+    return within_unit(x.widen() * alpha + beta)
 
 
 @rules.rule("HardSwish", (14, 22))

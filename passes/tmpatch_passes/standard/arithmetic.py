@@ -36,8 +36,18 @@ def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
         return a % b
     if not a.dtype.is_float:
         return a - a / b * b
+    return _truncated_remainder(a, b)
+
+
+@ops.differentiable
+def _truncated_remainder(a: Tensor, b: Tensor) -> Tensor:
     magnitude = abs(a) % abs(b)
     return ops.where(a < 0, -magnitude, magnitude)
+
+
+@ops.derivative(_truncated_remainder)
+def _remainder_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+    return [ops.summed_to(g, a.shape), ops.summed_to(-g * ops.rint((a - y) / b), b.shape)]
 
 
 @rules.rule("Pow", (7, 12, 13, 15))
@@ -47,10 +57,21 @@ def power(x: Tensor, exponent: Tensor) -> Tensor:
     base = x.widen() if x.dtype.is_float else x.to(ops.F64)
     if exponent.dtype.is_float:
         return (base ** exponent.to(base.dtype)).to(x.dtype)
-    # As a float, a large exponent would lose its parity. The reciprocal shows the sign of a zero.
+    return _whole_power(base, exponent).to(x.dtype)
+
+
+@ops.differentiable
+def _whole_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """As a float, a large exponent would lose its parity. The reciprocal shows the sign of a zero."""
     magnitude = abs(base) ** exponent.to(base.dtype)
     is_negative = ((base < 0) | (1 / base < 0)) & (exponent & 1).to(ops.BOOL)
-    return ops.where(is_negative, -magnitude, magnitude).to(x.dtype)
+    return ops.where(is_negative, -magnitude, magnitude)
+
+
+@ops.derivative(_whole_power)
+def _whole_power_gradient(g: Tensor, _y: Tensor, base: Tensor, exponent: Tensor) -> list[Tensor]:
+    lower = _whole_power(base, ops.where(ops.equal(exponent, 0), 0, exponent.to(ops.I64) - 1))
+    return [ops.summed_to(g * exponent.to(g.dtype) * lower, base.shape)]
 
 
 def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
@@ -86,8 +107,7 @@ def mean(*inputs: Tensor) -> Tensor:
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if any(bound is not None and isinstance(bound.size, int) and bound.size != 1 for bound in (low, high)):
         raise InvalidModel("min and max must be scalars")
-    x = x if low is None else ops.maximum(x, low.reshape([]))
-    return x if high is None else ops.minimum(x, high.reshape([]))
+    return ops.clamp(x, *(None if bound is None else bound.reshape([]) for bound in (low, high)))
 
 
 @rules.rule("Clip", (1, 6))

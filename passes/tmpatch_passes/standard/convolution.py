@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from tmpatch import RuleSet, Size, Tensor, ops
+from tmpatch import RuleSet, Tensor, ops
 from tmpatch_passes.lib.convolution import (
     checked_weights,
     convolve,
     convolve_causally,
-    convolve_phases,
+    spread,
 )
 from tmpatch_passes.lib.windows import (
     Ints,
-    Slide,
     along,
     transposed_slides,
 )
@@ -67,50 +64,8 @@ def conv_transpose(
     window = transposed_slides(
         x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad, output_padding, output_shape
     )
-    y = _spread(x.widen(), w.widen(), window, group)
+    y = spread(x.widen(), w.widen(), window, group)
     return y if bias is None else y + along(ops.with_shape(bias, y.shape[1:2]).widen(), 1, y.rank)
-
-
-def _spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
-    """A transposed convolution that multiplies no inserted zeros.
-
-    Results that are a stride apart use the same taps. So each such phase is a channel of a forward
-    convolution, and the phases are interleaved afterwards.
-    """
-    inner, outer = w.shape[0] // group, w.shape[1]
-    strides, forward = [slide.stride for slide in window], []
-    for axis, slide in enumerate(window):
-        size, stride = x.shape[2 + axis], slide.stride
-        dilation = slide.dilation if stride == 1 else 1
-        taps = slide.kernel if stride == 1 else (slide.span + stride - 1) // stride
-        w = _by_phase(w, 2 + 2 * axis, slide, taps)
-        reach = (taps - 1) * dilation
-        needed = (slide.before + slide.size + stride - 1) // stride - size
-        forward.append(Slide(size, taps, 1, dilation, reach, ops.maximum(needed, reach)))
-    w = w.reshape([group, inner, *w.shape[1:]])
-    w = w.transpose([0, 2, *range(4, w.rank, 2), 1, *range(3, w.rank, 2)])
-    w = w.reshape([group * outer * ops.product(strides), inner, *(slide.kernel for slide in forward)])
-    if not all(slide.has_static_pads for slide in forward):
-        x = ops.pad(x, [(slide.before, slide.after) for slide in forward])
-        forward = [Slide(n, s.kernel, 1, s.dilation, 0, 0) for n, s in zip(x.shape[2:], forward)]
-    y = convolve_phases(x, w, forward, strides, group)
-    for axis, slide in enumerate(window, 2):
-        y = ops.narrow(y, axis, slide.before, slide.size)
-    return y
-
-
-def _by_phase(w: Tensor, axis: int, slide: Slide, taps: Size) -> Tensor:
-    """Split a kernel's axis into [taps, stride], with the taps in reverse."""
-    w = ops.moveaxis(w, axis, -1)
-    lead = w.shape[:-1]
-    if slide.stride > 1:
-        if slide.dilation > 1:
-            w = ops.pad(w[..., None], [(0, slide.dilation - 1)])
-            w = ops.narrow(w.reshape([*lead, slide.kernel * slide.dilation]), -1, 0, slide.span)
-        w = ops.pad(w, [(0, taps * slide.stride - slide.span)])
-    w = w.reshape([*lead, taps, slide.stride])
-    w = w if taps == 1 else ops.flip(w, -2)
-    return ops.moveaxis(ops.moveaxis(w, -1, axis), -1, axis)
 
 
 @rules.rule("CausalConvWithState", (27, 29))

@@ -49,8 +49,14 @@ def neg(x: Tensor) -> Tensor:
 
 
 @rules.rule("Sign", (9, 13))
+@ops.differentiable
 def sign(x: Tensor) -> Tensor:
     return ops.where(x > 0, 1, x if x.dtype.is_unsigned else ops.where(x < 0, -1, x))
+
+
+@ops.derivative(sign)
+def _flat_even_at_zero(*_: Tensor) -> list[None]:
+    return [None]
 
 
 @rules.rule("Reciprocal", (1, 6, 13))
@@ -90,12 +96,18 @@ _LARGE = 1e9
 
 
 @rules.rule("Asinh", (9, 22))
+@ops.differentiable
 def asinh(x: Tensor) -> Tensor:
     a = abs(x.widen())
     magnitude = ops.where(
         a > _LARGE, ops.log(a) + math.log(2), ops.log1p(a + a * a / (1 + ops.sqrt(1 + a * a)))
     )
     return ops.where(x < 0, -magnitude, magnitude)
+
+
+@ops.derivative(asinh)
+def _smooth_at_zero(g: Tensor, y: Tensor, _x: Tensor) -> list[Tensor]:
+    return [g / cosh(y)]
 
 
 @rules.rule("Acosh", (9, 22))

@@ -13,6 +13,7 @@ from tmpatch_passes.lib.statistics import (
     per_channel,
     relative_norm,
     rms_normalized,
+    root_of_norm,
     standardized,
     stash_dtype,
 )
@@ -114,4 +115,4 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
 @rules.rule("MeanVarianceNormalization", (9, 13, 29))
 def mean_variance_norm(x: Tensor, *, axes: list[int], epsilon: float = 1e-9) -> Tensor:
     _, centred, variance = moments(x, [x.axis(axis) for axis in axes] or range(x.rank))
-    return centred / (ops.sqrt(variance) + epsilon)
+    return centred / (root_of_norm(variance) + epsilon)

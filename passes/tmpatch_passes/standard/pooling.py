@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tmpatch import Declared, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.pooling import window_max, window_mean
+from tmpatch_passes.lib.statistics import root_of_norm
 from tmpatch_passes.lib.windows import Ints, Slide, along, slides, spatial_shape
 
 rules = RuleSet("decompose-onnx-pooling", "MaxPool, AveragePool, LpPool, their global forms, and LRN")
@@ -87,8 +88,8 @@ def _norm(x: Tensor, p: float, total: Callable[[Tensor], Tensor]) -> Tensor:
         raise InvalidModel(f"p must be positive, but is {p}")
     x = x.widen()
     if p == 2:
-        return ops.sqrt(total(x * x))
-    return total(abs(x)) if p == 1 else total(abs(x) ** float(p)) ** (1 / p)
+        return root_of_norm(total(x * x))
+    return total(abs(x)) if p == 1 else root_of_norm(total(abs(x) ** float(p)), p)
 
 
 @rules.rule("LpPool", (1, 2, 11, 18, 22))
@@ -120,8 +121,16 @@ def global_average_pool(x: Tensor) -> Tensor:
 
 
 @rules.rule("GlobalMaxPool", (1, 22))
+@ops.differentiable
 def global_max_pool(x: Tensor) -> Tensor:
     return x.max(_spatial_axes(x), keepdims=True)
+
+
+@ops.derivative(global_max_pool)
+def _to_the_first_largest(g: Tensor, _y: Tensor, x: Tensor) -> list[Tensor]:
+    planes = x.reshape([*x.shape[:2], ops.product(x.shape[2:])])
+    is_first = ops.equal(ops.iota(planes.shape, 2), ops.argmax(planes, 2, keepdims=True))
+    return [ops.where(is_first.reshape(x.shape), g, 0)]
 
 
 @rules.rule("GlobalLpPool", (1, 2, 22))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from tmpatch import Declared, RuleSet, Size, Tensor, Unsupported, ops
 from tmpatch_passes.lib.axes import axis_flags, without_flagged
+from tmpatch_passes.lib.statistics import root_of_norm
 
 rules = RuleSet("decompose-onnx-reductions", "The Reduce ops, ArgMax and ArgMin")
 
@@ -28,7 +29,7 @@ def _sum_square(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _l2(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return ops.sqrt(_sum_square(_real(x), axes))
+    return root_of_norm(_sum_square(_real(x), axes))
 
 
 def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:

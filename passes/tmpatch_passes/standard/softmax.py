@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import RuleSet, Tensor, ops
+from tmpatch_passes.lib.statistics import log_softmax_gradient
 
 rules = RuleSet("decompose-onnx-softmax", "Softmax, LogSoftmax and Hardmax")
 
@@ -13,12 +14,16 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 
 
 @rules.rule("LogSoftmax", 13)
+@ops.differentiable
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     shifted = x.widen() - x.max(axis, keepdims=True)
     # The largest term is 1. Adding the others to it would round a probability near 1 to 1.
     is_largest = shifted >= 0
     others = ops.where(is_largest, 0, ops.exp(shifted)).sum(axis, keepdims=True)
     return shifted - ops.log1p(others + (is_largest.to(shifted.dtype).sum(axis, keepdims=True) - 1))
+
+
+ops.derivative(log_softmax)(log_softmax_gradient)
 
 
 @rules.rule("Hardmax", 13)

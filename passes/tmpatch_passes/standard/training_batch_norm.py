@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import Declared, NotApplicable, RuleSet, Tensor, Unsupported, ops
-from tmpatch_passes.lib.statistics import batch_moments, batch_norm_parameters, over_channels
+from tmpatch_passes.lib.statistics import batch_norm_parameters, batch_normalized
 
 rules = RuleSet(
     "decompose-onnx-training-bn",
@@ -20,9 +20,8 @@ def _train(
     if x.rank > 1 and not isinstance(x.shape[1], int) and parameters[0].rank and parameters[0].is_static:
         x = ops.with_shape(x, [x.shape[0], parameters[0].shape[0], *x.shape[2:]])
     scale, bias, mean, var = batch_norm_parameters(x, parameters, spatial)
-    batch_mean, centred, batch_var = batch_moments(x, [0, *range(2, x.rank)] if spatial else [0])
-    inverse_deviation = ops.rsqrt(ops.shifted(batch_var, epsilon))
-    y = ops.add_product(over_channels(bias, x), centred, over_channels(inverse_deviation * scale, x))
+    axes = [0, *range(2, x.rank)] if spatial else [0]
+    y, batch_mean, batch_var, inverse_deviation = batch_normalized(x, scale, bias, axes, epsilon)
     running_mean = ops.weighted_sum(mean, momentum, batch_mean, 1 - momentum)
     running_var = ops.weighted_sum(var, momentum, batch_var, 1 - momentum)
     statistics = (running_mean, running_var, batch_mean, inverse_deviation)

@@ -72,5 +72,5 @@ def max_unpool(
         ops.require(
             ((indices < 0) | (indices >= size)).to(ops.I64).sum().item() < 1, "an index is out of range"
         )
-        y = ops.aten("scatter.src", y, 0, indices, x.reshape([x.size]), shape=[size], dtype=x.dtype)
+        y = ops.scatter(y, indices, x.reshape([x.size]))
     return y.reshape(shape)

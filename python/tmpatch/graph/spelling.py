@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from tmpatch.errors import NotApplicable
@@ -14,15 +14,31 @@ _R = TypeVar("_R")
 
 
 def spellable(plain: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Let targets replace this function, by `Target.spells`."""
+    """Let targets replace this function, by `Target.spells`.
+
+    A gradient is taken of the plain form, so that is built wherever one passes, unless the function is
+    `differentiable` too.
+    """
 
     @functools.wraps(plain)
     def spelt(*args: _P.args, **keywords: _P.kwargs) -> _R:
-        result = respelt(spelt, args, keywords)
+        is_plain = spelt not in trace.frame().vocabulary.spellings or has_history(args, only_floats=True)
+        result = NotImplemented if is_plain else respelt(spelt, args, keywords)
         return plain(*args, **keywords) if result is NotImplemented else result
 
-    vars(spelt)["is_spellable"] = True
+    vars(spelt)["spelt_as"] = spelt  # which a wrapper round it inherits
     return spelt
+
+
+def has_history(values: Iterable[Any], only_floats: bool = False) -> bool:
+    """Whether a tensor among these, or in a list among them, follows from the variable of a gradient."""
+    for x in values:
+        if type(x) in (list, tuple):
+            if has_history(x, only_floats):
+                return True
+        elif getattr(x, "history", None) and (x.dtype.is_float or not only_floats):
+            return True
+    return False
 
 
 def respelt(key: Hashable, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

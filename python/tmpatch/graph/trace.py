@@ -17,6 +17,7 @@ from tmpatch.graph import dim
 
 if TYPE_CHECKING:
     from tmpatch.graph.builder.call import Call
+    from tmpatch.graph.node import Node
 
 PLACEHOLDER = "placeholder"
 """The dialect of the ops that a pass must replace."""
@@ -79,6 +80,7 @@ class Origin:
     op: str
     inputs: Sequence[Any]
     results: Sequence[Any] = ()
+    node: Node | None = None
 
 
 class Block:

@@ -16,6 +16,7 @@ from tmpatch.graph.node import GRAPH_NAMES, LOCAL_FUNCTION
 from tmpatch.importer import types
 from tmpatch.importer.attributes import Converter, attribute_kind
 from tmpatch.importer.boundary import flatten_boundary
+from tmpatch.importer.gradients import connect_gradients
 from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.ranks import require_ranks
@@ -44,6 +45,7 @@ _CONSTANT_FORMS = {
 def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
     """The model is used up."""
     require_ranks(model.graph)
+    connect_gradients(model.graph)
     model.interface = flatten_boundary(model)
     if context is None:
         context = new_context()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
-from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, TypeProto
+from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, TypeProto, helper
 
 from tmpatch.errors import InvalidModel
 from tmpatch.graph.interface import Interface
@@ -57,6 +58,26 @@ class Model:
     """Set when the graph's boundary is flattened to plain tensors."""
 
 
+def is_gradient(node: ModelNode) -> bool:
+    return node.op == "Gradient" and node.domain == "ai.onnx.preview.training"
+
+
+def named_values(gradient: ModelNode) -> dict[str, list[str]]:
+    """The values that a Gradient node names in its attributes."""
+    given = {key: gradient.attributes.get(key, AttributeProto()) for key in ("xs", "zs", "y")}
+    return {
+        key: [name.decode(errors="backslashreplace") for name in (*each.strings, each.s) if name]
+        for key, each in given.items()
+    }
+
+
+def rename_values(gradient: ModelNode, rename: Callable[[str], str]) -> None:
+    for key, names in named_values(gradient).items():
+        if names:
+            new = list(map(rename, names))
+            gradient.attributes[key] = helper.make_attribute(key, new[0] if key == "y" else new)
+
+
 def all_nodes(graph: Graph) -> Iterator[ModelNode]:
     for node in graph.nodes:
         yield node
@@ -88,7 +109,7 @@ def sort_and_prune(graph: Graph, outer: Mapping[str, int]) -> set[str]:
     reads = []
     in_order = True
     for index, node in enumerate(graph.nodes):
-        names = node.inputs
+        names = [*node.inputs, *chain(*named_values(node).values())] if is_gradient(node) else node.inputs
         for subgraph in node.subgraphs.values():
             names = [*names, *sorted(sort_and_prune(subgraph, visible))]
         for name in names:

@@ -10,7 +10,15 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.files import StrPath
-from tmpatch.importer.graph import Graph, Model, ModelNode, name_nodes, sort_and_prune
+from tmpatch.importer.graph import (
+    Graph,
+    Model,
+    ModelNode,
+    is_gradient,
+    name_nodes,
+    rename_values,
+    sort_and_prune,
+)
 from tmpatch.importer.implied_types import add_implied_types
 from tmpatch.importer.lapses import tidy_constants
 from tmpatch.importer.pinning import pin_constants, pin_inputs, unscalar_inputs
@@ -192,6 +200,8 @@ class _Reader:
                     node.subgraphs[name] = self.read_graph(attribute.g, home, depth + 1)
                 else:
                     node.attributes[name] = attribute
+            if scope.prefix and is_gradient(node):
+                rename_values(node, scope.rename)
             nodes.append(node)
 
     def _reconcile_opset(self, node: ModelNode, scope: _Scope) -> None:

@@ -12,6 +12,7 @@ from torch_mlir import ir
 from tmpatch.errors import Unsupported
 from tmpatch.graph import trace
 from tmpatch.graph.builder.aten import string_attribute
+from tmpatch.graph.builder.tape import with_history
 from tmpatch.graph.builder.tensor import Composite, Tensor
 from tmpatch.graph.node import CHECKED, Node, is_call, is_returned
 from tmpatch.rewrite.binding import bind_predicate
@@ -62,6 +63,9 @@ def decide(traced: Traced, choice: Choice | None, table: RuleTable, opset: Opset
     if choice in STAYS:
         require_keepable(node, traced.results)
         return Decision(Fate.KEPT)
+    # Only what is built here is on the tape. The tape starts once the variables' own pass runs.
+    if with_history(traced.results) and (node.op != "Variable" or table.is_selected(rule)):
+        return Decision(Fate.REWRITTEN, "a gradient passes through it")
     objection = "it was chosen to be expanded" if choice else _objection(traced, table.target)
     if objection is None:
         if opset.admit(node, rule, table.target.opset_floors.get(node.op, 1)):

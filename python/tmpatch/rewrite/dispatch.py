@@ -12,7 +12,7 @@ from torch_mlir import ir
 
 from tmpatch.errors import NotApplicable, Unsupported
 from tmpatch.graph import trace
-from tmpatch.graph.builder import aten
+from tmpatch.graph.builder import aten, tape
 from tmpatch.graph.builder.call import Call, map_tensors
 from tmpatch.graph.builder.either import Either, in_both_cases, in_case
 from tmpatch.graph.builder.tensor import Composite, Tensor
@@ -112,11 +112,12 @@ class Dispatcher:
         if undecided is not None and choice not in STAYS:
             return self._in_both_cases(node, undecided, location)
         try:
-            return self._offer(node, choice, location)
+            outcome = self._offer(node, choice, location)
         except Unsupported as error:
             if choice not in STAYS:
                 raise
-            return _kept_as_declared(node, location, error)
+            outcome = _kept_as_declared(node, location, error)
+        return outcome if outcome.fate is Fate.REWRITTEN else _off_the_tape(node, outcome, self._in_hand)
 
     def call(self, node: Node, location: Any = None, expand: bool = False) -> tuple[list[Any], Outcome]:
         """Build a node inside the running rule's trace: as itself if it stays, else by its rule."""
@@ -166,7 +167,9 @@ class Dispatcher:
         return results
 
     def _may_fuse(self, node: Node) -> bool:
-        return self.fuser.is_matchable(node) and self.table.choices.for_node(node) != "keep"
+        """A gradient is taken of each node's own formula."""
+        is_matchable = self.fuser.is_matchable(node) and not tape.with_history(node.inputs)
+        return is_matchable and self.table.choices.for_node(node) != "keep"
 
     def _fused(self, node: Node, plain: Outcome) -> Outcome:
         """The outcome of the first pattern that takes the node, or else the `plain` one."""
@@ -233,9 +236,13 @@ class Dispatcher:
                 except NotApplicable as decline:
                     if decline.args:
                         self.remarks.append((rule, str(decline)))
-            if node.domain or schema is None or choice:
+            if node.domain or schema is None or choice or tape.is_differentiated(*node.inputs):
                 why = "".join(f"; {rule.name}: {said}" for rule, said in self.remarks if rule in rules)
-                cause = "it cannot be left to stock" if choice else "stock does not know this op"
+                cause = (
+                    "it cannot be left to stock"
+                    if schema and not node.domain
+                    else "stock does not know this op"
+                )
                 raise Unsupported(f"{cause}, and every rule for it declined{why}")
             return Outcome()
         except Exception as error:
@@ -249,7 +256,8 @@ class Dispatcher:
             return self._apply(rule, schema, replace(node, inputs=list(inputs)))
 
         name = ".".join(filter(None, ("onnx", node.domain, node.op)))
-        for spelling in trace.frame().vocabulary.spellings.get(name, ()):
+        spellings = trace.frame().vocabulary.spellings.get(name, ())
+        for spelling in () if spellings and tape.is_differentiated(*node.inputs) else spellings:
             defaults = schema.defaults if schema else {}
             inputs, keywords = bind_predicate(spelling.build, node, defaults, rule=by_rule)
             with contextlib.suppress(NotApplicable):
@@ -275,7 +283,7 @@ class Dispatcher:
             block = trace.current_block()
             block.operands = [x.held() for x in node.inputs if isinstance(x, Tensor) and not x.is_static]
             if node.source is not None:
-                block.origin = trace.Origin(node.op, node.inputs)
+                block.origin = trace.Origin(node.op, node.inputs, node=node)
             spelt = self._spelt(rule, schema, node)
             is_spelt = spelt is not NotImplemented
             results = _checked_results(
@@ -305,6 +313,19 @@ def node_call(
 def assume(statement: str) -> None:
     """Report that the node's results are right only if this holds, which nothing will check."""
     trace.frame().engine.assumptions.append(statement)
+
+
+def _off_the_tape(node: Node, outcome: Outcome, in_hand: Node | None) -> Outcome:
+    """The trace of a node that stays is dropped, so no gradient can follow that."""
+    sources = tape.with_history([*node.inputs, *(outcome.results or ())])
+    if not sources or outcome.results is None or outcome.block is None:
+        return outcome
+    results = map_tensors(tape.detached, outcome.results)
+    if outcome.fate is Fate.KEPT:
+        with trace.resume(outcome.block):
+            outcome.block.origin.node = in_hand
+            results = tape.blocked(results, sources, f"its {node.op} is kept for the back end")
+    return replace(outcome, results=results)
 
 
 def _kept_as_declared(node: Node, location: Any, obstacle: Unsupported) -> Outcome:
@@ -363,7 +384,11 @@ def _record_node(node: Node, marks: dict[str, str], results: list[Any], traced: 
 
     def held(value: trace.Value, x: Tensor) -> Tensor:
         y = held_by(value, x, traced, not node.inputs)
-        return tensor_of(value, parse_type(value.type), y.shape) if x.dtype.is_narrow else y
+        return (
+            tensor_of(value, parse_type(value.type), y.shape).with_history(y.history)
+            if x.dtype.is_narrow
+            else y
+        )
 
     return [x if x is None else held(value, x) for value, x in zip(values, results)]
 

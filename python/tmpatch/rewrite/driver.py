@@ -17,6 +17,7 @@ from tmpatch.errors import Unsupported
 from tmpatch.graph import trace
 from tmpatch.graph.builder.call import Call
 from tmpatch.graph.builder.either import Either, assume
+from tmpatch.graph.builder.tape import is_differentiated
 from tmpatch.graph.builder.tensor import Composite, Tensor, type_text
 from tmpatch.graph.emit import Emitter
 from tmpatch.graph.node import (
@@ -354,7 +355,7 @@ class _FunctionDriver:
 
     def _answers_for(self, node: Node, error: Exception) -> bool:
         """With only some passes selected, faults of other nodes are not theirs to report."""
-        if self._table.choices.are_given and self._is_chosen(node):
+        if (self._table.choices.are_given and self._is_chosen(node)) or is_differentiated(*node.inputs):
             return True
         if rules := rules_behind(error):
             return self._table.is_selected(rules[-1])

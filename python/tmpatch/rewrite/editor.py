@@ -12,6 +12,7 @@ from tmpatch.graph import trace
 from tmpatch.graph.builder import aten, creation, layout
 from tmpatch.graph.builder.call import Call
 from tmpatch.graph.builder.either import Either, settled
+from tmpatch.graph.builder.tape import is_differentiated
 from tmpatch.graph.builder.tensor import Composite, Tensor
 from tmpatch.graph.declared import Declared, parse_type
 from tmpatch.graph.dim import Dim, Size
@@ -51,6 +52,10 @@ class Editor:
         assert block is not None and outcome.results is not None
         old = list(op.results)
         self._check_declared(op, node, outcome.results)
+        if any(is_differentiated(x) and _has_foreign_user(result) for result, x in zip(old, outcome.results)):
+            raise Unsupported(
+                "a gradient cannot follow its result into ops that were rewritten by an earlier run"
+            )
         with trace.resume(block):
             results = [
                 self._agreed(
@@ -107,7 +112,7 @@ class Editor:
             )
             value.type = true_type(shape, x.dtype)
             if x.dtype.is_narrow:
-                facts[result] = tensor_of(value, parse_type(value.type), shape)
+                facts[result] = tensor_of(value, parse_type(value.type), shape).with_history(x.history)
             else:
                 facts[result] = x.rebind(value, shape, outcome.block, not node.inputs)
             if value.type != declared.text:
@@ -273,6 +278,11 @@ class Editor:
 
 def _needs_one_rank(result: ir.Value) -> bool:
     return any(onnx_name(use.owner.operation) is None for use in result.uses)
+
+
+def _has_foreign_user(result: ir.Value) -> bool:
+    users = (use.owner.operation for use in result.uses)
+    return any(len(user.results) and onnx_name(user) is None for user in users)
 
 
 def _parts(x: Any) -> list[Tensor]:

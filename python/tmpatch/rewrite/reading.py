@@ -8,7 +8,7 @@ from typing import Any
 
 from torch_mlir import ir
 
-from tmpatch.errors import InvalidModel, TmpatchError, Unsupported, describe_exception
+from tmpatch.errors import InvalidModel, NoGradient, TmpatchError, Unsupported, describe_exception
 from tmpatch.graph.builder import aten
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.declared import Declared
@@ -226,6 +226,8 @@ class FunctionReader(Reader):
         return [old if old.is_complete or not old else new for old, new in zip(node.outputs, inferred)]
 
     def blocker(self, op: ir.Operation, node: Node, error: Exception) -> Blocker:
+        if isinstance(error, NoGradient) and error.node and error.node.source:
+            op, node = error.node.source, error.node
         return blocker_for(
             node_info(op, node), error, next((rule.name for rule in rules_behind(error)), None)
         )

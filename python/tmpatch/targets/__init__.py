@@ -34,6 +34,7 @@ from tmpatch.graph.builder.indexing import read_ints, take_on_axes
 from tmpatch.graph.builder.layout import regroup
 from tmpatch.graph.builder.ordering import sort, sorting_order
 from tmpatch.graph.builder.reduction import best, index_of_best
+from tmpatch.graph.builder.taped_control import MOST_UNROLLED
 from tmpatch.graph.builder.tensor import FOLD_LIMIT, type_text
 from tmpatch.graph.constants import as_signed_literal
 from tmpatch.graph.declared import parse_type

@@ -217,9 +217,10 @@ class Target:
 
         def decorate(function: _Function) -> _Function:
             for each in what:
-                if not isinstance(each, str) and not hasattr(each, "is_spellable"):
+                if not isinstance(each, str) and not hasattr(each, "spelt_as"):
                     raise TypeError(f"{each.__name__} is not spellable; spell the aten ops that it builds")
-                key = _torch_name(each) if isinstance(each, str) and not each.startswith(_ONNX) else each
+                is_torch = isinstance(each, str) and not each.startswith(_ONNX)
+                key = _torch_name(str(each)) if is_torch else getattr(each, "spelt_as", each)
                 self._spellings.setdefault(key, []).append(function)
             return function
 

@@ -11,11 +11,12 @@ import numpy as np
 from tmpatch.errors import InvalidModel
 from tmpatch.graph import trace
 from tmpatch.graph.builder.call import Call, map_tensors
+from tmpatch.graph.builder.tape import blocked, detached, differentiable, with_history
 from tmpatch.graph.builder.tensor import Tensor, type_text
 from tmpatch.graph.dim import Atom, Dim, Shape, Size, as_axis, bounds, equal, leaf, where
 from tmpatch.graph.dtype import DType
 from tmpatch.graph.node import name_and_position
-from tmpatch.graph.spelling import respelt, spellable
+from tmpatch.graph.spelling import has_history, respelt, spellable
 from tmpatch.graph.trace import Value
 from tmpatch.report import printable
 
@@ -30,6 +31,8 @@ def aten(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
 
 
 def _one_result(name: str, args: Sequence[Any], shape: Shape, dtype: DType) -> Tensor:
+    if has_history(args):
+        return aten_results(name, *args, types=[(shape, dtype)])[0]
     result = respelt(_full_name(name), args, {"shape": shape, "dtype": dtype})
     return plain(name, *args, shape=shape, dtype=dtype) if result is NotImplemented else result
 
@@ -39,6 +42,7 @@ def plain(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     return plain_results(name, *args, types=[(shape, dtype)])[0]
 
 
+@differentiable
 def plain_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
     values = _record(name, args, [type_text(shape, dtype) for shape, dtype in types])
     results = [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
@@ -48,6 +52,7 @@ def plain_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], D
     return results
 
 
+@differentiable
 def placeholder(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     """An op that one of the target's passes must replace. Beside tensors, its arguments may be anything."""
     block, call = trace.current_block(), Call(name, map_tensors(Tensor.held, args), (), trace.Origin("", ()))
@@ -70,6 +75,9 @@ def rebuild(
 
 def aten_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
     """As `aten`, for an op with several results."""
+    if has_history(args):
+        results = aten_results(name, *map_tensors(detached, args), types=types)
+        return blocked(results, with_history(args), f"tmpatch has no derivative of {_full_name(name)[6:]}")
     if len(types) == 1:
         return [_one_result(name, args, tuple(types[0][0]), types[0][1])]
     results = respelt(_full_name(name), args, {"types": types})

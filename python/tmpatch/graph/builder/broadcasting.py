@@ -10,6 +10,7 @@ from tmpatch.errors import InvalidModel
 from tmpatch.graph import dim, stretching
 from tmpatch.graph.builder import aten, creation, indexing
 from tmpatch.graph.builder.layout import with_shape
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.dim import Dim, Shape, Size
 from tmpatch.graph.dtype import I64
@@ -50,6 +51,7 @@ def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return with_shape(x, [1 if size == 1 else wanted for size, wanted in zip(x.shape, target)])
 
 
+@differentiable
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple(shape)
     if x.rank > len(shape):

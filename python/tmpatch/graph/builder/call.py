@@ -31,7 +31,7 @@ class Call:
     @property
     def tensors(self) -> list[Tensor]:
         """The tensors among the arguments."""
-        return list(_tensors(self.arguments))
+        return list(tensors_in(self.arguments))
 
     def mapped(self, change: Callable[[Tensor], Any]) -> list[Any]:
         """The arguments, with each tensor changed."""
@@ -51,9 +51,9 @@ def map_tensors(change: Callable[[Tensor], Any], arguments: Sequence[Any]) -> li
     ]
 
 
-def _tensors(arguments: Sequence[Any]) -> Iterator[Tensor]:
+def tensors_in(arguments: Sequence[Any]) -> Iterator[Tensor]:
     for x in arguments:
         if isinstance(x, Tensor):
             yield x
         elif isinstance(x, list | tuple):
-            yield from _tensors(x)
+            yield from tensors_in(x)

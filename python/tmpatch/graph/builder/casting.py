@@ -6,6 +6,7 @@ import numpy as np
 
 from tmpatch.errors import Unsupported
 from tmpatch.graph.builder import aten, creation, elementwise
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.dtype import BF16, BOOL, F32, I32, I64, U64, DType
 from tmpatch.graph.trace import Value
@@ -29,6 +30,7 @@ _TORCH_CODES = {
 }
 
 
+@differentiable
 def cast(x: Tensor, dtype: DType) -> Tensor:
     source = x.dtype
     if source is dtype:

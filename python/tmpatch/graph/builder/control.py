@@ -8,6 +8,12 @@ from typing import Any, NamedTuple
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.graph import dim, trace
 from tmpatch.graph.builder import aten, creation, elementwise, indexing, layout
+from tmpatch.graph.builder.taped_control import (
+    differentiable_choice,
+    differentiable_loop,
+    unrolled_by_count,
+    unrolled_by_test,
+)
 from tmpatch.graph.builder.tensor import Tensor, type_text
 from tmpatch.graph.dim import Dim, Size
 from tmpatch.graph.dtype import BOOL, I64, DType
@@ -29,6 +35,7 @@ class Turn(NamedTuple):
     types: list[str]
 
 
+@differentiable_choice
 @spellable
 def cond(
     condition: Tensor | Size, then: Callable[[], Sequence[Tensor]], otherwise: Callable[[], Sequence[Tensor]]
@@ -86,6 +93,7 @@ def anchored(x: Tensor) -> Tensor:
     return elementwise.where(creation.opaque(1) > 0, held, zero).relabel(x.shape, x.dtype)
 
 
+@differentiable_loop(unrolled_by_count)
 @spellable
 def for_loop(count: Size, body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -> list[Tensor]:
     """`state = body(i, *state)` for each i below `count`; i is a Dim."""
@@ -96,6 +104,7 @@ def for_loop(count: Size, body: Callable[..., Sequence[Tensor]], state: Sequence
     return record_loop(turn, count, always, always, starting(state, turn))
 
 
+@differentiable_loop(unrolled_by_test)
 @spellable
 def while_loop(
     condition: Callable[..., Tensor], body: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]

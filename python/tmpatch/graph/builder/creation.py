@@ -10,6 +10,7 @@ import numpy as np
 from tmpatch.errors import Unsupported
 from tmpatch.graph import dim
 from tmpatch.graph.builder import aten
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import FOLD_LIMIT, Operand, Tensor
 from tmpatch.graph.dim import Dim, Shape, Size
 from tmpatch.graph.dtype import BOOL, F32, I64, STRING, DType
@@ -55,6 +56,7 @@ def full(shape: Sequence[Size], value: Operand, dtype: DType) -> Tensor:
     return repeated(as_tensor(value, dtype).reshape([]), tuple(shape))
 
 
+@differentiable
 def repeated(x: Tensor, shape: Shape) -> Tensor:
     """Broadcast along new axes and static 1s."""
     if x.shape == shape:

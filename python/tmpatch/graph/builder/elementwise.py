@@ -14,6 +14,7 @@ import numpy as np
 
 from tmpatch.graph import dim
 from tmpatch.graph.builder import aten, broadcasting, creation
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Operand, Tensor
 from tmpatch.graph.dim import Dim, Size
 from tmpatch.graph.dtype import BF16, BOOL, F32, I32, I64, SIGNED_BY_BITS, U64, DType, promote
@@ -50,6 +51,7 @@ def promoted(*operands: Operand) -> list[Tensor]:
     return [creation.as_tensor(x, dtype) for x in operands]
 
 
+@differentiable
 @spellable
 def pointwise(
     name: str,
@@ -236,8 +238,11 @@ def where(condition: Operand, a: Operand, b: Operand) -> Tensor | Size:
     """`a` where the condition holds, else `b`: a tensor, or a size if all three are sizes."""
     if isinstance(condition, _SIZES) and isinstance(a, _SIZES) and isinstance(b, _SIZES):
         return dim.where(condition, a, b)
-    condition = creation.as_tensor(condition, BOOL)
-    x, y = promoted(a, b)
+    return choose(creation.as_tensor(condition, BOOL), *promoted(a, b))
+
+
+@differentiable
+def choose(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     for choice, test in ((x, np.asarray), (y, np.logical_not)):
         if _is_constant(condition, test) or are_identical(x, y):
             return broadcasting.broadcast_to(
@@ -271,9 +276,19 @@ def clip(x: Size, low: Size, high: Size) -> Size: ...  # type: ignore[overload-o
 @overload
 def clip(x: Operand, low: Operand, high: Operand) -> Tensor: ...
 def clip(x: Operand, low: Operand, high: Operand) -> Tensor | Size:
-    return minimum(maximum(x, low), high)
+    if isinstance(x, _SIZES) and isinstance(low, _SIZES) and isinstance(high, _SIZES):
+        return dim.minimum(dim.maximum(x, low), high)
+    return clamp(x, low, high)
 
 
+@differentiable
+def clamp(x: Operand, low: Operand | None, high: Operand | None) -> Tensor:
+    """As `clip`, where a bound may be lacking."""
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)  # type: ignore[return-value]
+
+
+@differentiable
 @spellable
 def extreme(name: str, a: Operand, b: Operand) -> Tensor:
     x, y = promoted(a, b)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tmpatch.graph.builder import elementwise
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Operand, Tensor
 from tmpatch.graph.dtype import F32, F64
 from tmpatch.graph.spelling import spellable
@@ -38,7 +39,7 @@ tan = _function("tan", np.tan)
 asin = _function("asin", np.arcsin)
 acos = _function("acos", np.arccos)
 atan = _function("atan", np.arctan)
-tanh = spellable(_function("tanh", np.tanh))
+tanh = differentiable(spellable(_function("tanh", np.tanh)))
 _erf = _function("erf", np.vectorize(math.erf, otypes=[float]))
 sigmoid = _function("sigmoid", lambda x: 1 / (1 + np.exp(-x)))
 floor = _function("floor", np.floor)
@@ -46,6 +47,7 @@ ceil = _function("ceil", np.ceil)
 rint = _function("round", np.rint)
 
 
+@differentiable
 def erf(x: Tensor) -> Tensor:
     """Stock's CPU pipeline has no float64 erf, so that is a Chebyshev series, good to about 1e-13."""
     if x.dtype is not F64 or x.known is not None:
@@ -67,6 +69,7 @@ def _scaled_erfc_series() -> list[float]:
     return np.polynomial.Chebyshev.interpolate(scaled_erfc, 32, (0, _ERF_IS_ONE)).coef.real.tolist()
 
 
+@differentiable
 @spellable
 def power(base: Operand, exponent: Operand) -> Tensor:
     """For floats; integers are converted to float32."""

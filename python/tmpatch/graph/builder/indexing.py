@@ -10,12 +10,14 @@ import numpy as np
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.graph import dim
 from tmpatch.graph.builder import aten, creation, layout
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import FOLD_LIMIT, Tensor
 from tmpatch.graph.dim import Dim, Size
 from tmpatch.graph.dtype import I64
 from tmpatch.graph.spelling import spellable
 
 
+@differentiable
 @spellable
 def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> Tensor:
     """`length` elements along `axis`, from `start` on, `step` (at least 1) apart."""
@@ -39,6 +41,7 @@ def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> T
     return aten.aten("slice.Tensor", x, axis, start, end, step, shape=shape, dtype=x.dtype)
 
 
+@differentiable
 def update_slice(x: Tensor, update: Tensor, axis: int, start: Size) -> Tensor:
     """`x` with `update` written along `axis`, from `start` on."""
     axis = x.axis(axis)
@@ -50,6 +53,7 @@ def update_slice(x: Tensor, update: Tensor, axis: int, start: Size) -> Tensor:
     return aten.aten("slice_scatter", x, update, axis, start, end, 1, shape=x.shape, dtype=x.dtype)
 
 
+@differentiable
 def take(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     """As `numpy.take`: the axes of `indices` replace `axis`."""
     axis = x.axis(axis)
@@ -80,6 +84,7 @@ def take_on_axes(x: Tensor, vectors: Mapping[int, Tensor]) -> Tensor:
     return x
 
 
+@differentiable
 def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """The result has the shape of `indices`, which is no larger than `x` on the other axes."""
     if 0 in x.shape:

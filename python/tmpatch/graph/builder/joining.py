@@ -9,11 +9,13 @@ import numpy as np
 from tmpatch.errors import InvalidModel
 from tmpatch.graph.builder import aten, creation, indexing
 from tmpatch.graph.builder.layout import expand_dims, with_shape
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import FOLD_LIMIT, Operand, Tensor
 from tmpatch.graph.dim import Dim, Size
 from tmpatch.graph.dtype import I64
 
 
+@differentiable
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     first = tensors[0]
     axis = first.axis(axis)
@@ -44,6 +46,7 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     return concat([expand_dims(x, axis) for x in tensors], axis)
 
 
+@differentiable
 def pad(x: Tensor, pads: Sequence[tuple[Size, Size]], value: Operand = 0) -> Tensor:
     """Add (before, after) elements, never fewer than 0, to each of the last `len(pads)` axes."""
     pads = [(0, 0)] * (x.rank - len(pads)) + list(pads)

@@ -10,12 +10,14 @@ import numpy as np
 from tmpatch.errors import InvalidModel
 from tmpatch.graph import dim, trace
 from tmpatch.graph.builder import aten, creation
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Tensor, type_text
 from tmpatch.graph.dim import Dim, Shape, Size
 from tmpatch.graph.spelling import spellable
 from tmpatch.graph.trace import Value
 
 
+@differentiable
 @spellable
 def with_shape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """State that `x` has this shape in any valid run, which is checked, and saves broadcasting at run time."""
@@ -60,6 +62,7 @@ def cast_value(value: Value, type: str) -> Value:
     return value if value.type == type else trace.record("torch.tensor_static_info_cast", [value], [type])[0]
 
 
+@differentiable
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple([size if isinstance(size, Dim) else int(size) for size in shape])
     if shape.count(-1) == 1:
@@ -157,6 +160,7 @@ def squeeze(x: Tensor, axes: int | Sequence[int]) -> Tensor:
     return x.reshape([size for axis, size in enumerate(x.shape) if axis not in places])
 
 
+@differentiable
 def transpose(x: Tensor, permutation: Sequence[int]) -> Tensor:
     order = [x.axis(axis) for axis in permutation]
     if sorted(order) != list(range(x.rank)):
@@ -174,6 +178,7 @@ def moveaxis(x: Tensor, source: int, destination: int) -> Tensor:
     return x.transpose(order)
 
 
+@differentiable
 def flip(x: Tensor, axis: int) -> Tensor:
     folded = creation.fold(lambda array: np.flip(array, axis), [x], x.shape, x.dtype)
     return aten.aten("flip", x, [x.axis(axis)], shape=x.shape, dtype=x.dtype) if folded is None else folded

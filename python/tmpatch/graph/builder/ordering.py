@@ -6,6 +6,7 @@ from typing import Literal
 
 from tmpatch.graph import dim
 from tmpatch.graph.builder import aten, creation, elementwise, indexing, layout, reduction
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.dtype import BOOL, I32, I64
 from tmpatch.graph.spelling import spellable
@@ -14,6 +15,7 @@ Combine = Literal["none", "add", "mul", "max", "min"]
 _TORCH_NAMES = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 
 
+@differentiable
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, combine: Combine = "none") -> Tensor:
     """The inverse of `take_along_axis`. Indices must be in range; those that repeat are combined."""
     if 0 in indices.shape or 0 in x.shape:
@@ -33,6 +35,7 @@ def scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, combine:
     return elementwise.unordered(y, dtype) if combine in ("max", "min") else y.to(dtype)
 
 
+@differentiable
 def argsort(x: Tensor, axis: int, descending: bool = False) -> Tensor:
     """The indices that sort `x`. Equal elements keep their order, and NaN counts as infinity."""
     if 0 in x.shape:

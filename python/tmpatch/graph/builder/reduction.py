@@ -10,6 +10,7 @@ import numpy as np
 from tmpatch.errors import InvalidModel
 from tmpatch.graph import dim
 from tmpatch.graph.builder import aten, broadcasting, creation, elementwise, layout
+from tmpatch.graph.builder.tape import differentiable
 from tmpatch.graph.builder.tensor import Axes, Tensor
 from tmpatch.graph.dim import Shape
 from tmpatch.graph.dtype import I32, I64, DType
@@ -21,7 +22,7 @@ def _accumulator(dtype: DType) -> DType:
     return dtype.accumulator if dtype.is_float else I64 if dtype.bits == 64 else I32
 
 
-def _places(x: Tensor, axes: Axes) -> list[int]:
+def places_of(x: Tensor, axes: Axes) -> list[int]:
     listed = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
     return sorted({x.axis(axis) for axis in listed})
 
@@ -39,7 +40,7 @@ def _reduce(
     reduce_run: Callable[[Tensor, list[int]], Tensor],
 ) -> Tensor:
     """Reduce one run of adjacent axes at a time, innermost first: short sums round less than one long one."""
-    places = _places(x, axes)
+    places = places_of(x, axes)
     shape = tuple(1 if axis in places else size for axis, size in enumerate(x.shape))
     shape = shape if keepdims else _without(x.shape, places)
     if 0 in x.shape:
@@ -56,6 +57,7 @@ def _reduce(
     return x.reshape(shape)
 
 
+@differentiable
 def total(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     def reduce_run(x: Tensor, run: list[int]) -> Tensor:
         return aten.aten("sum.dim_IntList", x, run, False, None, shape=_without(x.shape, run), dtype=x.dtype)
@@ -63,6 +65,7 @@ def total(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     return _reduce(x.to(_accumulator(x.dtype)), axes, keepdims, 0, np.add.reduce, reduce_run).to(x.dtype)
 
 
+@differentiable
 def prod(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     def reduce_run(x: Tensor, run: list[int]) -> Tensor:
         for axis in reversed(run):
@@ -75,13 +78,14 @@ def prod(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
 
 
 def mean(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
-    count = dim.product(x.shape[axis] for axis in _places(x, axes))
+    count = dim.product(x.shape[axis] for axis in places_of(x, axes))
     return (total(x.widen(), axes, keepdims) / count).to(x.dtype)
 
 
+@differentiable
 def mean_at_once(x: Tensor, axes: Axes = None, keepdims: bool = False) -> Tensor:
     """`mean` as one `aten.mean.dim`. That is one running sum, which rounds more if it is long."""
-    places = _places(x, axes)
+    places = places_of(x, axes)
     if 0 in x.shape or not places or x.known is not None:
         return mean(x, places, keepdims)
     kept = [1 if axis in places else size for axis, size in enumerate(x.shape)]
@@ -94,6 +98,7 @@ def best(x: Tensor, axis: int, name: str) -> list[Tensor]:
     return aten.aten_results(f"{name}.dim", x, axis, False, types=[(shape, x.dtype), (shape, I64)])
 
 
+@differentiable
 def extreme(x: Tensor, axes: Axes, keepdims: bool, name: Literal["max", "min"]) -> Tensor:
     """NaN wins. Over no elements, the result is the type's lowest or highest value."""
 
@@ -117,6 +122,7 @@ def index_of_best(keys: Tensor, axis: int, name: str) -> Tensor:
     return best(keys, axis, name)[1]
 
 
+@differentiable
 def _arg_extreme(x: Tensor, axis: int, keepdims: bool, name: str) -> Tensor:
     axis = x.axis(axis)
     if 0 in x.shape or x.shape[axis] == 1:
@@ -136,16 +142,19 @@ def argmin(x: Tensor, axis: int, keepdims: bool = False) -> Tensor:
     return _arg_extreme(x, axis, keepdims, "min")
 
 
+@differentiable
 def cumsum(x: Tensor, axis: int) -> Tensor:
     wide = x.to(_accumulator(x.dtype))
     return aten.aten("cumsum", wide, x.axis(axis), None, shape=x.shape, dtype=wide.dtype).to(x.dtype)
 
 
+@differentiable
 def cumprod(x: Tensor, axis: int) -> Tensor:
     wide = x.to(_accumulator(x.dtype))
     return aten.aten("cumprod", wide, x.axis(axis), None, shape=x.shape, dtype=wide.dtype).to(x.dtype)
 
 
+@differentiable
 def softmax(x: Tensor, axis: int) -> Tensor:
     if 0 in x.shape:
         return x
@@ -161,7 +170,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return (
             layout.squeeze(a[None] @ b, -2 if b.rank > 1 else -1) if a.rank == 1 else (a @ b[:, None])[..., 0]
         )
-    a, b = elementwise.promoted(a, b)
+    return matrix_product(*elementwise.promoted(a, b))
+
+
+@differentiable
+def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     dtype, wide = a.dtype, _accumulator(a.dtype)
     (*a_batch, rows, a_depth), (*b_batch, depth, columns) = a.shape, b.shape
     if isinstance(a_depth - depth, int) and a_depth != depth:

@@ -33,7 +33,7 @@ class Tensor:
     Integer `/` truncates, while `//` and `%` round down.
     """
 
-    __slots__ = ("_elements", "_source", "dtype", "is_literal", "origin", "shape")
+    __slots__ = ("_elements", "_source", "dtype", "history", "is_literal", "origin", "shape")
     __array_ufunc__ = None
 
     def __init__(
@@ -44,11 +44,14 @@ class Tensor:
         elements: np.ndarray | Callable[[], np.ndarray] | None = None,
         is_literal: bool = False,
         origin: object = None,
+        history: Any = None,
     ) -> None:
         self.shape, self.dtype, self.is_literal = shape, dtype, is_literal
         self._source, self._elements = source, elements
         # Shared by the tensors that share these elements, so that a read of any of them is noticed.
         self.origin = origin or (elements is not None and object())
+        self.history = history
+        """The step on the tape that gives it, if it follows from the variable of a gradient."""
 
     @property
     def rank(self) -> int:
@@ -176,7 +179,7 @@ class Tensor:
     def form(self) -> Hashable:
         """All that a rule can learn of this tensor without reading a constant."""
         if self._elements is None:
-            return _with_bounds(self.shape), self.dtype
+            return _with_bounds(self.shape), self.dtype, self.history is None
         elements = self.is_constant or _with_bounds(self.load().flat)
         return self.shape, self.dtype, self.is_literal, elements
 
@@ -190,11 +193,16 @@ class Tensor:
         return self if isinstance(self._source, Value) else self.held_in(self.value)
 
     def held_in(self, value: Value) -> Tensor:
-        return Tensor(self.shape, self.dtype, value, self._elements, self.is_literal)
+        return Tensor(self.shape, self.dtype, value, self._elements, self.is_literal, None, self.history)
+
+    def with_history(self, history: Any) -> Tensor:
+        return Tensor(
+            self.shape, self.dtype, self._source, self._elements, self.is_literal, self.origin, history
+        )
 
     def relabel(self, shape: Shape, dtype: DType) -> Tensor:
         """The same value, under a shape and type that have the same MLIR spelling."""
-        return Tensor(shape, dtype, self._source, self._elements, self.is_literal, self.origin)
+        return Tensor(shape, dtype, self._source, self._elements, self.is_literal, self.origin, self.history)
 
     def rebind(self, value: Value, shape: Shape, inside: trace.Block, is_literal: bool) -> Tensor:
         """What is known of this tensor, outside the block that made it, where `value` holds it."""
@@ -205,7 +213,7 @@ class Tensor:
             and any(map(inside.owns, elements.flat))
         ):
             elements = self._with_elements_read_back(Tensor(shape, self.dtype, value), inside)
-        return Tensor(shape, self.dtype, value, elements, is_literal, self.origin)
+        return Tensor(shape, self.dtype, value, elements, is_literal, self.origin, self.history)
 
     def _with_elements_read_back(self, held: Tensor, inside: trace.Block) -> np.ndarray | None:
         """One size that only a run shows must not hide the others in its shape."""
