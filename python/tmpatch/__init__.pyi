@@ -70,3 +70,6 @@ from .testing.sweep.runner import SweepCase as SweepCase
 from .testing.sweep.runner import SweepResult as SweepResult
 from .testing.sweep.runner import SweepTally as SweepTally
 from .testing.sweep.runner import sweep as sweep
+from .training.step import TrainingStep as TrainingStep
+from .training.step import training_step as training_step
+from .training.weights import write_weights as write_weights

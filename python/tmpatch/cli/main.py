@@ -6,6 +6,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from tmpatch.cli.common import guarded
 from tmpatch.cli.terminal import EXIT_ERROR
@@ -16,6 +17,8 @@ SUBCOMMANDS = {
     "compile": "compile a model with IREE, to a .vmfb that tmpatch.Session or IREE's runtime loads",
     "verify": "compile and run a model, and compare its outputs with onnxruntime's",
     "bench": "time a compiled model beside onnxruntime, and say which nodes the time goes to",
+    "training-step": "turn a forward model into an ONNX model that takes one step of training",
+    "write-weights": "put trained weights back into the forward model",
     "reduce": "shrink a model that goes wrong to a small case for a bug report",
     "sweep": "test generated models against onnxruntime and onnx.reference",
     "rules": "list the rules, or audit which faults stock still has",
@@ -40,13 +43,17 @@ def _dispatch(words: list[str]) -> int:
         description = f"{summary[0].upper()}{summary[1:]}."
         subparser = choices.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if name == chosen:
-            importlib.import_module(f"tmpatch.cli.{name}").add_arguments(subparser)
+            _module_of(name).add_arguments(subparser)
     passed_on: list[str] = []
     if chosen in choices.choices and choices.choices[chosen].get_default("compiler_flags") is not None:
         words, passed_on = _split_compiler_flags(words)
     args = parser.parse_args(words)
     args.compiler_flags = passed_on
-    return int(importlib.import_module(f"tmpatch.cli.{chosen}").run(args))
+    return int(_module_of(args.command).run(args))
+
+
+def _module_of(command: str) -> ModuleType:
+    return importlib.import_module(f"tmpatch.cli.{command.replace('-', '_')}")
 
 
 def _split_compiler_flags(words: list[str]) -> tuple[list[str], list[str]]:

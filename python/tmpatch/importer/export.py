@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
+from tmpatch.files import StrPath
 from tmpatch.importer.attributes import attribute_kind
 from tmpatch.importer.graph import Graph, Model, ModelNode
+from tmpatch.importer.protos import open_model
 from tmpatch.importer.reader import as_text
+from tmpatch.importer.sources import Source
+from tmpatch.importer.walk import all_nodes, bodies
 from tmpatch.importer.weights import Weights
 
 # Before this, every initializer had to be an input too.
@@ -23,6 +27,30 @@ def export_model(model: Model) -> ModelProto:
     for domain, version in model.opsets.items():
         proto.opset_import.add(domain=domain, version=version)
     _write_graph(model.graph, proto.graph, model.weights)
+    return proto
+
+
+def whole_model(source: Source, data_dir: StrPath | None) -> ModelProto:
+    """A copy of the model as its file has it, with all its tensors inside."""
+    original, weights = open_model(source, data_dir)
+    proto = ModelProto()
+    proto.CopyFrom(original)
+    nodes = all_nodes([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
+    graphs = [proto.graph, *(body for node in nodes for body in bodies(node))]
+    attributes = [each for node in nodes for each in node.attribute]
+    sparse = [
+        *(t for g in graphs for t in g.sparse_initializer),
+        *(each.sparse_tensor for each in attributes),
+    ]
+    for tensor in (
+        *(t for graph in graphs for t in graph.initializer),
+        *(t for each in attributes for t in (each.t, *each.tensors)),
+        *(t for each in sparse for t in (each.values, each.indices)),
+    ):
+        if tensor.external_data:
+            tensor.raw_data = bytes(weights.bytes_of(tensor, tensor.name))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
     return proto
 
 
