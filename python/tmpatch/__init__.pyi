@@ -44,8 +44,10 @@ from .graph.dim import Dim as Dim
 from .graph.dim import Size as Size
 from .graph.dtype import DType as DType
 from .graph.function import Function as Function
+from .report import Quantization as Quantization
 from .report import Report as Report
 from .rewrite.patterns.matching import Match as Match
+from .rewrite.patterns.matching import MatchedNode as MatchedNode
 from .rewrite.patterns.pattern import Pattern as Pattern
 from .rewrite.patterns.pattern import pattern as pattern
 from .rewrite.patterns.terms import Term as Term

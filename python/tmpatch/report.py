@@ -118,6 +118,23 @@ class Lapse:
         return f"{printable(self.node.location) + ': ' if self.node else ''}warning: {self.summary}"
 
 
+@dataclass(frozen=True)
+class Quantization:
+    """An input or an output that holds codes, each of which stands for (code - zero_point) * scale."""
+
+    name: str
+    role: str
+    """`input` or `output`."""
+    dtype: str
+    scale: float
+    zero_point: int
+
+    def __str__(self) -> str:
+        return printable(
+            f"{self.role} {self.name!r} is {self.dtype}, with scale {self.scale:.9g} and zero point {self.zero_point}"
+        )
+
+
 @dataclass
 class Report:
     """A node that is neither rewritten, kept nor blocked was left to stock."""
@@ -129,6 +146,8 @@ class Report:
     """The nodes that stay for the user's own back end."""
     assumptions: list[Assumption] = field(default_factory=list)
     warnings: list[Lapse] = field(default_factory=list)
+    quantization: list[Quantization] = field(default_factory=list)
+    """What `quantized_io` has left to the caller."""
     interface: Interface | None = field(default=None, repr=False)
     """How the values of a model that was just imported cross, unless all cross as they are."""
 

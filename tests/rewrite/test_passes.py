@@ -86,3 +86,21 @@ def test_folding_neither_widens_a_weight_nor_stores_one_twice(body, dtype):
     model = with_weights(f"g (float[1,200] x) => (float[] y) {{ {body} }}", w=((200, 200), dtype))
     text = tmpatch.import_onnx(model, target="linalg", expand="all").operation.get_asm()
     assert 1 < len(text) / (2 * 200 * 200 * np.dtype(dtype).itemsize) < 1.2
+
+
+def test_a_pass_sees_the_models_nodes_and_can_refuse_several():
+    def without_slopes(function):
+        for node in function.nodes():
+            if node.op == "LeakyRelu" and node.attributes["alpha"] == 0:
+                function.replace(node, ops.onnx("Relu", *node.inputs))
+            elif node.op == "LeakyRelu":
+                function.refuse("it has a slope")
+
+    target = linalg.derive("flat", without=linalg.passes, passes=[without_slopes])
+    text = "g (float[3] x) => (y) { [a] a = LeakyRelu<alpha=A>(x) [b] y = LeakyRelu<alpha=A>(a) }"
+    found = names(tmpatch.import_onnx(as_model(text.replace("A", "0.0")), target=target))
+    assert found.count("onnx.Relu") == 2 and "onnx.LeakyRelu" not in found
+    _, report = import_and_rewrite(as_model(text.replace("A", "0.5")), target=target)
+    assert [(each.node.name, each.node.op, each.message) for each in report.blockers] == [
+        (name, "LeakyRelu", "it has a slope") for name in "ab"
+    ]

@@ -94,6 +94,8 @@ def print_verdict(result: CheckResult, out: Printer) -> None:
     for each in result.assumptions:
         subject = f"{each.op} ({_some(each.nodes)})" if each.op else "The model"
         out.line(f"{subject} assumes, unchecked: {each.statement}", "yellow")
+    for boundary in result.quantization:
+        out.line(str(boundary))
     how = f"to {result.to}{' with stock alone' * result.stock}"
     if result.ok:
         kept = sum(use.count for use in result.ops if use.verdict == "kept")

@@ -75,4 +75,7 @@ def run(args: argparse.Namespace) -> int:
         out = Printer(sys.stderr)
         print_findings(result.findings, out)
         print_verdict(result, out)
+    else:
+        for boundary in result.quantization:
+            print(boundary, file=sys.stderr)
     return EXIT_OK if result.ok else EXIT_FINDINGS

@@ -49,6 +49,11 @@ def add_model_options(parser: argparse.ArgumentParser, pipeline: bool = True) ->
     )
     if pipeline:
         add_pipeline_option(parser)
+        parser.add_argument(
+            "--quantized-io",
+            action="store_true",
+            help="leave the first QuantizeLinear and the last DequantizeLinear to the caller",
+        )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 

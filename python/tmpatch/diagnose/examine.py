@@ -109,6 +109,7 @@ def _result(
         goal.target.name,
         group_assumptions(report),
         report.describe_warnings(),
+        tuple(report.quantization),
     )
 
 

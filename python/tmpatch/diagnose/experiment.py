@@ -13,6 +13,7 @@ from tmpatch.diagnose.judge import Judge, Verdict
 from tmpatch.diagnose.shaking import Asked
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.driver.choices import narrow_choices
+from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
 from tmpatch.driver.supervise import label
 from tmpatch.errors import TmpatchError
@@ -136,6 +137,7 @@ class Experiment:
             lambda exposed: self._execute(exposed, all_feeds).all_outputs,
             brief=brief,
             original=original,
+            in_integers=not choose_goal(self.options).backend.has_floats,
         )
 
     def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from tmpatch.backends.mlir.backend import MlirBackend
-from tmpatch.report import NodeInfo, Report
+from tmpatch.report import NodeInfo, Quantization, Report
 from tmpatch.rewrite.table import MACHINE_LAYOUTS, SAVE_EXTENDED
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ class CheckResult:
     assumptions: tuple[Assumed, ...] = ()
     warnings: tuple[str, ...] = ()
     """Where the model breaks the specification, and was read as onnxruntime reads it."""
+    quantization: tuple[Quantization, ...] = ()
+    """What `quantized_io` has left to the caller."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,8 @@ def _advice(obstacle: Obstacle, goal: Goal, stock: bool, is_dynamic: bool) -> st
         )
     if obstacle.node and obstacle.node.domain in MACHINE_LAYOUTS:
         return _either(SAVE_EXTENDED)
+    if obstacle.kind == "unsupported" and not goal.backend.has_floats:
+        return _either("quantise the whole model to 8 bits", "cut it before this node", "keep the node")
     if obstacle.kind == "unsupported":
         is_the_targets = goal.backend.name in obstacle.cause.lower() or "the target" in obstacle.cause
         return _either("export the model without this form of the op", *wider * is_the_targets, own_rule)

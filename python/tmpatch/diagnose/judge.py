@@ -60,10 +60,11 @@ class Judge:
         *,
         brief: bool = False,
         original: Asked | None = None,
+        in_integers: bool = False,
     ) -> None:
         self._model, self._asked, self._ask, self._run = model, asked, ask, run
         self._names = [value.name for value in model.graph.output]
-        self._precision = Precision(model)
+        self._precision = Precision(model, in_integers)
         self._rounds_coarsely = any(map(self._may_spread, self._names))
         self._is_brief, self._shaken = brief, Shaken(original or Asked(model, {}), ask, self._rounds_coarsely)
         self._exposed: dict[tuple[str, ...], tuple[onnx.ModelProto, list[list[np.ndarray]]]] = {}
@@ -145,7 +146,7 @@ class Judge:
     def _inner(self) -> tuple[str, ...]:
         """All the values that can be shown, and that depend on an input."""
         graph = Subgraphs(self._model)
-        return tuple(filter(self._precision.varies, graph.comparable(range(len(graph.nodes)))))
+        return tuple(filter(self._precision.can_be_shown, graph.comparable(range(len(graph.nodes)))))
 
     @functools.cached_property
     def _cuts(self) -> tuple[str, ...]:
@@ -196,7 +197,8 @@ class Judge:
         if plain.tolerance is None:
             if not (given and self._precision.is_code(name)):
                 return plain
-            few = np.count_nonzero(with_sign_of(got, want.dtype) != want) <= max(1, _TIES * want.size)
+            most = want.size if self._precision.in_integers else max(1, _TIES * want.size)
+            few = np.count_nonzero(with_sign_of(got, want.dtype) != want) <= most
             return compare(got, want, None, name, slack=np.ones(())) if few else plain
         if atol is not None:
             return plain

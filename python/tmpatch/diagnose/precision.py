@@ -28,9 +28,13 @@ _LEAST_SLICE = 8
 
 
 class Precision:
-    """Where a model rounds coarsely: to a narrow float, or to the codes of a quantised type."""
+    """Where a model rounds coarsely: to a narrow float, or to the codes of a quantised type.
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    What is compiled `in_integers` has no floats to show, and any of its bytes may be rounded the other way.
+    """
+
+    def __init__(self, model: onnx.ModelProto, in_integers: bool = False) -> None:
+        self.in_integers = in_integers
         self._nodes = list(model.graph.node)
         self._producers = {name: node for node in self._nodes for name in node.output if name}
         self._types = {name: known.tensor_type.elem_type for name, known in inferred_types(model).items()}
@@ -59,19 +63,21 @@ class Precision:
         """The values upstream of these at which a difference in the last bit can become a whole step."""
         found: set[str] = set()
         for node in self._upstream_of_all(names):
-            if node.op_type.startswith(_GIVES_CODES):
-                found.update(node.output)
+            found.update(filter(self.is_code, node.output))
             if _rounds_its_input(node):
                 found.add(node.input[0])
             found.update(name for name in node.output if self._types.get(name) in _NARROW_FLOATS)
-        return [name for name in self._producers if name in found and name in self._varying]
+        return [name for name in self._producers if name in found and self.can_be_shown(name)]
 
-    def varies(self, name: str) -> bool:
-        return name in self._varying
+    def can_be_shown(self, name: str) -> bool:
+        is_float = self._types.get(name) in (TensorProto.FLOAT, *_NARROW_FLOATS)
+        return name in self._varying and not (self.in_integers and is_float)
 
     def is_code(self, name: str) -> bool:
         """Whether the value was rounded to a quantised type just now, so that a tie may fall either way."""
-        return name in self._producers and self._producers[name].op_type.startswith(_GIVES_CODES)
+        op = self._producers[name].op_type if name in self._producers else ""
+        is_resampled = self.in_integers and op == "Resize" and self._types.get(name) != TensorProto.FLOAT
+        return op.startswith(_GIVES_CODES) or is_resampled
 
     def rounds_within_a_node(self, name: str, given: Collection[str]) -> bool:
         """Whether, after the `given` values, rounding can spread where no cut reaches: in a loop or a branch."""

@@ -136,7 +136,7 @@ def load_subject(
     return Subject(
         model,
         sized,
-        without_initializers(source, pinned, options.data_dir),
+        None if options.quantized_io else without_initializers(source, pinned, options.data_dir),
         pinned,
         options,
         warnings=warnings,

@@ -30,6 +30,8 @@ def for_compiling(options: Options, cpu: str = HOST, flags: Sequence[str] = ()) 
     """With a target whose back end is IREE, and whose kernels suit the CPU."""
     options = replace(options, to=options.to or options.target or _DEFAULT_TARGET)
     goal = choose_goal(options)
+    if options.quantized_io:
+        raise TmpatchError("a compiled file takes the model's own inputs; quantized_io is for `lower`")
     if not isinstance(goal.backend, IreeBackend):
         raise TmpatchError(
             f"only IREE's targets have a compiled file, and {goal.name} is not one; "

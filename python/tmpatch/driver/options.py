@@ -19,7 +19,7 @@ Stop = Literal["patched", "torch"]
 """Places on the way to any back end: before stock's passes, and after its ONNX pipeline."""
 
 STOPS: tuple[Stop, ...] = get_args(Stop)
-READING = ("dims", "input_shapes", "constants", "data_dir")
+READING = ("dims", "input_shapes", "constants", "data_dir", "quantized_io")
 REWRITING = ("rules", "target", "keep", "expand", "independent_dims", "guards")
 IMPORTING = (*READING, *REWRITING, "strict")
 LOWERING = (*IMPORTING, "to", "full_pipeline", "timeout")
@@ -37,6 +37,8 @@ class Options:
     """Pins inputs to values."""
     data_dir: StrPath | None = None
     """Holds the external data, if the model's folder does not."""
+    quantized_io: bool = False
+    """Whether the caller does the model's first QuantizeLinear and last DequantizeLinear."""
     strict: bool = False
     """Whether what only onnxruntime accepts is an error, in place of a warning."""
     rules: Sequence[Plugin] = ()
@@ -81,7 +83,7 @@ class Options:
 
     def after_reading(self) -> Options:
         """For a model that has been read with these options, and so has its pins and its data."""
-        return replace(self, dims=None, input_shapes=None, constants=None, data_dir=None)
+        return replace(self, dims=None, input_shapes=None, constants=None, data_dir=None, quantized_io=False)
 
 
 def gather(options: Options | None, keywords: Mapping[str, Any], known: Collection[str] = ()) -> Options:

@@ -63,7 +63,7 @@ def import_and_rewrite(
 def read_mlir(source: Source, options: Options, context: ir.Context) -> ir.Module:
     if options.reading:
         raise TmpatchError(
-            "--constant, --data-dir, --dim and --input-shape apply to ONNX models, not to MLIR"
+            "--constant, --data-dir, --dim, --input-shape and --quantized-io apply to ONNX models, not to MLIR"
         )
     module = parse_mlir(source, context)
     entry_function(module)
@@ -80,7 +80,7 @@ def rewrite(
     report = rewrite_module(root, table, freshly_imported=model is not None)
     if model:
         report.warnings[:0] = model.warnings
-        report.interface = model.interface
+        report.interface, report.quantization = model.interface, model.quantization
     if options.strict:
         report.refuse_warnings()
     return report

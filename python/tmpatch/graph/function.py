@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tmpatch.graph import trace
 from tmpatch.graph.builder import aten, layout
@@ -13,6 +13,9 @@ from tmpatch.graph.builder.tensor import Tensor
 from tmpatch.graph.emit import walk
 from tmpatch.graph.trace import Block, Op, Value
 from tmpatch.locations import places
+
+if TYPE_CHECKING:
+    from tmpatch.rewrite.patterns.matching import MatchedNode
 
 _LIST, _SIZE = "torch.prim.ListConstruct", "torch.aten.size.int"
 
@@ -30,6 +33,9 @@ class Function:
         """Of the op that a pass is at."""
         self.region: Hashable = None
         """Tells the branch or loop body of that op from all others."""
+        self.model_nodes: Callable[[], Iterable[tuple[Any, MatchedNode]]] = tuple
+        """Each with the op in the module that its own ops go before."""
+        self.refusals: list[tuple[Any, str]] = []
         self._replacements: dict[Value, Tensor] = {}
         self._is_marked = False
         self._users: dict[Value, list[Call | None]] | None = None
@@ -53,11 +59,36 @@ class Function:
         """Of the model's nodes that the op in hand comes from."""
         return places(self.location)
 
-    def replace(self, call: Call, results: Tensor | Sequence[Tensor]) -> None:
+    def nodes(self) -> Iterator[MatchedNode]:
+        """The model's own nodes, producers first, but not those in branches and loops, nor the kept ones.
+
+        They do not show what passes have replaced, so this is for a target's first pass.
+        """
+        frame, shared = trace.frame(), Block(None, None)
+        starts = {id(op.anchor): op for op in reversed(self.body.ops)}
+        inserted: dict[Op, list[Op]] = {}
+        try:
+            for anchor, node in self.model_nodes():
+                if id(anchor) in starts:
+                    self.location = anchor.location
+                    frame.block = scratch = Block(shared, anchor.location)
+                    scratch.built = shared.built
+                    scratch.origin = trace.Origin(node.op, node.inputs, node.results)
+                    inserted[starts[id(anchor)]] = scratch.ops
+                    yield node
+        finally:
+            frame.block = None
+            _insert(self.body, inserted)
+
+    def refuse(self, reason: str) -> None:
+        """Block the node in hand, or that of the op in hand, and go on."""
+        self.refusals.append((self.location, reason))
+
+    def replace(self, call: Call | MatchedNode, results: Tensor | Sequence[Tensor]) -> None:
         """Give the users of the op in hand these results, which must not be computed from its own."""
         for old, new in zip(call.results, [results] if isinstance(results, Tensor) else results, strict=True):
             if (old.rank, old.dtype.storage) != (new.rank, new.dtype.storage):
-                raise ValueError(f"{new} cannot replace {old}, a result of {call.name}")
+                raise ValueError(f"{new} cannot replace {old}")
             value = old.value.replacement = layout.cast_value(new.value, old.value.type)
             value.is_measured |= old.value.is_measured
             self._replacements[old.value] = new.held_in(value)
@@ -156,11 +187,16 @@ class Function:
                     yield op
         finally:
             frame.block = None
-            if any(inserted.values()):
-                for op, ops in inserted.items():
-                    for new in ops:
-                        new.anchor = op.anchor
-                block.ops = [each for op in block.ops for each in (*inserted.get(op, ()), op)]
+            _insert(block, inserted)
+
+
+def _insert(block: Block, inserted: dict[Op, list[Op]]) -> None:
+    """Each list goes before its op."""
+    if any(inserted.values()):
+        for op, ops in inserted.items():
+            for new in ops:
+                new.anchor = op.anchor
+        block.ops = [each for op in block.ops for each in (*inserted.get(op, ()), op)]
 
 
 def _effects(block: Block) -> list[Op | None]:

@@ -35,13 +35,16 @@ def import_graph(
     input_shapes: InputShapes | None = None,
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
+    quantized_io: bool = False,
     context: ir.Context | None = None,
 ) -> ir.Module:
     """Carry a model over to `torch.operator` ops, with only the types that the model itself states."""
     from tmpatch.importer.emit import emit_module
     from tmpatch.importer.reader import read_model
 
-    return emit_module(read_model(source, dims, input_shapes, constants, data_dir), context)
+    return emit_module(
+        read_model(source, dims, input_shapes, constants, data_dir, quantized_io=quantized_io), context
+    )
 
 
 def load_model(
@@ -51,12 +54,15 @@ def load_model(
     input_shapes: InputShapes | None = None,
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
+    quantized_io: bool = False,
 ) -> onnx.ModelProto:
     """A new model with the nodes and names that `import_graph` sees, and its weights loaded."""
     from tmpatch.importer.export import export_model
     from tmpatch.importer.reader import read_model
 
-    return export_model(read_model(source, dims, input_shapes, constants, data_dir))
+    return export_model(
+        read_model(source, dims, input_shapes, constants, data_dir, quantized_io=quantized_io)
+    )
 
 
 def is_mlir(source: Source) -> bool:

@@ -13,7 +13,7 @@ from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, Typ
 from tmpatch.errors import InvalidModel
 from tmpatch.graph.interface import Interface
 from tmpatch.importer.weights import Weights
-from tmpatch.report import Lapse
+from tmpatch.report import Lapse, Quantization
 
 _NOT_A_NODE = -1
 
@@ -54,6 +54,8 @@ class Model:
     constants: dict[str, np.ndarray] = field(default_factory=dict)
     """The inputs that the user pinned to a value. They are initializers now."""
     warnings: list[Lapse] = field(default_factory=list)
+    quantization: list[Quantization] = field(default_factory=list)
+    """Of the inputs and outputs that the caller quantises and dequantises."""
     interface: Interface | None = None
     """Set when the graph's boundary is flattened to plain tensors."""
 

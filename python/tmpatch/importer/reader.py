@@ -23,6 +23,7 @@ from tmpatch.importer.implied_types import add_implied_types
 from tmpatch.importer.lapses import tidy_constants
 from tmpatch.importer.pinning import pin_constants, pin_inputs, unscalar_inputs
 from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
+from tmpatch.importer.quantized_io import move_quantization_out
 from tmpatch.importer.ranks import settle_ranks
 from tmpatch.importer.sources import Constants, Dims, InputShapes, Source
 from tmpatch.importer.walk import bodies
@@ -46,6 +47,7 @@ def read_model(
     constants: Constants | None = None,
     data_dir: StrPath | None = None,
     keeps_call: Callable[[Identity], bool] = lambda call: False,
+    quantized_io: bool = False,
 ) -> Model:
     proto, weights = open_model(source, data_dir)
     reader = _Reader(proto, keeps_call)
@@ -62,7 +64,10 @@ def read_model(
     pin_inputs(graph, dims or {}, input_shapes or {})
     pinned = pin_constants(graph, proto, constants or {})
     settle_ranks(graph, reader.warn)
-    return Model(proto, graph, reader.opsets, weights, pinned, reader.warnings())
+    model = Model(proto, graph, reader.opsets, weights, pinned, reader.warnings())
+    if quantized_io:
+        move_quantization_out(model)
+    return model
 
 
 def as_text(value: str | bytes) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from torch_mlir import ir, rewrite
@@ -41,6 +41,8 @@ from tmpatch.rewrite.dispatch import Dispatcher, Outcome, node_call, rules_behin
 from tmpatch.rewrite.editor import Editor
 from tmpatch.rewrite.guards import Guards
 from tmpatch.rewrite.leftovers import refuse_leftovers
+from tmpatch.rewrite.patterns.fusing import matchable
+from tmpatch.rewrite.patterns.matching import MatchedNode
 from tmpatch.rewrite.reading import FunctionReader, Unchecked, blocker_for, function_opsets, rewrites_of
 from tmpatch.rewrite.spelling_check import require_known_ops
 from tmpatch.rewrite.subgraph import Findings, Graph, graphs_of, is_blocked
@@ -139,9 +141,13 @@ class _FunctionDriver:
         relies_on_names = self._table.flags is None or bool(self._table.flags and editor.changed)
         editor.add_at_start(self._guards.at_start(relies_on_names))
         editor.find_outputs()
+        editor.graph.model_nodes = self._model_nodes
         for each in () if report.blockers else self._table.target.passes:
             if not self._attempt(functools.partial(each, editor.graph), each.__name__):
                 break
+        report.blockers += [
+            Blocker(self._info_at(at), "unsupported", why) for at, why in editor.graph.refusals
+        ]
         report.assumptions += [
             Assumption(None, statement) for statement in dict.fromkeys(dispatcher.assumptions)
         ]
@@ -159,14 +165,29 @@ class _FunctionDriver:
         try:
             step()
         except Exception as error:
-            info = info_at(
-                self._editor.graph.location, Node("node", "", self._dispatcher.opset.original, [], {}, ())
-            )
-            nodes = (each.node for each in self._rewrites.values())
-            info = next((node for node in nodes if node.location == info.location), info)
-            self._report.blockers.append(blocker_for(info, error, name))
+            self._report.blockers.append(blocker_for(self._info_at(self._editor.graph.location), error, name))
             return False
         return True
+
+    def _info_at(self, location: ir.Location | None) -> NodeInfo:
+        info = info_at(location, Node("node", "", self._dispatcher.opset.original, [], {}, ()))
+        for op, name in self._typed_nodes():
+            if describe_location(op)[1] == info.location:
+                return node_info(op, self._completed(op, name))
+        nodes = (each.node for each in self._rewrites.values())
+        return next((node for node in nodes if node.location == info.location), info)
+
+    def _typed_nodes(self) -> Iterator[tuple[ir.Operation, str]]:
+        """The function's own nodes that are between tensors, if the whole pack runs."""
+        for op in self._editor.visited() if self._table.flags is None else ():
+            if op.parent == self._function and not len(op.regions) and identity(op) not in self._kept:
+                facts = map(self._reader.fact, (*op.operands, *op.results))
+                if all(x is None or isinstance(x, Tensor) for x in facts) and (name := onnx_name(op)):
+                    yield op, name
+
+    def _model_nodes(self) -> Iterator[tuple[ir.Operation, MatchedNode]]:
+        for op, name in self._typed_nodes():
+            yield op, matchable(self._completed(op, name), list(map(self._reader.fact, op.results)))
 
     def _mark(self) -> None:
         attributes, dispatcher, changed = self._function.attributes, self._dispatcher, self._editor.changed

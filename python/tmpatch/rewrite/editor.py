@@ -141,6 +141,9 @@ class Editor:
         self.graph.body.ops[:0] = ops
         self.changed |= bool(ops)
 
+    def visited(self) -> list[ir.Operation]:
+        return [op for op, _ in self._nodes.values()]
+
     def find_outputs(self) -> None:
         """Call it after the last node."""
         nodes, values = self._nodes, self._reader.values

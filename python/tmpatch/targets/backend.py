@@ -53,6 +53,8 @@ class Backend(ABC):
     """The same without their inference of shapes, which takes most of the time and which exact types spare."""
     is_partial: bool = False
     """Whether it leaves what it has no lowering for, such as kept nodes, in the torch dialect."""
+    has_floats: bool = True
+    """If not, it rescales quantised values in fixed point, and so may be one step from the oracle at each op."""
 
     reads_onnx_ops: ClassVar[bool] = False
     """Whether it takes the patched IR itself, so that `to_torch` does not run first."""

@@ -9,6 +9,7 @@ from typing import Any
 from tmpatch import TmpatchError, TosaBackend
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.tosa.passes.division import divide_exactly
+from tmpatch_passes.targets.tosa.passes.integers import compute_in_integers
 
 _FROM_TORCH = "torch-backend-to-tosa-backend-pipeline"
 # The whole pipeline ends by checking that no torch op is left.
@@ -36,6 +37,7 @@ _OPTIONS = {
 def _backend(options: Mapping[str, Any]) -> TosaBackend:
     backend = TosaBackend(
         runner=options["runner"],
+        has_floats="pro_fp" in options["profiles"],
         to_torch=dataflow.backend.to_torch,
         short_to_torch=dataflow.backend.short_to_torch,
         from_torch=_FROM_TORCH,
@@ -73,5 +75,6 @@ tosa = dataflow.derive(
     summary="TOSA, by torch-mlir",
     backend=_backend,
     options=_OPTIONS,
-    passes=[divide_exactly],
+    without=dataflow.passes,
+    passes=[compute_in_integers, *dataflow.passes, divide_exactly],
 )

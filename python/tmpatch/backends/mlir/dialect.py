@@ -13,7 +13,7 @@ from torch_mlir.passmanager import PassManager
 
 from tmpatch.backends.mlir.backend import MlirBackend
 from tmpatch.backends.mlir.editing import dense, elements_of, insert, replace_op
-from tmpatch.backends.mlir.pipeline import all_ops, find_ops, kept_ops, run_passes
+from tmpatch.backends.mlir.pipeline import all_ops, find_ops, kept_ops
 from tmpatch.errors import NotInstalled, TmpatchError
 from tmpatch.graph.constants import is_resource
 from tmpatch.graph.context import load_dialects
@@ -79,7 +79,6 @@ class DialectBackend(MlirBackend):
                 self._call_instead(op)
             super().lower(module, parsed)
             self.finish(module)
-            run_passes(module, "cse")
             for op in find_ops(module, f"{self.name}.const") + find_ops(module, f"{self.name}.constant"):
                 _inline_resource(op)
 

@@ -37,6 +37,7 @@ class StablehloBackend(DialectBackend):
     def finish(self, module: ir.Module) -> None:
         compute_sizes_in_stablehlo(module)
         replace_constants(module, "stablehlo.constant", "value")
+        run_passes(module, "cse")
         for op in all_ops(module):
             for name in [name for name in op.attributes if name.startswith("torch.")]:
                 del op.attributes[name]

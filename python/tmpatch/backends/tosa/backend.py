@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.dialect import CustomCall, DialectBackend, replace_constants
+from tmpatch.backends.mlir.editing import insert
+from tmpatch.backends.mlir.pipeline import find_ops, run_passes
 from tmpatch.backends.tosa import reference_model
 from tmpatch.backends.tosa.integers import make_integers_safe
 from tmpatch.targets.backend import Call
@@ -29,6 +31,9 @@ class TosaBackend(DialectBackend):
     def finish(self, module: ir.Module) -> None:
         replace_constants(module, "tosa.const", "values")
         make_integers_safe(module)
+        run_passes(module, "cse")
+        for op in find_ops(module, "func.return"):
+            _give_each_result_an_op(op)
 
     def custom_call(self, call: CustomCall) -> tuple[str, dict[str, ir.Attribute]]:
         texts = {
@@ -43,3 +48,13 @@ class TosaBackend(DialectBackend):
 
     def load_on_consumer(self, module: ir.Module) -> Call:
         return reference_model.load(module)
+
+
+def _give_each_result_an_op(op: ir.Operation) -> None:
+    """A tensor in Arm's file format has one name, so it cannot be two outputs, or an input and an output."""
+    taken = set(op.block.arguments)
+    for place, x in enumerate(op.operands):
+        if x in taken:
+            x = insert(op, "tosa.identity", [x], x.type)
+        op.operands[place] = x
+        taken.add(x)

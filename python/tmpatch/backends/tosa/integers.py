@@ -14,6 +14,8 @@ from tmpatch.backends.mlir.editing import dense, insert, replace_op
 from tmpatch.backends.mlir.pipeline import all_ops
 from tmpatch.backends.tosa.ranges import Range, Ranges, is_integer, range_of_type
 
+_FITS = "torch.onnx_meta.fits"
+"""Marks an op whose maker has proved that it keeps to the specification."""
 _SHIFTS = ("logical_left_shift", "logical_right_shift", "arithmetic_right_shift")
 
 
@@ -23,7 +25,9 @@ def make_integers_safe(module: ir.Module) -> None:
         if not op.name.startswith("tosa.") or len(op.results) != 1 or not is_integer(op.result):
             continue
         name, fits, build = op.name.removeprefix("tosa."), ranges.note(op), _Builder(op)
-        if name in _SHIFTS and not Range(0, build.bits - 1).holds(ranges[op.operands[1]]):
+        if _FITS in op.attributes:
+            del op.attributes[_FITS]
+        elif name in _SHIFTS and not Range(0, build.bits - 1).holds(ranges[op.operands[1]]):
             count = op.operands[1]
             op.operands[1] = build("bitwise_and", count, build.bits - 1, type=count.type)
         elif fits or build.bits < 32:

@@ -51,10 +51,10 @@ class Fuser:
         return node.op in self.ops and (node.source is not None or is_a_patterns) and is_of_tensors
 
     def remember(self, node: Node, results: Sequence[Any]) -> None:
-        matchable = _matchable(node, results)
+        known = matchable(node, results)
         for x in results:
             if isinstance(x, Tensor):
-                self._producers.setdefault(x, []).append(matchable)
+                self._producers.setdefault(x, []).append(known)
 
     def remember_fusion(self, node: Node, fusion: Fusion, built: Tensor, result: Tensor) -> None:
         """What the pattern has `built` gives the node's `result` too, and is tried first."""
@@ -67,7 +67,7 @@ class Fuser:
         """The matches that end in this node, and that would compute nothing twice."""
         if node.op not in self._by_root or len(results) != 1:
             return
-        last, running = _matchable(node, results), [fusion for fusion, _ in self._running]
+        last, running = matchable(node, results), [fusion for fusion, _ in self._running]
         for pattern, root in self._by_root[node.op]:
             if any(pattern is fusion.pattern for fusion in running):
                 continue
@@ -116,7 +116,7 @@ def in_place_of(built: Tensor, original: Tensor, block: trace.Block) -> Tensor:
     return built.to(original.dtype).relabel(original.shape, original.dtype)
 
 
-def _matchable(node: Node, results: Sequence[Any]) -> MatchedNode:
+def matchable(node: Node, results: Sequence[Any]) -> MatchedNode:
     schema = find_schema(node.domain, node.op, node.opset)
     attributes = (schema.defaults if schema else {}) | node.attributes
     sources, values = (

@@ -1,0 +1,1 @@
+"""A quantised network's real arithmetic, in the integers of TOSA's profile pro_int."""
