@@ -109,12 +109,12 @@ class Recurrence:
         """Y and each last state. The input of all steps is projected at once, and one loop runs both directions."""
         if x.rank != 3:
             raise InvalidModel(f"X must have rank 3, but is {x}")
-        x, ways, count = self._swapped(x.widen()), self.ways, len(initial)
+        x, ways, count = self.swapped(x.widen()), self.ways, len(initial)
         steps, batch, width = x.shape
         projected = [project(way, x.reshape([steps * batch, width])) for way in range(ways)]
         projected = [p if bias is None else p + bias[way] for way, p in enumerate(projected)]
         projected = [p.reshape([steps, batch, p.shape[1]]) for p in projected]
-        starts = [self._start(state, batch, x.dtype) for state in initial]
+        starts = [self.start(state, batch, x.dtype) for state in initial]
         ends = None if lengths is None else ops.with_shape(lengths, [batch]).to(ops.I64)[:, None]
 
         def step(i: Size, carried: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -146,14 +146,15 @@ class Recurrence:
             *(ops.stack(states, self.layout) for states in last),
         ]
 
-    def _swapped(self, x: Tensor) -> Tensor:
+    def swapped(self, x: Tensor) -> Tensor:
+        """Between the model's layout and the one in which the batch is the second axis."""
         return ops.moveaxis(x, 0, 1) if self.layout else x
 
-    def _start(self, state: Tensor | None, batch: Size, dtype: DType) -> Tensor:
+    def start(self, state: Tensor | None, batch: Size, dtype: DType) -> Tensor:
         shape = [self.ways, batch, self.hidden_size]
         if state is None:
             return ops.full(shape, 0, dtype)
-        return ops.with_shape(self._swapped(state), shape).to(dtype)
+        return ops.with_shape(self.swapped(state), shape).to(dtype)
 
 
 def _is_differentiated(step: TimeStep, state: list[Tensor]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from tmpatch import DType, Size, Tensor, ops
 from tmpatch_passes.targets.iree_cpu.fusion.views import Factor, View, common_sizes
@@ -14,12 +14,13 @@ from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula, Scalar, Sou
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import MOST_WORDS, Fixed, Result, TooManyArguments, launch
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
-from tmpatch_passes.targets.iree_cpu.kernels.transposition import SIDE, transposition
+from tmpatch_passes.targets.iree_cpu.kernels.transposition import Move, Moves, transposition
 
 # Numbers that are worth a kernel of their own. Any other is an argument, so that layers can share one.
 _COMMON_NUMBERS = (0, 1, -1, 0.5, math.inf, -math.inf)
 _MOST_STEPS = 64
 _MOST_SCALAR_STEPS = 2
+_MOST_MOVES = 8
 
 
 class CannotFuse(Exception):
@@ -198,21 +199,30 @@ def stored(x: Expression) -> Tensor:
 
 
 def _transposed(x: View, result: Result) -> Tensor | None:
-    """A batch of matrices, each transposed."""
-    *outer, down, across = [Factor(1, 0)] * (3 - len(x.factors)) + list(x.factors)
-    if (
-        len(outer) > 1
-        or down.stride != 1
-        or across.stride == 0
-        or not x.is_in_memory
-        or x.dtype is not ops.F32
-    ):
+    """If some other axis than the last is adjacent in memory."""
+    if not x.is_in_memory or x.dtype is not ops.F32 or any(each.table is not None for each in x.factors):
         return None
-    if any(each.table is not None for each in x.factors):
+    moves, source, place = list[Move](), x.offset, cast(Size, 0)
+    for n, (size, stride, _) in enumerate(x.factors):
+        step = ops.product(each.size for each in x.factors[n + 1 :])
+        if isinstance(stride, int) and stride < 0 and n < len(x.factors) - 1:  # It is read forwards.
+            source, place, stride, step = (
+                source + stride * (size - 1),
+                place + step * (size - 1),
+                -stride,
+                -step,
+            )
+        moves.append(Move(size, stride, step))
+    if not 2 <= len(moves) <= _MOST_MOVES or moves[-1].source in (0, 1):
         return None
-    groups = outer[0].size * ceil_div(down.size, SIDE) * ceil_div(across.size, SIDE)
-    sizes = x.offset, outer[0].stride, across.stride, down.size, across.size
-    return launch(transposition, groups, result, x.base, *sizes, lanes=min(machine().lanes, 8))[0]
+    *outer, across = moves
+    down: list[Move] = []
+    while (run := ops.product(each.size for each in down)) in [each.source for each in outer]:
+        down.insert(0, outer.pop([each.source for each in outer].index(run)))
+    if not down:
+        return None
+    groups, arguments = Moves(outer, down, across, source, place).in_groups()
+    return launch(transposition, groups, result, x.base, arguments, lanes=min(machine().lanes, 8))[0]
 
 
 def assembled(result: Result, parts: Sequence[tuple[Expression, View]]) -> Tensor:

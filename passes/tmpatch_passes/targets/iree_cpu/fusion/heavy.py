@@ -10,6 +10,8 @@ import numpy as np
 
 from tmpatch import DType, Size, Tensor, ops
 from tmpatch.targets import lazy_constant, once, placeholder
+from tmpatch_passes.targets.iree_cpu.fusion.expressions import as_tensor
+from tmpatch_passes.targets.iree_cpu.fusion.views import View
 
 KERNEL = "kernel"
 
@@ -32,3 +34,10 @@ def packed(key: Hashable, load: Callable[[], np.ndarray], size: Size, dtype: DTy
     return Tensor(
         (size,), dtype, once(key, lambda: lazy_constant(lambda: load().reshape(-1), [size], dtype).value)
     )
+
+
+def dense(x: View) -> Tensor:
+    """Its elements in order. A weight is put in that order now."""
+    if (load := x.constant()) and x.base is not None:
+        return packed(x.key, load, ops.product(x.shape), x.base.dtype.storage)
+    return as_tensor(x)

@@ -67,7 +67,8 @@ MOVES: dict[str, Callable[..., View]] = {
 
 def joined(parts: Sequence[Expression], axis: int, result: Result) -> View:
     """Too many parts for one kernel are joined in halves."""
-    placed, start = [], 0
+    placed = []
+    start: Size = 0
     for x in parts:
         placed.append((x, sliced(_places(result), axis, start, x.shape[axis])))
         start += x.shape[axis]

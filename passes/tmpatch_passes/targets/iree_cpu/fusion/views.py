@@ -115,12 +115,20 @@ class View:
             return None
 
         def load() -> np.ndarray:
-            flat = base.load().reshape(-1)[self.offset :]  # type: ignore[misc]
-            steps = [factor.stride * flat.itemsize for factor in self.factors]
-            strided = np.lib.stride_tricks.as_strided(flat, [each.size for each in self.factors], steps)  # type: ignore[misc]
-            return strided.reshape(self.shape)  # type: ignore[arg-type, no-any-return]
+            flat = base.load().reshape(-1)[static(self.offset) :]
+            steps = [static(each.stride) * flat.itemsize for each in self.factors]
+            strided = np.lib.stride_tricks.as_strided(
+                flat, [static(each.size) for each in self.factors], steps
+            )
+            return strided.reshape(list(map(static, self.shape)))
 
         return load
+
+
+def static(size: Size) -> int:
+    """For a size that the caller has seen to be known."""
+    assert isinstance(size, int)
+    return size
 
 
 def exact_quotient(a: Size, b: Size) -> Size | None:

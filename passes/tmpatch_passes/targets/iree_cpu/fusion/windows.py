@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from tmpatch import Tensor, ops
 from tmpatch_passes.lib.windows import Slide
 from tmpatch_passes.targets.iree_cpu.fusion.expressions import Expression, as_tensor, with_strides
-from tmpatch_passes.targets.iree_cpu.fusion.heavy import packed
+from tmpatch_passes.targets.iree_cpu.fusion.heavy import dense, packed
 from tmpatch_passes.targets.iree_cpu.fusion.moves import permuted
 from tmpatch_passes.targets.iree_cpu.fusion.products import convolve
-from tmpatch_passes.targets.iree_cpu.fusion.views import View
+from tmpatch_passes.targets.iree_cpu.fusion.views import View, static
+from tmpatch_passes.targets.iree_cpu.fusion.winograd import by_winograd, suits_winograd
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import launch
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
@@ -26,19 +28,19 @@ _LEAST_ZEROS = 512
 def convolution(
     finish: Expression, x: View, w: View, padding: View | None, slides: Sequence[Slide], groups: int
 ) -> Tensor:
-    """w is [filters, channels of a group, height, width]. `padding` is a pixel, where that is not 0."""
+    """w is [filters, channels of a group, height, width]. `padding` is a row of the window, where that is not 0."""
     filters, channels, *taps = w.shape
     by_group = permuted(w.reshaped([groups, filters // groups, channels, ops.product(taps)]), [0, 3, 2, 1])
     by_group = by_group.reshaped([groups, ops.product(taps) * channels, filters // groups])
     if all((each.kernel, each.stride, each.before, each.after) == (1, 1, 0, 0) for each in slides):
         return convolve(finish, x, by_group, None)
-    size = max(channels, _LEAST_ZEROS)  # type: ignore[type-var]
-    outside = (
-        packed(size, lambda: np.zeros(size, np.float32), size, ops.F32)
-        if padding is None
-        else as_tensor(padding)
-    )  # type: ignore[arg-type]
-    return convolve(finish, x, by_group, Window(*map(_axis, slides), outside))  # type: ignore[call-arg, arg-type]
+    size = max(static(channels * taps[-1]), _LEAST_ZEROS)
+    zeros = partial(np.zeros, size, np.float32)
+    outside = packed(size, zeros, size, ops.F32) if padding is None else as_tensor(padding)
+    down, across = map(_axis, slides)
+    if groups == 1 and x.dtype is ops.F32 and suits_winograd(x.shape[0], by_group, slides):
+        return by_winograd(finish, x, by_group, Window(down, across, outside))
+    return convolve(finish, x, by_group, Window(down, across, outside))
 
 
 def per_channel(
@@ -49,18 +51,12 @@ def per_channel(
     formula = finish.formula(batch * down.count * across.count, channels)
     x, (pixel_stride, _) = with_strides(x, [ops.product(x.shape[:3]), channels])
     image = Image(x.base, x.offset, pixel_stride, channels, zero and as_tensor(zero))
-    weights = w and _dense(permuted(w, [1, 0]))
+    weights = w and dense(permuted(w, [1, 0]))
     groups = batch * down.count * ceil_div(across.count, PIXELS_PER_GROUP)
     lanes = machine().lanes_for(channels)
     return launch(
         window, groups, finish.result, formula, image, weights, down, across, kind=kind, lanes=lanes
     )[0]
-
-
-def _dense(x: View) -> Tensor:
-    if (load := x.constant()) and x.base is not None:
-        return packed(x.key, load, ops.product(x.shape), x.base.dtype.storage)
-    return as_tensor(x)
 
 
 def _axis(slide: Slide) -> Axis:

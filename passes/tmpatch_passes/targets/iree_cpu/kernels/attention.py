@@ -28,7 +28,7 @@ from tmpatch_passes.targets.iree_cpu.kernels.language import (
     transposed,
     when,
 )
-from tmpatch_passes.targets.iree_cpu.kernels.tiles import Tile, flat
+from tmpatch_passes.targets.iree_cpu.kernels.tiles import Tile, add_products, flat
 
 ROWS_PER_GROUP = 132
 MOST_TRANSPOSED = 4096
@@ -158,10 +158,7 @@ class _Work:
                 self._transposed.load(d * tile.width + n * tile.lanes, tile.lanes)
                 for n in range(tile.vectors)
             ]
-            for start, totals in zip(starts, sums):
-                left = q.buffer.spread(start + d, tile.lanes)
-                for total, vector in zip(totals, right):
-                    total.now = total.now.plus_product(left, vector)
+            add_products(sums, (q.buffer.spread(start + d, tile.lanes) for start in starts), right)
         for n, total in enumerate(flat(sums)):
             self._scores.store(n * tile.lanes, total.now)
 
@@ -225,10 +222,8 @@ class _Work:
             for t in loop(0, keys, 1, flat(sums)):
                 at = v.at(self._batch, self._key_head, first_key + t)
                 right = [v.buffer.load(at + j, tile.lanes, count) for j, count in columns]
-                for own, totals in zip(owns, sums):
-                    weight = self._scores.spread(own * self._tile.width + t, tile.lanes)
-                    for total, vector in zip(totals, right):
-                        total.now = total.now.plus_product(weight, vector)
+                weights = (self._scores.spread(own * self._tile.width + t, tile.lanes) for own in owns)
+                add_products(sums, weights, right)
             for into, totals in zip(results, sums):
                 for (j, count), total in zip(columns, totals):
                     self._y.store(into + j, total.now, count)

@@ -14,7 +14,7 @@ from tmpatch import ops
 from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula
 from tmpatch_passes.targets.iree_cpu.kernels.language import Buffer, Index, Int, Variable, Vector, least, loop
 from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE, four_bytes, plus_dots
-from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, by_tiles, flat
+from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, add_products, by_tiles, flat
 
 BLOCKS_PER_GROUP = 512
 
@@ -60,11 +60,9 @@ def blockwise_product(
                     right = [
                         (code.to(ops.F32) - zero) * scale for code, zero, scale in zip(codes, zeros, scales)
                     ]
-                    for row, totals in zip(rows, sums):
-                        at = (row * w.blocks + block) * w.block_size + k + (field * BYTES_PER_LANE + byte)
-                        left = x.spread(at, tile.lanes)
-                        for total, vector in zip(totals, right):
-                            total.now = total.now.plus_product(left, vector)
+                    at = block * w.block_size + k + (field * BYTES_PER_LANE + byte)
+                    lefts = (x.spread(row * w.blocks * w.block_size + at, tile.lanes) for row in rows)
+                    add_products(sums, lefts, right)
         return sums
 
     by_tiles(group, y, finish, size, tile, ops.F32, multiply)

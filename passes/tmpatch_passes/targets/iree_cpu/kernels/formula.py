@@ -23,8 +23,8 @@ class Source(NamedTuple):
 
     def start_of_row(self, row: Index, places: Sequence[Index], columns: Index) -> Index:
         if self.strides is None:
-            return self.offset + row * columns  # type: ignore[no-any-return]
-        return sum((self._along(axis, place) for axis, place in enumerate(places)), self.offset)  # type: ignore[no-any-return]
+            return self.offset + row * columns
+        return sum((self._along(axis, place) for axis, place in enumerate(places)), self.offset)
 
     @property
     def step(self) -> Index:

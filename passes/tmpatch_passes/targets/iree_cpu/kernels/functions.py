@@ -14,6 +14,10 @@ from tmpatch_passes.targets.iree_cpu.kernels.language import Vector
 _EXP_TERMS = [1 / math.factorial(n) for n in reversed(range(8))]
 _LOG_2_HIGH = 0.693359375
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
+# A minimax fit of erf(x) / x as a ratio in x^2, good to 2e-8 up to where erf rounds to 1.
+_ERF_LIMIT = 3.9375
+_ERF_ABOVE = [2.0359244e-06, 0.0002847582, 0.0037901974, 0.05282181, 0.19106874, 1.1283791]
+_ERF_BELOW = [3.7939e-05, 0.0011672478, 0.015018808, 0.1143697, 0.50266296, 1.0]
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -50,7 +54,17 @@ def _power_of_two(n: Vector) -> Vector:
     return ((n + 127) << 23).bits_as(ops.F32)
 
 
-def _sigmoid(x: Vector) -> Vector:
+def _erf(x: Vector) -> Vector:
+    x = x.at_least(-_ERF_LIMIT).at_most(_ERF_LIMIT)
+    square = x * x
+    return (x * polynomial(square, _ERF_ABOVE) / polynomial(square, _ERF_BELOW)).at_least(-1.0).at_most(1.0)
+
+
+def tanh(x: Vector) -> Vector:
+    return x.apply("math.tanh")
+
+
+def sigmoid(x: Vector) -> Vector:
     small = exp_of_nonpositive(abs(x).apply("arith.negf"))
     return small.where(x.compare("lt", 0.0), 1.0) / (small + 1.0)
 
@@ -93,8 +107,10 @@ ON_FLOAT32: dict[str, Callable[..., Vector]] = {
     "neg": _of_mlir("arith.negf"),
     "round": _of_mlir("math.roundeven"),
     "exp": exp,
-    "sigmoid": _sigmoid,
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "erf": _erf,
     "rsqrt": lambda x: Vector.full(1, x.dtype, x.lanes) / x.apply("math.sqrt"),
-    **{name: _of_mlir(f"math.{name}") for name in ("floor", "ceil", "sqrt", "log", "tanh", "erf")},
+    **{name: _of_mlir(f"math.{name}") for name in ("floor", "ceil", "sqrt", "log")},
 }
 FUNCTIONS = ON_ANY_TYPE | ON_FLOAT32

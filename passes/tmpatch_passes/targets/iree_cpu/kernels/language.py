@@ -240,6 +240,10 @@ class Vector:
         """All lanes combined, in every lane."""
         return self.folded(combine).picked([0] * self.lanes)
 
+    def scalar(self) -> Value:
+        """The first lane."""
+        return emit("vector.extract", [self.value], element_type(self.dtype), static_position="array<i64: 0>")
+
     def first(self, count: Index | None, otherwise: float) -> Vector:
         """With `otherwise` in the lanes from `count` on."""
         return self if count is None else self.where(_mask(count, self.lanes), otherwise)
@@ -277,13 +281,13 @@ class Buffer:
     @staticmethod
     def on_stack(size: int, dtype: DType) -> Buffer:
         """Call it outside all loops. IREE allows a kernel 32 KiB in all."""
-        type = f"memref<{size}x{element_type(dtype)}>"
+        type = f"memref<{size}x{element_type(_stored(dtype))}>"
         value = emit("memref.alloca", [], type, operandSegmentSizes="array<i32: 0, 0>", alignment="64 : i64")
         return Buffer(value, dtype)
 
     @property
     def stored(self) -> DType:
-        return ops.I8 if self.dtype is ops.BOOL else self.dtype
+        return _stored(self.dtype)
 
     def load(self, at: Index, lanes: int, count: Index | None = None) -> Vector:
         place, zeros = [self.value, index_value(at)], Vector.full(0, self.stored, lanes)
@@ -318,6 +322,10 @@ class Buffer:
         return Buffer(
             emit("arith.select", [condition, self.value, otherwise.value], self.value.type), self.dtype
         )
+
+
+def _stored(dtype: DType) -> DType:
+    return ops.I8 if dtype is ops.BOOL else dtype
 
 
 def _whole_or_part(count: Index | None, lanes: int, carried: Sequence[Variable]) -> Iterator[Vector | None]:

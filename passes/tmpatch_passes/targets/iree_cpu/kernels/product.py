@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,9 +19,10 @@ from tmpatch_passes.targets.iree_cpu.kernels.language import (
     emit,
     holds,
     loop,
+    most,
 )
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
-from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, by_tiles, flat
+from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, add_products, by_tiles, flat
 
 BYTES_PER_LANE = 4
 
@@ -61,7 +63,7 @@ class Window(NamedTuple):
     down: Axis
     across: Axis
     padding: Any
-    """One pixel of what lies outside the image."""
+    """What lies outside the image, for one row of the window."""
 
 
 def product(
@@ -87,38 +89,34 @@ def product(
             counts = [None] * tile.vectors
         else:
             weights, stride = w.offset + batch * w.batch_stride + panel * tile.width * unit, w.row_stride
-            counts = [
-                (size.columns - panel * tile.width - n * tile.lanes) * unit for n in range(tile.vectors)
-            ]
+            rest = size.columns - panel * tile.width
+            counts = [(rest - n * tile.lanes) * unit for n in range(tile.vectors)]
 
-        def add_products(sources: Sequence[tuple[Buffer, Index]], first: Index) -> None:
-            for k in loop(0, x.depth, unit, flat(sums)):
+        def add_run(sources: Sequence[tuple[Buffer, Index]], first: Index, length: Index) -> None:
+            for k in loop(0, length, unit, flat(sums)):
                 at = weights + (first + k) * stride
                 right = [
                     w.buffer.load(at + n * tile.lanes * unit, tile.lanes * unit, counts[n])
                     for n in range(tile.vectors)
                 ]
-                for (buffer, row), totals in zip(sources, sums):
-                    left = (
-                        four_bytes(buffer, row + k, tile.lanes)
-                        if is_bytes
-                        else buffer.spread(row + k * x.step, tile.lanes)
-                    )
-                    for total, vector in zip(totals, right):
-                        total.now = (
-                            plus_dots(total.now, left, vector)
-                            if is_bytes
-                            else total.now.plus_product(left, vector.to(dtype))
-                        )
+                if is_bytes:
+                    for (buffer, row), totals in zip(sources, sums):
+                        left = four_bytes(buffer, row + k, tile.lanes)
+                        for total, vector in zip(totals, right):
+                            total.now = plus_dots(total.now, left, vector)
+                else:
+                    lefts = (buffer.spread(row + k * x.step, tile.lanes) for buffer, row in sources)
+                    add_products(sums, lefts, [vector.to(dtype) for vector in right])
 
         if window is None:
-            add_products([(x.buffer, start + row * x.row_stride) for row in rows], 0)
-        else:
-            corners = [_corner(row, window) for row in rows]
-            for dy in loop(0, window.down.kernel, 1, flat(sums)):
-                for dx in loop(0, window.across.kernel, 1, flat(sums)):
-                    pixels = [_pixel(x, start, window, corner, dy, dx) for corner in corners]
-                    add_products(pixels, (dy * window.across.kernel + dx) * x.depth)
+            add_run([(x.buffer, start + row * x.row_stride) for row in rows], 0, x.depth)
+            return sums
+        corners = [_corner(row, window) for row in rows]
+        adjacent = _adjacent_taps(x, window.across, [left for _, left, _ in corners])
+        for dy in loop(0, window.down.kernel, 1, flat(sums)):
+            for dx in loop(0, window.across.kernel, adjacent, flat(sums)):
+                pixels = [_pixel(x, start, window, corner, dy, dx) for corner in corners]
+                add_run(pixels, (dy * window.across.kernel + dx) * x.depth, adjacent * x.depth)
         return sums
 
     by_tiles(group, y, finish, size, tile, dtype, multiply)
@@ -135,12 +133,19 @@ def _corner(row: Index, window: Window) -> tuple[Index, Index, Index]:
     return top, left, (line // down.count * down.size + top) * across.size + left
 
 
+def _adjacent_taps(x: Left, across: Axis, lefts: Sequence[Index]) -> Int:
+    """Away from the edges, a row of the window is one run in memory. That matters where channels are few."""
+    is_dense = both(holds(across.dilation, "eq", 1), holds(x.row_stride, "eq", x.depth))
+    inside = (holds(left, "below", most(across.size - across.kernel + 1, 0)) for left in lefts)
+    return choose(functools.reduce(both, inside, is_dense), across.kernel, 1)
+
+
 def _pixel(
-    x: Left, start: Index, window: Window, corner: Sequence[Index], dy: Int, dx: Int
+    x: Left, start: Index, window: Window, corner: Sequence[Index], dy: Index, dx: Index
 ) -> tuple[Buffer, Index]:
     down, across, padding = window
     top, left, place = corner
-    dy, dx = dy * down.dilation, dx * across.dilation  # type: ignore[assignment]
+    dy, dx = dy * down.dilation, dx * across.dilation
     is_inside = both(holds(top + dy, "below", down.size), holds(left + dx, "below", across.size))
     at = start + place * x.row_stride + (dy * across.size + dx) * x.row_stride
     return x.buffer.unless(is_inside, padding), choose(is_inside, at, 0)

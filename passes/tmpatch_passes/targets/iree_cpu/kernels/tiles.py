@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tmpatch import DType, Size, ops
@@ -57,12 +58,44 @@ def flat(sums: Sums) -> list[Variable]:
     return [each for row in sums for each in row]
 
 
+def add_products(sums: Sums, lefts: Iterable[Vector], right: Sequence[Vector]) -> None:
+    """One step of a product: an element for each row, times a row of the right operand."""
+    for left, totals in zip(lefts, sums):
+        for total, vector in zip(totals, right):
+            total.now = total.now.plus_product(left, vector)
+
+
+def spill_rows(
+    start: Index,
+    height: Index,
+    tile: Tile,
+    multiply: Callable[[Sequence[Index]], Sums],
+    into: Buffer,
+    place: Callable[[Index], Index],
+) -> None:
+    """Stores the sums of up to a tile of rows, the ith at `place(i)`. Those past the end repeat the last one."""
+
+    def spill(rows: Sequence[Index], first: Index) -> None:
+        for i, sums in enumerate(multiply(rows)):
+            for n, each in enumerate(sums):
+                into.store(place(first + i) + n * tile.lanes, each.now)
+
+    for is_few in branches(holds(height, "lt", _FEW_ROWS)):
+        if is_few:
+            for i in loop(0, height):
+                spill([start + i], i)
+        else:
+            spill([start, *(start + least(i, height - 1) for i in range(1, tile.rows))], 0)
+
+
 class Matrices(NamedTuple):
     """A batch of results. They lie one after another or, as a grouped convolution's, `side_by_side`."""
 
     rows: Any
     columns: Any
     rows_per_group: Any
+    is_ragged: bool
+    """Whether a row may end within a vector."""
     side_by_side: Any = None
     """How many there are."""
 
@@ -71,10 +104,12 @@ class Matrices(NamedTuple):
         return count
 
 
-def matrices(rows: Size, columns: Size, depth: Size, tile: Tile, side_by_side: int | None = None) -> Matrices:
+def matrices(
+    rows: Size, columns: Size, depth: Size, tile: Tile, side_by_side: Size | None = None
+) -> Matrices:
     """A group's rows of the left operand stay in the second-level cache while the panels of the right one pass."""
     tiles = ops.clip(48_000 // max(depth if isinstance(depth, int) else 512, 1) // tile.rows, 16, 128)
-    return Matrices(rows, columns, tiles * tile.rows, side_by_side)
+    return Matrices(rows, columns, tiles * tile.rows, columns % tile.lanes != 0, side_by_side)
 
 
 def by_tiles(
@@ -96,21 +131,14 @@ def by_tiles(
     if size.side_by_side is not None:
         top, left, columns = 0, left + batch * size.columns, size.columns * size.side_by_side
 
-    def spill(rows: Sequence[Index], at: Index) -> None:
-        for i, sums in enumerate(multiply(batch, panel, rows)):
-            for n, each in enumerate(sums):
-                spilt.store((at + i) * tile.width + n * tile.lanes, each.now)
-
     for start in loop(first, stop, tile.rows):
         height = least(stop - start, tile.rows)
-        for is_few in branches(holds(height, "lt", _FEW_ROWS)):
-            if is_few:
-                for i in loop(0, height):
-                    spill([start + i], i)
-            else:  # Rows past the end repeat the last one.
-                spill([start, *(least(start + i, stop - 1) for i in range(1, tile.rows))], 0)
+        spill_rows(start, height, tile, partial(multiply, batch, panel), spilt, lambda i: i * tile.width)
         for i in loop(0, height):
             row, into = finish.row(top + start + i, columns, tile.lanes), (top + start + i) * columns + left
             for j in loop(0, least(counts, tile.width), tile.lanes):
-                sums = spilt.load(i * tile.width + j, tile.lanes)
-                y.store(into + j, row.at(left + j, counts - j, sums), counts - j)
+                sums, count = (
+                    spilt.load(i * tile.width + j, tile.lanes),
+                    counts - j if size.is_ragged else None,
+                )
+                y.store(into + j, row.at(left + j, count, sums), count)

@@ -63,7 +63,8 @@ def window(
         ]
         left, count = start * across.stride - across.before, x.channels - channel
         for dy in loop(*rows, 1, totals):
-            for dx in loop(*(_taps_inside(across, left) if pixels == 1 else (0, across.kernel)), 1, totals):
+            first_tap, last_tap = _taps_inside(across, left) if pixels == 1 else (0, across.kernel)
+            for dx in loop(first_tap, last_tap, 1, totals):
                 at = (
                     origin
                     + (dy * down.dilation * across.size + left + dx * across.dilation) * x.pixel_stride

@@ -8,4 +8,5 @@ from tmpatch_passes.targets.iree_cpu.spellings import (
     normalization,
     pooling,
     products,
+    recurrent,
 )

@@ -98,7 +98,7 @@ def _packed(w: _Stored, width: int) -> blockwise.Weights:
     def words() -> np.ndarray:
         codes = _fields(w.codes.load(), w).reshape(w.columns, -1, 8 // w.bits, BYTES_PER_LANE)
         shifts = np.arange(0, 8, w.bits, dtype=np.uint8)[:, None]
-        return np.bitwise_or.reduce(codes << shifts, 2).view("<i4")[..., 0]  # type: ignore[no-any-return]
+        return np.bitwise_or.reduce(codes << shifts, 2).view("<i4")[..., 0]
 
     def per_block(x: Tensor) -> Tensor:
         def load() -> np.ndarray:

@@ -93,7 +93,7 @@ def convolution_of_bytes(
     def convolved(weights: Tensor) -> Tensor:
         """Of the image less its zero point, which is also what pads it."""
         whole = ops.pad(weights, [(0, lacking), *[(0, 0)] * len(window)])
-        padding = ops.full([whole.shape[1]], x_zero, ops.U8)
+        padding = ops.full([whole.shape[1] * whole.shape[-1]], x_zero, ops.U8)
         sums = _convolution(
             image, whole, padding, plane, group, shape=[*shape[:-1], whole.shape[0]], dtype=ops.I32
         )
