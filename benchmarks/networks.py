@@ -190,7 +190,14 @@ def quantised(make: Callable[[], onnx.ModelProto], dynamic: bool) -> onnx.ModelP
         if dynamic:
             quantization.quantize_dynamic(source, result, reduce_range=True)
         else:
-            quantization.quantize_static(source, result, Samples(), per_channel=True, reduce_range=True)
+            quantization.quantize_static(
+                source,
+                result,
+                Samples(),
+                per_channel=True,
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
         return onnx.load(result)
 
 

@@ -17,9 +17,8 @@ from tmpatch_passes.targets.iree_cpu.fusion.views import View, static
 from tmpatch_passes.targets.iree_cpu.fusion.winograd import by_winograd, suits_winograd
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import launch
-from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.product import Axis, Window
-from tmpatch_passes.targets.iree_cpu.kernels.window import PIXELS_PER_GROUP, Image, window
+from tmpatch_passes.targets.iree_cpu.kernels.window import PIXELS_PER_GROUP, Image, best_block, window
 
 # IREE would fill a short constant of zeros anew at every run.
 _LEAST_ZEROS = 512
@@ -53,9 +52,9 @@ def per_channel(
     image = Image(x.base, x.offset, pixel_stride, channels, zero and as_tensor(zero))
     weights = w and dense(permuted(w, [1, 0]))
     groups = batch * down.count * ceil_div(across.count, PIXELS_PER_GROUP)
-    lanes = machine().lanes_for(channels)
+    block = best_block(channels, across)
     return launch(
-        window, groups, finish.result, formula, image, weights, down, across, kind=kind, lanes=lanes
+        window, groups, finish.result, formula, image, weights, down, across, kind=kind, block=block
     )[0]
 
 

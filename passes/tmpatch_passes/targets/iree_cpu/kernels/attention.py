@@ -5,6 +5,7 @@ Keys and values are read in place. The queries of all the heads that share them 
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -177,29 +178,24 @@ class _Work:
 
     def weigh(self, score: Formula, row: Index, i: Index, first_key: Index, keys: Index) -> None:
         """Turns one row of scores into powers, relative to the largest so far."""
-        size, lanes, own = self._size, self._lanes, i * self._tile.width
+        size, lanes, width, own = self._size, self._lanes, self._tile.width, i * self._tile.width
         head, query = self._places.index(row * 3), self._places.index(row * 3 + 1)
         formula = score.row(
-            (self._batch * size.key_heads * size.sharing + head) * size.queries + query, size.keys, lanes
+            (self._batch * size.key_heads * size.sharing + head) * size.queries + query, size.keys, width
         )
         before = self._peaks.spread(row, lanes)
-        peak = Variable(before)
-        for j in loop(0, keys, lanes, [peak]):
-            scores = formula.at(first_key + j, keys - j, self._scores.load(own + j, lanes)).first(
-                keys - j, -math.inf
-            )
-            self._scores.store(own + j, scores)
-            peak.now = peak.now.at_least(scores)
-        largest = peak.now.across(Vector.at_least)
-        fading = exp_of_nonpositive(before - _finite(largest))
-        total = Variable(self._totals.load(row * lanes, lanes) * fading)
-        for j in loop(0, keys, lanes, [total]):
-            powers = exp_of_nonpositive(self._scores.load(own + j, lanes) - _finite(largest))
-            self._scores.store(own + j, powers)
-            total.now = total.now + powers
+        scores = formula.at(first_key, keys, self._scores.load(own, width)).first(keys, -math.inf)
+        largest = functools.reduce(Vector.at_least, scores.split(lanes), before).across(Vector.at_least)
+        base = _finite(largest)
+        powers, fading = (
+            exp_of_nonpositive(scores - base.picked([0] * width)),
+            exp_of_nonpositive(before - base),
+        )
+        total = functools.reduce(operator.add, powers.split(lanes))
+        self._scores.store(own, powers)
         self._peaks.store(row, largest.picked([0]))
         self._fading.store(i, fading.picked([0]))
-        self._totals.store(row * lanes, total.now)
+        self._totals.store(row * lanes, total.plus_product(self._totals.load(row * lanes, lanes), fading))
 
     def add_values(
         self, v: Heads, rows: Sequence[Index], only: Index | None, first_key: Index, keys: Index

@@ -184,6 +184,11 @@ class Vector:
     def where(self, condition: Vector, otherwise: Vector | float) -> Vector:
         return condition.apply("arith.select", self, self._like(otherwise), dtype=self.dtype)
 
+    def unless(self, condition: Value, otherwise: float) -> Vector:
+        """As `where`, with one condition for all lanes."""
+        operands = [condition, self.value, self._like(otherwise).value]
+        return Vector(emit("arith.select", operands, self.value.type), self.dtype, self.lanes)
+
     def maximum(self, other: Vector | float) -> Vector:
         """NaN wins."""
         return self.apply("arith.maximumf" if self.dtype.is_float else "arith.maxsi", other)
@@ -228,6 +233,9 @@ class Vector:
             self.dtype,
             len(order),
         )
+
+    def split(self, lanes: int) -> list[Vector]:
+        return [self.picked(range(start, start + lanes)) for start in range(0, self.lanes, lanes)]
 
     def folded(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
         """All lanes combined into one."""

@@ -111,7 +111,7 @@ def product(
         if window is None:
             add_run([(x.buffer, start + row * x.row_stride) for row in rows], 0, x.depth)
             return sums
-        corners = [_corner(row, window) for row in rows]
+        corners = _corners(rows, window)
         adjacent = _adjacent_taps(x, window.across, [left for _, left, _ in corners])
         for dy in loop(0, window.down.kernel, 1, flat(sums)):
             for dx in loop(0, window.across.kernel, adjacent, flat(sums)):
@@ -122,15 +122,26 @@ def product(
     by_tiles(group, y, finish, size, tile, dtype, multiply)
 
 
-def _corner(row: Index, window: Window) -> tuple[Index, Index, Index]:
-    """Where the window of this pixel of the result begins: its row, its column, and its place among all pixels."""
-    down, across, _ = window
-    line = row // across.count
-    top, left = (
-        line % down.count * down.stride - down.before,
-        row % across.count * across.stride - across.before,
-    )
-    return top, left, (line // down.count * down.size + top) * across.size + left
+def _corners(rows: Sequence[Index], window: Window) -> list[tuple[Index, Index, Index]]:
+    """Where the window of each pixel of the result begins: its row, its column, and its place among all pixels.
+
+    A pixel is the one before it or the next, so only the first needs divisions.
+    """
+    (down, across, _), corners = window, []
+    line, column = rows[0] // across.count, rows[0] % across.count
+    image, line = line // down.count, line % down.count
+    for row, previous in zip(rows, [None, *rows]):
+        if previous is not None:
+            line, column = _carried(line, column + row - previous, across.count)
+            image, line = _carried(image, line, down.count)
+        top, left = line * down.stride - down.before, column * across.stride - across.before
+        corners.append((top, left, (image * down.size + top) * across.size + left))
+    return corners
+
+
+def _carried(high: Index, low: Index, base: Index) -> tuple[Index, Index]:
+    is_over = holds(low, "eq", base)
+    return choose(is_over, high + 1, high), choose(is_over, 0, low)
 
 
 def _adjacent_taps(x: Left, across: Axis, lefts: Sequence[Index]) -> Int:

@@ -95,7 +95,7 @@ class Matrices(NamedTuple):
     columns: Any
     rows_per_group: Any
     is_ragged: bool
-    """Whether a row may end within a vector."""
+    """Whether a row may end within a panel."""
     side_by_side: Any = None
     """How many there are."""
 
@@ -109,7 +109,7 @@ def matrices(
 ) -> Matrices:
     """A group's rows of the left operand stay in the second-level cache while the panels of the right one pass."""
     tiles = ops.clip(48_000 // max(depth if isinstance(depth, int) else 512, 1) // tile.rows, 16, 128)
-    return Matrices(rows, columns, tiles * tile.rows, columns % tile.lanes != 0, side_by_side)
+    return Matrices(rows, columns, tiles * tile.rows, columns % tile.width != 0, side_by_side)
 
 
 def by_tiles(
@@ -126,7 +126,7 @@ def by_tiles(
     panels, chunks = ceil_div(size.columns, tile.width), ceil_div(size.rows, size.rows_per_group)
     panel, chunk, batch = group % panels, group // panels % chunks, group // panels // chunks
     first, left = chunk * size.rows_per_group, panel * tile.width
-    stop, counts = least(first + size.rows_per_group, size.rows), size.columns - left
+    stop, rest = least(first + size.rows_per_group, size.rows), size.columns - left
     top, columns = batch * size.rows, size.columns
     if size.side_by_side is not None:
         top, left, columns = 0, left + batch * size.columns, size.columns * size.side_by_side
@@ -134,11 +134,9 @@ def by_tiles(
     for start in loop(first, stop, tile.rows):
         height = least(stop - start, tile.rows)
         spill_rows(start, height, tile, partial(multiply, batch, panel), spilt, lambda i: i * tile.width)
-        for i in loop(0, height):
-            row, into = finish.row(top + start + i, columns, tile.lanes), (top + start + i) * columns + left
-            for j in loop(0, least(counts, tile.width), tile.lanes):
-                sums, count = (
-                    spilt.load(i * tile.width + j, tile.lanes),
-                    counts - j if size.is_ragged else None,
-                )
-                y.store(into + j, row.at(left + j, count, sums), count)
+        for i in loop(0, height):  # The vectors of a row go together, and hide each other's latency.
+            row, count = top + start + i, rest if size.is_ragged else None
+            result = finish.row(row, columns, tile.width).at(
+                left, count, spilt.load(i * tile.width, tile.width)
+            )
+            y.store(row * columns + left, result, count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from tmpatch import ops
+from tmpatch import Size, ops
 from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula
 from tmpatch_passes.targets.iree_cpu.kernels.language import (
     Buffer,
@@ -13,18 +13,20 @@ from tmpatch_passes.targets.iree_cpu.kernels.language import (
     Int,
     Variable,
     Vector,
+    branches,
     ceil_div,
-    choose,
     holds,
     least,
     loop,
     most,
 )
+from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.product import Axis
 
+PIXELS_PER_GROUP = 512
 # So many neighbours share each weight, and hide the latency of each other's sums.
 _PIXELS = 8
-PIXELS_PER_GROUP = 512
+_LONGEST_RUN = 9
 
 
 class Image(NamedTuple):
@@ -34,6 +36,29 @@ class Image(NamedTuple):
     channels: Any
     zero: Any = None
     """The zero point, where it holds codes."""
+
+
+class Block(NamedTuple):
+    """What is computed at once: neighbouring results, and a run of taps along the line."""
+
+    pixels: int
+    lanes: int
+    is_ragged: bool
+    """Whether the channels may end within a vector."""
+    taps: int = 1
+    stride: int | None = None
+    """It is built in for several taps, since their windows then share the pixels that they load."""
+
+
+def best_block(channels: Size, across: Axis) -> Block:
+    lanes = machine().lanes_for(channels)
+    block = Block(1 if across.count in (1, 2) else _PIXELS, lanes, channels % lanes != 0)
+    overlaps = isinstance(across.kernel, int) and across.stride < across.kernel <= _LONGEST_RUN
+    return (
+        block._replace(taps=across.kernel, stride=across.stride)
+        if overlaps and across.dilation == 1
+        else block
+    )
 
 
 def window(
@@ -46,58 +71,61 @@ def window(
     across: Axis,
     *,
     kind: str,
-    lanes: int,
+    block: Block,
 ) -> None:
     """`kind` is `sum` or `max`. The weights are [taps, channels], and taps outside the image are passed over."""
-    spilt = Buffer.on_stack(_PIXELS * lanes, ops.F32)
-    pieces = ceil_div(across.count, PIXELS_PER_GROUP)
+    lanes, neutral, stride = block.lanes, -math.inf if kind == "max" else 0.0, block.stride or across.stride
+    spilt, pieces = Buffer.on_stack(block.pixels * lanes, ops.F32), ceil_div(across.count, PIXELS_PER_GROUP)
     line, first = group // pieces, group % pieces * PIXELS_PER_GROUP
     stop, top = least(first + PIXELS_PER_GROUP, across.count), line % down.count * down.stride - down.before
     origin = x.offset + (line // down.count * down.size + top) * across.size * x.pixel_stride
     zero = None if x.zero is None else x.zero.spread(0, lanes).to(ops.F32)
-    rows = _taps_inside(down, top)
 
-    def combine(pixels: int, start: Index, channel: Index) -> None:
-        totals = [
-            Variable(Vector.full(-math.inf if kind == "max" else 0, ops.F32, lanes)) for _ in range(pixels)
-        ]
-        left, count = start * across.stride - across.before, x.channels - channel
-        for dy in loop(*rows, 1, totals):
-            first_tap, last_tap = _taps_inside(across, left) if pixels == 1 else (0, across.kernel)
-            for dx in loop(first_tap, last_tap, 1, totals):
-                at = (
-                    origin
-                    + (dy * down.dilation * across.size + left + dx * across.dilation) * x.pixel_stride
-                    + channel
-                )
-                weight = w and w.load((dy * across.kernel + dx) * x.channels + channel, lanes, count).to(
-                    ops.F32
-                )
-                for i, total in enumerate(totals):
-                    seen = x.buffer.load(at + across.stride * x.pixel_stride * i, lanes, count).to(ops.F32)
-                    seen = seen if zero is None else seen - zero
-                    if weight:
-                        total.now = total.now.plus_product(seen, weight)
-                    else:
-                        total.now = total.now.maximum(seen) if kind == "max" else total.now + seen
-        for i, total in enumerate(totals):
-            spilt.store(i * lanes, total.now)
-        for i in loop(0, pixels):  # type: ignore[assignment]
-            pixel = line * across.count + start + i
-            result = finish.row(pixel, x.channels, lanes).at(channel, count, spilt.load(i * lanes, lanes))
-            y.store(pixel * x.channels + channel, result, count)
+    def read(at: Index, column: Index, count: Index | None, is_inside: bool) -> Vector:
+        nearest = column if is_inside else most(least(column, across.size - 1), 0)
+        pixel: Vector = x.buffer.load(at + nearest * x.pixel_stride, lanes, count).to(ops.F32)
+        pixel = pixel if zero is None else pixel - zero
+        return pixel if is_inside else pixel.unless(holds(column, "below", across.size), neutral)
 
-    # The pixels whose windows are wholly inside go in blocks, of which the last may overlap the one before.
-    reach = (across.kernel - 1) * across.dilation
-    inner_first = least(most(ceil_div(across.before, across.stride), first), stop)
-    inner_stop = least(ceil_div(most(across.size + across.before - reach, 0), across.stride), stop)
-    inner_stop = choose(holds(inner_stop - inner_first, "ge", _PIXELS), inner_stop, inner_first)
-    for start in loop(inner_first, inner_stop, _PIXELS):
+    def add_run(
+        totals: list[Variable], dy: Index, dx: Index, left: Index, channel: Index, is_inside: bool
+    ) -> None:
+        at, count = origin + dy * down.dilation * across.size * x.pixel_stride + channel, rest(channel)
+        places = ((dy * across.kernel + dx + tap) * x.channels + channel for tap in range(block.taps))
+        weights = [w and w.load(place, lanes, count).to(ops.F32) for place in places]
+        step = block.stride or 1
+        for n in range((block.pixels - 1) * step + block.taps):
+            pixel = read(
+                at, left + dx * across.dilation + (n if block.stride else stride * n), count, is_inside
+            )
+            for i, total in enumerate(totals):
+                if 0 <= (tap := n - i * step) < block.taps:
+                    total.now = _combined(kind, total.now, pixel, weights[tap])
+
+    def rest(channel: Index) -> Index | None:
+        return x.channels - channel if block.is_ragged else None
+
+    for start in loop(first, stop, block.pixels):
+        left = start * stride - across.before
+        reach = stride * (block.pixels - 1) + (across.kernel - 1) * across.dilation
         for channel in loop(0, x.channels, lanes):
-            combine(_PIXELS, least(start, inner_stop - _PIXELS), channel)
-    for i in loop(first, stop - (inner_stop - inner_first)):
-        for channel in loop(0, x.channels, lanes):
-            combine(1, choose(holds(i, "lt", inner_first), i, i + inner_stop - inner_first), channel)
+            totals = [Variable(Vector.full(neutral, ops.F32, lanes)) for _ in range(block.pixels)]
+            for is_inside in branches(holds(left, "below", most(across.size - reach, 0)), totals):
+                for dy in loop(*_taps_inside(down, top), 1, totals):
+                    for dx in [0] if block.stride else loop(0, across.kernel, 1, totals):
+                        add_run(totals, dy, dx, left, channel, is_inside)
+            for n, total in enumerate(totals):
+                spilt.store(n * lanes, total.now)
+            for i in loop(0, least(stop - start, block.pixels)):
+                pixel, sums = line * across.count + start + i, spilt.load(i * lanes, lanes)
+                result = finish.row(pixel, x.channels, lanes).at(channel, rest(channel), sums)
+                y.store(pixel * x.channels + channel, result, rest(channel))
+
+
+def _combined(kind: str, total: Vector, pixel: Vector, weight: Vector | None) -> Vector:
+    if weight is not None:
+        return total.plus_product(pixel, weight)
+    return total.maximum(pixel) if kind == "max" else total + pixel
 
 
 def _taps_inside(axis: Axis, start: Index) -> tuple[Index, Index]:

@@ -209,14 +209,14 @@ class _Work:
             self._store(self._sum(i, row * PIXELS), self._lanes, [each.now for each in flat(sums)])
 
     def finish(self, y: Buffer, formula: Formula, panel: Index, i: Index, patch: _Patch) -> None:
-        (down, across, _), filters, left = self._window, self._size.filters, panel * self._tile.width
+        (down, across, _), filters, width = self._window, self._size.filters, self._tile.width
+        left = panel * width
         for r in loop(patch.first_row, least(down.count, RESULTS)):
             for c in loop(patch.first_column, least(across.count, RESULTS)):
                 pixel = (patch.image * down.count + patch.top + r) * across.count + patch.left + c
-                row = formula.row(pixel, filters, self._lanes)
-                for j in loop(left, least(filters, left + self._tile.width), self._lanes):
-                    sums = self._scratch.load(self._sum(i, r * PIXELS + c) - left + j, self._lanes)
-                    y.store(pixel * filters + j, row.at(j, filters - j, sums), filters - j)
+                sums = self._scratch.load(self._sum(i, r * PIXELS + c), width)
+                result = formula.row(pixel, filters, width).at(left, filters - left, sums)
+                y.store(pixel * filters + left, result, filters - left)
 
     def _are_windows_alike(self) -> Vector:
         """The patch's quarters are the windows of its corners."""
