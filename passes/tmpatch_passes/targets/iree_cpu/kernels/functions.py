@@ -75,6 +75,15 @@ def _clamp(x: Vector, low: Vector | None, high: Vector | None) -> Vector:
     return x if high is None else x.at_most(high)
 
 
+def _quotient(a: Vector, b: Vector) -> Vector:
+    """Of integers too, rounded towards 0. The CPU would trap on 0, which idle lanes hold, and may on -1."""
+    if a.dtype.is_float:
+        return a / b
+    is_negation = b.compare("eq", -1)
+    quotient = a.apply("arith.divsi", b.where(b.compare("ne", 0) ^ is_negation, 1))
+    return (a * -1).where(is_negation, quotient)
+
+
 def _of_mlir(name: str) -> Callable[[Vector], Vector]:
     return lambda x: x.apply(name)
 
@@ -88,6 +97,7 @@ ON_ANY_TYPE: dict[str, Callable[..., Vector]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "div": _quotient,
     "abs": abs,
     "maximum": Vector.maximum,
     "minimum": Vector.minimum,
@@ -103,7 +113,6 @@ ON_ANY_TYPE: dict[str, Callable[..., Vector]] = {
     "bitwise_right_shift": operator.rshift,
 }
 ON_FLOAT32: dict[str, Callable[..., Vector]] = {
-    "div": operator.truediv,
     "neg": _of_mlir("arith.negf"),
     "round": _of_mlir("math.roundeven"),
     "exp": exp,
@@ -111,6 +120,9 @@ ON_FLOAT32: dict[str, Callable[..., Vector]] = {
     "tanh": tanh,
     "erf": _erf,
     "rsqrt": lambda x: Vector.full(1, x.dtype, x.lanes) / x.apply("math.sqrt"),
-    **{name: _of_mlir(f"math.{name}") for name in ("floor", "ceil", "sqrt", "log")},
+    **{
+        name: _of_mlir(f"math.{name}")
+        for name in ("floor", "ceil", "sqrt", "log", "log1p", "expm1", "sin", "cos")
+    },
 }
 FUNCTIONS = ON_ANY_TYPE | ON_FLOAT32

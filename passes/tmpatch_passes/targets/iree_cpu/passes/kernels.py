@@ -65,6 +65,12 @@ def _function_of(call: Call) -> str | None:
     """The name of an elementwise op, if kernels have it."""
     name = call.name.removeprefix("aten.").partition(".")[0]
     is_float = call.result.dtype is ops.F32
+    if name == "div" and (
+        call.name.endswith("mode") or any(x.dtype is not call.result.dtype for x in call.tensors)
+    ):
+        return None
+    if name == "div" and not (is_float or call.result.dtype in (ops.I32, ops.I64)):
+        return None
     if name in ON_ANY_TYPE or (is_float and name in (*ON_FLOAT32, "addcmul")):
         return name
     return None

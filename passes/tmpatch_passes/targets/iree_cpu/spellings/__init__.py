@@ -1,6 +1,7 @@
 """The ops that have a kernel of their own."""
 
 from tmpatch_passes.targets.iree_cpu.spellings import (
+    arithmetic,
     attention,
     blockwise,
     convolution,
