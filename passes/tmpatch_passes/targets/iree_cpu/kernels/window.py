@@ -92,7 +92,7 @@ def window(
     ) -> None:
         at, count = origin + dy * down.dilation * across.size * x.pixel_stride + channel, rest(channel)
         places = ((dy * across.kernel + dx + tap) * x.channels + channel for tap in range(block.taps))
-        weights = [w and w.load(place, lanes, count).to(ops.F32) for place in places]
+        weights = [w.load(place, lanes, count).to(ops.F32) if w else None for place in places]
         step = block.stride or 1
         for n in range((block.pixels - 1) * step + block.taps):
             pixel = read(

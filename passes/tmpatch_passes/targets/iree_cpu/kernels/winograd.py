@@ -83,9 +83,8 @@ class Plan(NamedTuple):
     room: Any
     """For the channels of one term, in whole vectors."""
 
-    def scratch(self, tile: Tile) -> Size:
-        size: Size = self.per_chunk * TERMS * (self.room + tile.width)
-        return size
+    def scratch(self, tile: Tile) -> Any:
+        return self.per_chunk * TERMS * (self.room + tile.width)
 
 
 def plan(batch: Size, window: Window, channels: int, filters: int, tile: Tile) -> Plan:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -33,29 +33,32 @@ def recurrent(
     initial_c: Tensor | None = None,
     peepholes: Tensor | None = None,
     *,
+    hidden_size: int | None,
     direction: str,
     layout: int = 0,
     activations: Sequence[str] | None,
     clip: float | None,
     input_forget: int = 0,
     linear_before_reset: int = 0,
-    rule: Callable[..., Sequence[Tensor]],
     **_: Any,
 ) -> list[Tensor]:
     gates, usual = _CELLS[cell]
-    is_usual = not activations or [name.lower() for name in activations] in (usual, usual * 2)
+    names = [name.lower() for name in activations or usual * 2]
+    is_usual = names == usual * 2 or (names == usual and direction != "bidirectional")
     if not is_usual or clip is not None or input_forget or peepholes is not None:
         raise NotApplicable
-    if x.dtype.accumulator is not ops.F32 or direction not in _REVERSED_WAY:
+    if (
+        x.dtype.accumulator is not ops.F32
+        or direction not in _REVERSED_WAY
+        or {x.rank, w.rank, r.rank} != {3}
+    ):
         raise NotApplicable
-    operands = x, w, r, b, lengths, initial_h, initial_c
-    like = rule(*operands[: 7 if cell == "LSTM" else 6])  # It refuses what is invalid.
-    depth, lanes = like[1].shape[2], machine().lanes
+    depth, lanes = r.shape[2] if hidden_size is None else hidden_size, machine().lanes
     if not isinstance(depth, int) or 0 in (*x.shape, depth):
         raise NotApplicable
     how, lacking = Recurrence(depth, direction, layout), -depth % lanes
     x, ways, hidden = how.swapped(x.widen()), how.ways, depth + lacking
-    steps, batch, width = x.shape
+    steps, batch, width = (x := ops.with_shape(x, [*x.shape[:2], w.shape[2]])).shape
 
     bias, inner_bias = how.total_bias(b, gates), None
     if b is not None and linear_before_reset:
@@ -82,7 +85,7 @@ def recurrent(
     )
     y, *last = (ops.narrow(rows, 0, *part)[..., :depth] for part in ((0, steps), (steps, 1), (steps + 1, 1)))
     last = [state[0] if lengths is None else ops.where(lengths[:, None] > 0, state[0], 0) for state in last]
-    return [ops.moveaxis(y, 2, 0) if layout else y, *map(how.swapped, last)][: len(like)]
+    return [ops.moveaxis(y, 2, 0) if layout else y, *map(how.swapped, last)][: 3 if cell == "LSTM" else 2]
 
 
 def _launch(

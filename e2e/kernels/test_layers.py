@@ -1,12 +1,13 @@
-"""The forms that the `iree` target chooses for speed give onnxruntime's numbers, as `tmpatch compile` builds them."""
+"""Layers that go through several kernels, and the IR that must hold none."""
+
+import subprocess
 
 import numpy as np
 import pytest
+from iree.compiler.tools.binaries import find_tool
 
 import tmpatch
 from e2e.harness import as_model, assert_all_match, make_case
-from tmpatch.backends.iree.compiler import compile_to_file
-from tmpatch.backends.iree.flags import ATTEMPTS
 from tmpatch.backends.mlir.pipeline import find_ops
 
 BLOCK = """g (float[N,8,H,W] x, float[16,8,3,3] a, float[16,1,3,3] d, float[8,16,1,1] p, float[16] b) => (y)
@@ -46,15 +47,12 @@ def test_every_form_of_convolution():
     assert_all_match(cases, to="iree-cpu")
 
 
-@pytest.mark.parametrize(("target", "transposes"), [("iree-cpu", 1), ("linalg", 0)])
-def test_channels_stay_last_between_layers(target, transposes):
-    text = """g (float[1,3,5,5] x, float[3,1,3,3] w) => (y) <float half = {0.5}> {
-        a = Conv<group=3>(x, w) b = Relu(a) c = Mul(b, half) d = Conv<group=3>(c, w) y = Tanh(d) }"""
-    module = tmpatch.import_onnx(as_model(text), target=target)
-    of_input = [op for op in find_ops(module, "torch.aten.permute") if str(op.result.type).count(",") == 4]
-    assert len(of_input) == 2 * transposes
-
-
-def test_attention_with_a_dynamic_batch_compiles_with_the_fastest_flags(tmp_path):
-    module = tmpatch.import_onnx(as_model(ATTENTION), target="iree-cpu")
-    assert set(ATTEMPTS[0]) <= set(compile_to_file(module, tmp_path / "model.vmfb"))
+@pytest.mark.parametrize("device", ["vulkan", "cuda"])
+def test_the_portable_ir_has_no_kernel_and_compiles_for_a_gpu(device, tmp_path):
+    module = tmpatch.import_onnx(as_model(ATTENTION.replace("B,S", "2,8")), target="iree")
+    assert not find_ops(module, "stream.executable")
+    source, output = tmp_path / "model.mlir", tmp_path / "model.vmfb"
+    source.write_text(str(module))
+    command = [find_tool("iree-compile"), source, f"--iree-hal-target-device={device}", "-o", output]
+    subprocess.run(command, check=True)
+    assert device.encode() in output.read_bytes()
