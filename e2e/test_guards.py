@@ -45,6 +45,26 @@ BROKEN = {
         "g (float[N] x) => (y) <int64[2] s = {-1, 4}> { [fold] y = Reshape(x, s) }",
         {"x": floats(6)},
     ),
+    "'share': an integer is divided by 0": (
+        "g (int64[3] a, int64[3] b) => (y) { [share] y = Div(a, b) }",
+        {"a": np.int64([6, 7, 8]), "b": np.int64([2, 0, 1])},
+    ),
+    "'rest': an integer is divided by 0": (
+        "g (float[N,M] x) => (y) { n = Shape<end=1>(x) m = Shape<start=1>(x) [rest] y = Mod(n, m) }",
+        {"x": floats(3, 0)},
+    ),
+    "'count': delta is 0": (
+        "g (int64 a, int64 b, int64 c) => (y) { [count] y = Range(a, b, c) }",
+        {"a": np.array(0), "b": np.array(5), "c": np.array(0)},
+    ),
+    "'grow': mode 'edge' cannot pad an empty axis": (
+        'g (float[N] x) => (y) <int64[2] p = {2, 2}> { [grow] y = Pad<mode="edge">(x, p) }',
+        {"x": floats(0)},
+    ),
+    "'pool': its window is larger than its input": (
+        "g (float[1,1,N] x) => (y) { [pool] y = MaxPool<kernel_shape=[2], strides=[2]>(x) }",
+        {"x": floats(1, 1, 1)},
+    ),
     "'conv': axis 2 of its result would have a negative size": (
         "g (float[1,1,N] x, float[1,1,4] w) => (y) { [conv] y = Conv(x, w) }",
         {"x": floats(1, 1, 1), "w": floats(1, 1, 4)},

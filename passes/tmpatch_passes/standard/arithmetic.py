@@ -26,11 +26,13 @@ def mul(a: Tensor, b: Tensor) -> Tensor:
 
 @rules.rule("Div", (7, 13, 14))
 def div(a: Tensor, b: Tensor) -> Tensor:
+    _require_divisor(b)
     return a / b
 
 
 @rules.rule("Mod", (10, 13, 28))
 def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
+    _require_divisor(b)
     a, b = a.widen(), b.widen()
     if not fmod:
         return a % b
@@ -48,6 +50,19 @@ def _truncated_remainder(a: Tensor, b: Tensor) -> Tensor:
 @ops.derivative(_truncated_remainder)
 def _remainder_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
     return [ops.summed_to(g, a.shape), ops.summed_to(-g * ops.rint((a - y) / b), b.shape)]
+
+
+def _require_divisor(b: Tensor) -> None:
+    message = "an integer is divided by 0"
+    if not b.dtype.is_integer or 0 in b.shape:
+        return
+    if b.is_constant:
+        ops.require(int(b.load().all()), message)
+    elif b.known is not None:
+        for size in b.known.reshape(-1).tolist():
+            ops.require(1 - ops.equal(size, 0), message)
+    else:
+        ops.require(ops.equal(b, 0).to(ops.I32).sum().item() < 1, message)
 
 
 @rules.rule("Pow", (7, 12, 13, 15))

@@ -47,8 +47,8 @@ def narrow_fill(value: Tensor, shape: Tensor) -> Tensor:
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     dtype = DType.from_onnx(stash_type) if start.dtype.is_half else start.dtype
     start, limit, delta = (x.reshape([]).to(dtype) for x in (start, limit, delta))
-    if delta.is_constant and delta.numpy() == 0:
-        raise InvalidModel("delta is 0")
+    is_zero = ops.equal(delta, 0).to(ops.I64).item() if dtype.is_float else ops.equal(delta.item(), 0)
+    ops.require(1 - is_zero, "delta is 0")
     if dtype.is_float:
         count = ops.ceil((limit - start).to(ops.F64) / delta.to(ops.F64)).to(ops.I64).item()
     else:

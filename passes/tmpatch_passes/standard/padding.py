@@ -31,6 +31,7 @@ def _pad_from_within(x: Tensor, axis: int, before: Size, after: Size, mode: str)
     """Negative pads crop first, and the padding repeats what is left."""
     first = ops.maximum(-before, 0)
     size = x.shape[axis] - first - ops.maximum(-after, 0)
+    ops.require((size > 0) | (before + x.shape[axis] + after < 1), f"mode {mode!r} cannot pad an empty axis")
 
     def elements(start: Size, count: Size) -> Tensor:
         position = ops.arange(count) + start

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from tmpatch import Declared, InvalidModel, RuleSet, Tensor, ops
+from tmpatch import Declared, Dim, InvalidModel, RuleSet, Tensor, ops
 from tmpatch_passes.lib.pooling import window_max, window_mean
 from tmpatch_passes.lib.statistics import root_of_norm
 from tmpatch_passes.lib.windows import Ints, Slide, along, slides, spatial_shape
@@ -25,9 +26,19 @@ def max_pool(
     strides: Ints,
     outputs: Sequence[Declared],
 ) -> list[Tensor]:
-    window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     y = window_max(x, window)
     return [y] if len(outputs) == 1 else [y, _argmax(x, window, storage_order)]
+
+
+def _window(x: Tensor, *attributes: Any) -> list[Slide]:
+    """Where a window overhangs by less than its stride, ONNX's formula gives no place and onnxruntime gives one."""
+    window = slides(spatial_shape(x), *attributes)
+    for slide in window:
+        room = slide.before + slide.size + slide.after - slide.span
+        if isinstance(room, Dim) and slide.stride > 1 and not slide.ceil:
+            ops.require((room >= 0) | (room <= -slide.stride), "its window is larger than its input")
+    return window
 
 
 def _argmax(x: Tensor, window: Sequence[Slide], column_major: int) -> Tensor:
@@ -63,7 +74,7 @@ def average_pool(
     pads: Ints,
     strides: Ints,
 ) -> Tensor:
-    window = slides(spatial_shape(x), kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = _window(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return average(x, window, count_include_pad)
 
 
@@ -104,7 +115,7 @@ def lp_pool(
     pads: Ints,
     strides: Ints,
 ) -> Tensor:
-    window = slides(spatial_shape(x), kernel_shape or (), strides, dilations, pads, auto_pad, ceil_mode)
+    window = _window(x, kernel_shape or (), strides, dilations, pads, auto_pad, ceil_mode)
     volume = ops.product(slide.kernel for slide in window)
     return _norm(x, p, lambda powers: window_mean(powers, window) * volume)
 

@@ -357,10 +357,12 @@ class _FunctionDriver:
             or not self._table.is_selected(outcome.rule)
         ):
             return False
-        if was_checked(node, self._table.target) or not self._guards.sift(op, outcome.block):
+        if was_checked(node, self._table.target) or all(made.condition is None for made in outcome.block.ops):
+            return False
+        self._proved.append(op)
+        if not self._guards.sift(op, outcome.block):
             return False
         self._editor.add_checks(op, outcome.block)
-        self._proved.append(op)
         return True
 
     def _cache_verdict(self, op: ir.Operation, node: Node, outcome: Outcome) -> None:
