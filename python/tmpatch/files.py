@@ -17,6 +17,17 @@ from tmpatch.errors import TmpatchError
 
 StrPath = str | os.PathLike[str]
 
+# Its input ends when the process that started it and its forks do. They are killed together, and get a moment to go.
+_JANITOR = """
+import sys
+sys.stdin.read()
+import pathlib, shutil, time
+time.sleep(0.2)
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+for name in sys.argv[2:]:
+    pathlib.Path(name).unlink(missing_ok=True)
+"""
+
 
 def is_stream(path: StrPath) -> bool:
     """Whether `path` is standard output (`-`), a device or a pipe, which a rename must not replace."""
@@ -83,18 +94,17 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
 @contextmanager
 def scratch_folder(*others: str | None) -> Iterator[str]:
     """A temporary folder. It is removed even if this process is killed, and then so are the `others`."""
-    with tempfile.TemporaryDirectory(prefix="tmpatch-", ignore_cleanup_errors=True) as folder:
-        # Its input ends when this process and its forks do. They are killed with it, and get a moment to go.
-        script = 'read _; sleep 0.2; rm -rf -- "$@"'
-        with subprocess.Popen(
-            ["/bin/sh", "-c", script, "sh", folder, *filter(None, others)],
+    with (
+        tempfile.TemporaryDirectory(prefix="tmpatch-", ignore_cleanup_errors=True) as folder,
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _JANITOR, folder, *filter(None, others)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env={"PATH": os.defpath},
             start_new_session=True,
-        ) as janitor:
-            try:
-                yield folder
-            finally:
-                janitor.kill()
+        ) as janitor,
+    ):
+        try:
+            yield folder
+        finally:
+            janitor.kill()

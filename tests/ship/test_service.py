@@ -17,6 +17,7 @@ import pytest
 
 import tmpatch
 from e2e.harness import as_model
+from tmpatch.backends.iree.compiler import compile_to_file
 from tmpatch.backends.iree.pace import Pace
 from tmpatch.graph.interface import Crossing, Interface, Value
 from tmpatch.processes.isolate import isolated
@@ -255,6 +256,17 @@ def test_a_killed_compile_leaves_nothing(tmp_path, ending):
     while os.listdir(tmp_path) != ["m.onnx"] and time.monotonic() < deadline:
         time.sleep(0.05)
     assert os.listdir(tmp_path) == ["m.onnx"]
+
+
+def test_a_full_disk_is_called_that(tmp_path, monkeypatch):
+    script = tmp_path / "iree-compile"
+    script.write_text(
+        "#!/bin/sh\necho 'LLVM ERROR: IO failure on output stream: No space left on device'; exit 1"
+    )
+    script.chmod(0o700)
+    monkeypatch.setattr("iree.compiler.tools.binaries.find_tool", lambda _: str(script))
+    with pytest.raises(tmpatch.TmpatchError, match=r"cannot write.*No space left"):
+        compile_to_file(tmpatch.import_onnx(adder(1)), tmp_path / "m.vmfb")
 
 
 def test_the_runtime_alone_serves_a_file(vmfb, tmp_path):

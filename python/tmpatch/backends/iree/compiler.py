@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shlex
@@ -75,6 +76,8 @@ def compile_to_file(
             run = partial(_run, folder=folder, timeout=timeout, step=step, progress=progress)
             arguments = [source, *chosen, "-o", os.fspath(output)]
             code, log = _run_checked(arguments, folder, run)
+            if code != 0 and (full := os.strerror(errno.ENOSPC)) in log:
+                raise TmpatchError(f"cannot write the compiled file, or to the temporary folder: {full}")
             if code == 0 and has_jumps(module) and overwrites_a_register(output):
                 code, log = 1, _WRONG_IN_JUMP
             if bad_flag := _BAD_FLAG.search(log):
