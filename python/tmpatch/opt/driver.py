@@ -15,7 +15,7 @@ from dataclasses import replace
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.pipeline import kept_nodes_hidden, write_module
-from tmpatch.driver.options import READING, Options
+from tmpatch.driver.options import Options
 from tmpatch.driver.rewrite import import_and_rewrite, rewrite
 from tmpatch.errors import RewriteError, TmpatchError
 from tmpatch.files import atomic_write, is_stream
@@ -61,7 +61,8 @@ class _Driver:
         self._args = args
         self._name = "<stdin>" if args.input == "-" else args.input
         self._rules = _loaded_rules(args)
-        shared = {name: getattr(args, name) for name in (*READING, "independent_dims", "guards", "strict")}
+        names = ("dims", "input_shapes", "constants", "data_dir", "independent_dims", "guards", "strict")
+        shared = {name: getattr(args, name) for name in names}
         self._options = Options(rules=self._rules, **shared)
         self._seconds: dict[str, float] = defaultdict(float)
         self._diagnostics: list[Diagnostic] = []
