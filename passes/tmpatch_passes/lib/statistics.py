@@ -101,7 +101,7 @@ def rms_normalized(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tens
 
 
 @ops.derivative(rms_normalized)
-def _rms_gradient(
+def rms_gradient(
     gs: _Gradients, ys: Sequence[Tensor], _x: Tensor, axes: Sequence[int], _: float
 ) -> list[Tensor]:
     (y, factor), (g, of_factor) = ys, _or_zeros(gs, ys)

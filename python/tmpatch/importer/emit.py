@@ -21,6 +21,7 @@ from tmpatch.importer.graph import Graph, Model, ModelNode
 from tmpatch.importer.pinning import dim_name
 from tmpatch.importer.ranks import require_ranks
 from tmpatch.importer.reader import as_text
+from tmpatch.importer.training_graphs import connect_pools
 from tmpatch.rewrite.schema import pinned_opset
 
 _Values = MutableMapping[str, ir.Value]
@@ -46,6 +47,7 @@ def emit_module(model: Model, context: ir.Context | None) -> ir.Module:
     """The model is used up."""
     require_ranks(model.graph)
     connect_gradients(model.graph)
+    connect_pools(model.graph)
     model.interface = flatten_boundary(model)
     if context is None:
         context = new_context()

@@ -26,6 +26,7 @@ from tmpatch.importer.protos import MAX_GRAPH_DEPTH, TOO_DEEP, open_model
 from tmpatch.importer.quantized_io import move_quantization_out
 from tmpatch.importer.ranks import settle_ranks
 from tmpatch.importer.sources import Constants, Dims, InputShapes, Source
+from tmpatch.importer.training_graphs import return_changed_inputs
 from tmpatch.importer.walk import bodies
 from tmpatch.report import Lapse, NodeInfo
 from tmpatch.rewrite.choices import Identity
@@ -55,6 +56,7 @@ def read_model(
     if not graph.outputs:
         raise InvalidModel("the model's graph has no outputs")
     name_nodes(graph)
+    return_changed_inputs(graph)
     sort_and_prune(graph, outer={})
     add_implied_types(graph, reader.opsets)
     for name in unscalar_inputs(graph, input_shapes or {}):
