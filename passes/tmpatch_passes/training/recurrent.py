@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -125,8 +126,8 @@ def lstm_grad(
     previous, biases = _before_each_step(hidden, initial_h), ops.full([1, 2 * r.shape[1]], 0, x.dtype)
     of_sums = ops.flip(ops.concat(rows, -1), 0)
     gradients = ops.backward(
-        lambda *operands: _products(*operands, previous), [x, w, r, biases], of_sums, of_sums
-    )  # type: ignore[call-arg]
+        functools.partial(_products, previous=previous), [x, w, r, biases], of_sums, of_sums
+    )
     return [*gradients, *(state[None] for state in first)]
 
 

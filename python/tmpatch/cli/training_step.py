@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
         print_json({"output": args.output, "state": state, "batch": step.batch, "weights": step.weights})
         return EXIT_OK
     out = Printer()
-    out.table(["trained", "shape"], [[name, str(list(step.state[name].shape))] for name in step.weights])
+    rows = [[name, str(list(step.state[name].shape))] for name in step.weights]
+    out.table(["trained", "shape"], rows, [None] * len(rows))
     numbers = counted(sum(step.state[name].size for name in step.weights), "number")
     out.line(
         f"{args.model}: {args.output} trains {numbers} on {', '.join(step.batch)}; its state is {state}",

@@ -141,7 +141,7 @@ class Crossing:
 
     def arguments(self, values: Sequence[Any]) -> list[np.ndarray]:
         """Compiled code trusts its types, so a misfit must stop here."""
-        arrays, interface = [], self._interface
+        arrays, interface = list[np.ndarray](), self._interface
         for value, plain, given in zip(interface.inputs, interface.plain_inputs, values, strict=True):
             arrays += [given] if _fits_as_it_is(given, *plain) else self._encoded(value, given)
         return arrays

@@ -41,7 +41,7 @@ def return_changed_inputs(graph: Graph) -> None:
 
 def connect_pools(graph: Graph) -> None:
     """A pool's gradient does not take the pool's input, whose shape it needs. That becomes its last input."""
-    pools = {}
+    pools: dict[tuple[str, str], str] = {}
     for node in graph.nodes:
         if not node.domain and node.inputs and node.op in ("MaxPool", "AveragePool"):
             # The gradient of MaxPool takes its indices. That of AveragePool is known only by its operand's name.

@@ -137,4 +137,4 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int] | None) -> n
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or DType.from_numpy(dtype).bits < 8 * (dtype.kind != "b") or (size and not address):
         raise InvalidInput(f"cannot bind {dtype}{list(shape)} at the address {address:#x}")
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape)

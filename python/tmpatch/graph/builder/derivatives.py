@@ -5,6 +5,7 @@ Kinks and ties are as in PyTorch.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -60,10 +61,11 @@ def chained(g: Tensor, slope: Tensor) -> Tensor:
 
 def _each(operands: Sequence[Any], *terms: Callable[[], Tensor] | None) -> Gradients:
     """For operands that were broadcast."""
-    return [
-        term and (lambda term=term, x=x: summed_to(term(), x.shape))
-        for x, term in zip(operands, terms, strict=True)
-    ]
+
+    def summed(term: Callable[[], Tensor], x: Tensor) -> Tensor:
+        return summed_to(term(), x.shape)
+
+    return [term and functools.partial(summed, term, x) for x, term in zip(operands, terms, strict=True)]
 
 
 _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -85,32 +87,32 @@ _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 @derivative(elementwise.pointwise)
 def _pointwise(g: Tensor, y: Tensor, name: str, operands: list[Tensor], *others: Any) -> Gradients:
     (a, *rest), extra = operands, others[-1]
-    match name, *rest:
-        case ("add.Tensor", _):
+    match name, rest:
+        case "add.Tensor", _:
             terms = _each(operands, lambda: g, lambda: g * extra[0])
-        case ("sub.Tensor", _):
+        case "sub.Tensor", _:
             terms = _each(operands, lambda: g, lambda: g * -extra[0])
-        case ("mul.Tensor", b):
+        case "mul.Tensor", [b]:
             terms = _each(operands, lambda: g * b, lambda: g * a)
-        case ("div.Tensor", b):
+        case "div.Tensor", [b]:
             terms = _each(
                 operands, lambda: g / where(equal(g, 0) & ~(abs(b) > 0), 1, b), lambda: chained(g, -y / b)
             )
-        case ("remainder.Tensor", b):
+        case "remainder.Tensor", [b]:
             terms = _each(operands, lambda: g, lambda: -g * functions.rint((a - y) / b))
-        case ("addcmul", b, c):
+        case "addcmul", [b, c]:
             terms = _each(operands, lambda: g, lambda: g * c, lambda: g * b)
-        case ("add.Scalar",):
+        case "add.Scalar", []:
             terms = [g]
-        case ("mul.Scalar",):
+        case "mul.Scalar", []:
             terms = [g * extra[0]]
-        case ("neg",):
+        case "neg", []:
             terms = [-g]
-        case ("abs",):
+        case "abs", []:
             terms = [where(a > 0, g, where(a < 0, -g, 0))]
-        case ("sigmoid",):
+        case "sigmoid", []:
             terms = [g * y * (1 - y)]
-        case ("floor" | "ceil" | "round",):
+        case "floor" | "ceil" | "round", []:
             terms = [None]
         case _ if name in _SLOPES:
             terms = [chained(g, _SLOPES[name](a, y))]

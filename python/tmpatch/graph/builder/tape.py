@@ -114,7 +114,7 @@ def _taped(plain: Callable[_P, _R], why: str, blocks_integers: bool = False) -> 
         bound = signature.bind(*args, **keywords)
         bound.apply_defaults()
         bare = [_bare(x) for x in bound.args]
-        result: Any = plain(*bare, **bound.kwargs)  # type: ignore[call-arg]
+        result: Any = plain(*bare, **bound.kwargs)
         if result is bare[0] and len(list(tensors_in(bare))) == 1:
             return bound.args[0]
         rule = vars(taped).get("derivative")
