@@ -86,6 +86,7 @@ def _measure(name, is_ours):
     if is_ours:
         tmpatch.replace_onnxruntime()
     answer = APPLICATIONS[name]()
+    answer()  # A library may open its sessions on first use.
     start = time.perf_counter()
     found, scores = answer()
     seconds = time.perf_counter() - start
