@@ -87,6 +87,7 @@ WITH_SPECIAL_VALUES = [
     graph("float[P,S,3,H] x", "y = Transpose<perm=[3,0,2,1]>(x)"),
     *(graph("float[2,M,C] x", "y = ReduceSum(x, axes)", f"int64[1] axes = {{{axis}}}") for axis in (1, 2)),
     graph("float[L,L] x", "y = ReduceSum(x)"),
+    graph("float[P,7717,17] x", "y = ReduceMean(x, axes)", "int64[1] axes = {1}"),  # in parts
 ]
 FINITE = [
     conv("N,17,H,W", "15,17,3,3", _PADDED, weights="v"),

@@ -56,3 +56,23 @@ def test_the_portable_ir_has_no_kernel_and_compiles_for_a_gpu(device, tmp_path):
     command = [find_tool("iree-compile"), source, f"--iree-hal-target-device={device}", "-o", output]
     subprocess.run(command, check=True)
     assert device.encode() in output.read_bytes()
+
+
+def test_the_gradient_of_a_max_pool_goes_to_the_first_largest():
+    model = as_model(
+        """g (float[N,17,H,W] x, float[N,17,P,Q] g) => (float[N,17,H,W] dx) {
+        p = MaxPool<kernel_shape=[3,2], strides=[2,1], dilations=[1,2], pads=[1,1,1,0]>(x)
+        m = Mul(p, g) y = ReduceSum<keepdims=0>(m)
+        dx = ai.onnx.preview.training.Gradient<xs=["x"], zs=["g"], y="y">(x, g) }""",
+        {"": 21, "ai.onnx.preview.training": 1},
+    )
+    session, rng = tmpatch.Session(model), np.random.default_rng(0)
+    for batch, height, width in ((1, 1, 2), (2, 8, 5), (3, 5, 9)):
+        x = rng.integers(0, 3, (batch, 17, height, width)).astype(np.float32)  # with many ties
+        g = rng.integers(1, 9, (batch, 17, (height + 1) // 2, width - 1)).astype(np.float32)
+        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 0)], constant_values=-np.inf)
+        expected = np.zeros_like(padded)
+        for n, c, i, j in np.ndindex(g.shape):
+            dy, dx = divmod(padded[n, c, 2 * i : 2 * i + 3, j : j + 3 : 2].argmax(), 2)
+            expected[n, c, 2 * i + dy, j + 2 * dx] += g[n, c, i, j]
+        np.testing.assert_array_equal(session.run(None, {"x": x, "g": g})[0], expected[:, :, 1:-1, 1:])

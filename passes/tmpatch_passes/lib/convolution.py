@@ -121,7 +121,7 @@ def spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
     convolution, and the phases are interleaved afterwards.
     """
     inner, outer = w.shape[0] // group, w.shape[1]
-    strides, forward = [slide.stride for slide in window], []
+    strides, forward, starts = [slide.stride for slide in window], [], []
     for axis, slide in enumerate(window):
         size, stride = x.shape[2 + axis], slide.stride
         dilation = slide.dilation if stride == 1 else 1
@@ -129,7 +129,12 @@ def spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
         w = _by_phase(w, 2 + 2 * axis, slide, taps)
         reach = (taps - 1) * dilation
         needed = (slide.before + slide.size + stride - 1) // stride - size
-        forward.append(Slide(size, taps, 1, dilation, reach, ops.maximum(needed, reach)))
+        # Results that the padding takes off are not computed, where that only shortens the forward padding.
+        bounds = slide.before >= 0, slide.before <= reach, needed >= 0
+        is_trimmed = stride == 1 and all(each is True for each in bounds)
+        pads = (reach - slide.before, needed) if is_trimmed else (reach, ops.maximum(needed, reach))
+        forward.append(Slide(size, taps, 1, dilation, *pads))
+        starts.append(0 if is_trimmed else slide.before)
     w = w.reshape([group, inner, *w.shape[1:]])
     w = w.transpose([0, 2, *range(4, w.rank, 2), 1, *range(3, w.rank, 2)])
     w = w.reshape([group * outer * ops.product(strides), inner, *(slide.kernel for slide in forward)])
@@ -137,8 +142,8 @@ def spread(x: Tensor, w: Tensor, window: Sequence[Slide], group: int) -> Tensor:
         x = ops.pad(x, [(slide.before, slide.after) for slide in forward])
         forward = [Slide(n, s.kernel, 1, s.dilation, 0, 0) for n, s in zip(x.shape[2:], forward)]
     y = convolve_phases(x, w, forward, strides, group)
-    for axis, slide in enumerate(window, 2):
-        y = ops.narrow(y, axis, slide.before, slide.size)
+    for axis, (slide, start) in enumerate(zip(window, starts), 2):
+        y = ops.narrow(y, axis, start, slide.size)
     return y
 
 

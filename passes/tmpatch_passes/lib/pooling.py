@@ -36,8 +36,16 @@ def window_mean(x: Tensor, window: Sequence[Slide]) -> Tensor:
 
 
 @ops.derivative(window_max)
-def _to_the_first_largest(g: Tensor, _y: Tensor, x: Tensor, window: Sequence[Slide]) -> list[Tensor]:
-    """The pool is taken again, one axis at a time from the last, which finds the first of equal elements."""
+def _max_gradient(g: Tensor, _y: Tensor, x: Tensor, window: Sequence[Slide]) -> list[Tensor]:
+    return [to_the_first_largest(g, x, window)]
+
+
+@ops.spellable
+def to_the_first_largest(g: Tensor, x: Tensor, window: Sequence[Slide]) -> Tensor:
+    """For each element of x, the sum of g over the windows in which it is the first of the largest.
+
+    The pool is taken again, one axis at a time from the last, which finds the first of equal elements.
+    """
     x, stages = x.widen(), []
     for axis, slide in reversed(list(enumerate(window, 2))):
         unmoved = [Slide(size, 1, 1, 1, 0, 0) for size in x.shape[axis + 1 :]]
@@ -51,7 +59,7 @@ def _to_the_first_largest(g: Tensor, _y: Tensor, x: Tensor, window: Sequence[Sli
             shares.append(ops.where(wins, g, 0))
             g = ops.where(wins, 0, g)
         g = overlapped([*shares, g], axis, slide)
-    return [g]
+    return g
 
 
 @ops.derivative(window_mean)

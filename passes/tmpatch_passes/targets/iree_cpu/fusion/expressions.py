@@ -190,16 +190,22 @@ def stored(x: Expression) -> Tensor:
                 raise
             x = x.with_stored([pending])
     sizes = x.sizes() or [1]
-    if len(x.operations) > _MOST_SCALAR_STEPS:
-        x = x.with_stored([each for each in x.views if _is_scattered(each, sizes)])
-    elif not x.operations and x.views and (y := _transposed(x.views[0], x.result)) is not None:
-        return y
+    if x.operations:
+        is_long = len(x.operations) > _MOST_SCALAR_STEPS
+        x = x.with_stored(
+            [each for each in x.views if _is_scattered(each, sizes) and (is_long or _moves(each))]
+        )
+    elif x.views and (moves := _moves(x.views[0])):
+        groups, arguments = moves.in_groups()
+        return launch(
+            transposition, groups, x.result, x.views[0].base, arguments, lanes=min(machine().lanes, 8)
+        )[0]
     whole = View(None, 0, (Factor(ops.product(x.shape), 1),), x.shape, x.dtype)
     return assembled(x.result, [(x, whole)])
 
 
-def _transposed(x: View, result: Result) -> Tensor | None:
-    """If some other axis than the last is adjacent in memory."""
+def _moves(x: View) -> Moves | None:
+    """As a transposition, if some other axis than the last is adjacent in memory."""
     if not x.is_in_memory or x.dtype is not ops.F32 or any(each.table is not None for each in x.factors):
         return None
     moves, source, place = list[Move](), x.offset, cast(Size, 0)
@@ -219,10 +225,7 @@ def _transposed(x: View, result: Result) -> Tensor | None:
     down: list[Move] = []
     while (run := ops.product(each.size for each in down)) in [each.source for each in outer]:
         down.insert(0, outer.pop([each.source for each in outer].index(run)))
-    if not down:
-        return None
-    groups, arguments = Moves(outer, down, across, source, place).in_groups()
-    return launch(transposition, groups, result, x.base, arguments, lanes=min(machine().lanes, 8))[0]
+    return Moves(outer, down, across, source, place) if down else None
 
 
 def assembled(result: Result, parts: Sequence[tuple[Expression, View]]) -> Tensor:

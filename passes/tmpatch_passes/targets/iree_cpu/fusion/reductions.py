@@ -13,6 +13,8 @@ from tmpatch_passes.targets.iree_cpu.kernels.launch import Result, TooManyArgume
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.reduction import reduce_columns, reduce_rows
 
+_PARTS = 8
+
 
 def reduced(x: Expression, axes: Sequence[int], kind: str, shape: Sequence[Size]) -> Tensor:
     """One run of adjacent axes at a time, the innermost first."""
@@ -38,10 +40,7 @@ def _launch(x: Expression, outer: Size, count: Size, inner: Size, *, kind: str, 
     if x.pending:
         raise CannotFuse
     if inner != 1:
-        lanes = _lanes(inner)
-        groups = outer * ceil_div(inner, lanes)
-        formula = x.formula(outer * count, inner)
-        return launch(reduce_columns, groups, result, formula, count, inner, kind=kind, lanes=lanes)[0]
+        return _down_columns(x, outer, count, inner, kind, result)
     sizes = [outer, 1] if count == 1 else x.sizes([outer, count])
     if sizes is None:
         raise CannotFuse
@@ -49,6 +48,22 @@ def _launch(x: Expression, outer: Size, count: Size, inner: Size, *, kind: str, 
     counts = outer, per_group(count), count // sizes[-1], sizes[-1]
     groups = ceil_div(outer, per_group(count))
     return launch(reduce_rows, groups, result, formula, *counts, kind=kind, lanes=_lanes(sizes[-1]))[0]
+
+
+def _down_columns(x: Expression, outer: Size, count: Size, inner: Size, kind: str, result: Result) -> Tensor:
+    """Many rows of few columns go in parts, or one thread would have them all."""
+    formula, lanes = x.formula(outer * count, inner), _lanes(inner)
+    strips, size = ceil_div(inner, lanes), count * inner
+    is_split = isinstance(size, int) and size >= _PARTS * ELEMENTS_PER_GROUP
+    parts = _PARTS if is_split and strips * (outer if isinstance(outer, int) else 1) < _PARTS else 1
+    groups = outer * parts * strips
+    written = result if parts == 1 else Result([outer, parts, inner], result.dtype)
+    y = launch(reduce_columns, groups, written, formula, count, inner, parts, kind=kind, lanes=lanes)[0]
+    if parts == 1:
+        return y
+    return _down_columns(
+        Expression.of(View.of(y)), outer, parts, inner, "sum" if kind == "mean" else kind, result
+    )
 
 
 def _lanes(size: Size) -> int:

@@ -17,7 +17,9 @@ from tmpatch_passes.targets.iree_cpu.fusion.views import View, static
 from tmpatch_passes.targets.iree_cpu.fusion.winograd import by_winograd, suits_winograd
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import launch
+from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.product import Axis, Window
+from tmpatch_passes.targets.iree_cpu.kernels.unpooling import unpooling
 from tmpatch_passes.targets.iree_cpu.kernels.window import PIXELS_PER_GROUP, Image, best_block, window
 
 # IREE would fill a short constant of zeros anew at every run.
@@ -56,6 +58,15 @@ def per_channel(
     return launch(
         window, groups, finish.result, formula, image, weights, down, across, kind=kind, block=block
     )[0]
+
+
+def unpooled(finish: Expression, g: View, x: View, slides: Sequence[Slide]) -> Tensor:
+    batch, _, _, channels = x.shape
+    lanes, operands = (
+        machine().lanes_for(channels),
+        (as_tensor(g), as_tensor(x), channels, *map(_axis, slides)),
+    )
+    return launch(unpooling, batch * ceil_div(channels, lanes), finish.result, *operands, lanes=lanes)[0]
 
 
 def _axis(slide: Slide) -> Axis:

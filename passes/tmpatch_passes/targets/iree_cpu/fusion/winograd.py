@@ -30,8 +30,8 @@ from tmpatch_passes.targets.iree_cpu.kernels.winograd import (
 _FEWEST_CHANNELS, _FEWEST_FILTERS = 16, 8
 _SHORTEST_SIDE = 6
 # The transformed weights are four times as large, and are read anew for every few patches. So the more pairs of a
-# channel and a filter there are, the more patches it takes.
-_PAIRS_PER_PATCH = 4096
+# channel and a filter there are, the more patches it takes, and still more if each run transforms them.
+_PAIRS_PER_PATCH, _COMPUTED_PAIRS_PER_PATCH = 4096, 2048
 _ASSUMED_PATCHES = 9
 
 
@@ -49,7 +49,7 @@ def suits_winograd(batch: Size, w: View, slides: Sequence[Slide]) -> bool:
     patches = (batch if isinstance(batch, int) else 1) * (
         in_image if isinstance(in_image, int) else _ASSUMED_PATCHES
     )
-    return channels * filters <= patches * _PAIRS_PER_PATCH
+    return channels * filters <= patches * (_PAIRS_PER_PATCH if w.constant() else _COMPUTED_PAIRS_PER_PATCH)
 
 
 def by_winograd(finish: Expression, x: View, w: View, window: Window) -> Tensor:

@@ -56,13 +56,17 @@ def reduce_rows(
 
 
 def reduce_columns(
-    group: Int, y: Buffer, x: Formula, rows: Int, columns: Int, *, kind: str, lanes: int
+    group: Int, y: Buffer, x: Formula, rows: Int, columns: Int, parts: Int, *, kind: str, lanes: int
 ) -> None:
-    """Each run of `rows` rows gives one row. A group takes `lanes` columns of one."""
+    """Each run of `rows` rows gives a row for each of its parts, whose means add up to that of the whole.
+
+    A group takes `lanes` columns of one part.
+    """
     strips = ceil_div(columns, lanes)
     n, j = group // strips, group % strips * lanes
+    first, stop = n * rows // parts, (n + 1) * rows // parts
     total = _total(
-        kind, y.dtype, lanes, rows, 1, lambda i: x.row(n * rows + i, columns, lanes).at(j, columns - j)
+        kind, y.dtype, lanes, stop - first, 1, lambda i: x.row(first + i, columns, lanes).at(j, columns - j)
     )
     y.store(n * columns + j, _finished(kind, total, rows), columns - j)
 

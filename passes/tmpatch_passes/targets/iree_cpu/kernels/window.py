@@ -111,7 +111,7 @@ def window(
         for channel in loop(0, x.channels, lanes):
             totals = [Variable(Vector.full(neutral, ops.F32, lanes)) for _ in range(block.pixels)]
             for is_inside in branches(holds(left, "below", most(across.size - reach, 0)), totals):
-                for dy in loop(*_taps_inside(down, top), 1, totals):
+                for dy in loop(*taps_inside(down, top), 1, totals):
                     for dx in [0] if block.stride else loop(0, across.kernel, 1, totals):
                         add_run(totals, dy, dx, left, channel, is_inside)
             for n, total in enumerate(totals):
@@ -128,7 +128,7 @@ def _combined(kind: str, total: Vector, pixel: Vector, weight: Vector | None) ->
     return total.maximum(pixel) if kind == "max" else total + pixel
 
 
-def _taps_inside(axis: Axis, start: Index) -> tuple[Index, Index]:
+def taps_inside(axis: Axis, start: Index) -> tuple[Index, Index]:
     """The first tap of a window from `start` that is in the image, and the one after the last."""
     first = ceil_div(most(0 - start, 0), axis.dilation)
     return first, least(ceil_div(most(axis.size - start, 0), axis.dilation), axis.kernel)
