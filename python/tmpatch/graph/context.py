@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from tmpatch.private_apis import register_torch_dialect
+from tmpatch.private_apis import register_torch_dialect, stablehlo_bindings
 
 _UPSTREAM_DIALECTS = ("func", "arith", "math", "complex", "scf", "cf", "tensor", "linalg")
 
@@ -23,6 +23,8 @@ def load_dialects(context: ir.Context) -> None:
         context.get_dialect_descriptor(dialect)
     if not context.is_registered_operation("torch.operator"):
         register_torch_dialect(context)
+    if not context.is_registered_operation("stablehlo.while"):
+        stablehlo_bindings().register_dialect(context)
     if not context.is_registered_operation("torch_c.to_builtin_tensor"):
         # The bindings cannot load torch_c, but a pass that depends on it does.
         empty = ir.Module.create(ir.Location.unknown(context))

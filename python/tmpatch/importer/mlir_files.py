@@ -12,7 +12,6 @@ from tmpatch.errors import InvalidModel
 from tmpatch.graph.context import load_dialects, new_context
 from tmpatch.importer.formats import read_file, sniff, without_bom
 from tmpatch.locations import describe, parts
-from tmpatch.private_apis import stablehlo_bindings
 from tmpatch.report import printable
 
 _UNNAMED_BUFFER = "-"
@@ -80,8 +79,6 @@ def parse(source: str | os.PathLike[str] | bytes, context: ir.Context | None, na
     context.allow_unregistered_dialects |= (
         b".parameter.named<" in content or b"workgroup.id" in content or b"optimization_barrier" in content
     )  # IREE's own ops
-    if b"stablehlo" in content:
-        stablehlo_bindings().register_dialect(context)
     try:
         module = ir.Module.parse(content, context)
     except ir.MLIRError as error:

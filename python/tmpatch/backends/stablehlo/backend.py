@@ -13,8 +13,9 @@ import numpy as np
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.dialect import CustomCall, DialectBackend, replace_constants
-from tmpatch.backends.mlir.pipeline import all_ops, entry_function, hand_over, run_passes, to_bytecode
+from tmpatch.backends.mlir.pipeline import all_ops, entry_function, run_passes, to_bytecode
 from tmpatch.backends.signature import Signature
+from tmpatch.backends.stablehlo.linalg import make_loops_structured, refined
 from tmpatch.backends.stablehlo.sizes import compute_sizes_in_stablehlo
 from tmpatch.errors import TmpatchError
 from tmpatch.private_apis import stablehlo_bindings
@@ -84,23 +85,13 @@ class StablehloBackend(DialectBackend):
         signature = Signature(function)
 
         def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-            return load(_refined(module, signature.arguments(inputs)), inputs)(inputs)
+            return load(refined(module, signature.arguments(inputs)), inputs)(inputs)
 
         return call
 
-
-def _refined(module: ir.Module, inputs: Sequence[np.ndarray]) -> ir.Module:
-    """A copy for inputs of these shapes."""
-    copy = hand_over(module, module.context)
-    function = entry_function(copy)
-    arguments = function.regions[0].blocks[0].arguments
-    with module.context, ir.Location.unknown():
-        for argument, x in zip(arguments, inputs):
-            argument.set_type(ir.RankedTensorType.get(x.shape, argument.type.element_type))
-        type = ir.FunctionType.get(arguments.types, function.attributes["function_type"].value.results)
-        function.attributes["function_type"] = ir.TypeAttr.get(type)
-    run_passes(copy, "stablehlo-refine-shapes")
-    return copy
+    def _back_to_linalg(self, module: ir.Module) -> None:
+        make_loops_structured(module)
+        super()._back_to_linalg(module)
 
 
 def _numbers(version: str) -> list[int]:

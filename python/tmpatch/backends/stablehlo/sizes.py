@@ -37,13 +37,27 @@ def compute_sizes_in_stablehlo(module: ir.Module) -> None:
             each.move_before(op)
         replace_op(op, *end.operands)
     for function in functions(module):
-        sizes = _Sizes()
-        for op in [each.operation for each in function.regions[0].blocks[0].operations]:
-            sizes.visit(op)
+        _Sizes().visit_regions(function)
         for op in reversed(all_ops(function)):
             is_foreign = op.name.startswith(("arith.", "tensor.", "shape."))
             if is_foreign and not any(any(True for _ in x.uses) for x in op.results):
                 op.erase()
+    for op in find_ops(module, "stablehlo.dynamic_iota"):
+        _count_in_integers(op)
+
+
+def _count_in_integers(iota: ir.Operation) -> None:
+    """Stock divides a range's length by its step in float64, and rounds up."""
+    x = iota.operands[0]
+    for name in ("reshape", "convert", "ceil", "divide"):
+        if not isinstance(x, ir.OpResult) or x.owner.name != f"stablehlo.{name}":
+            return
+        last, x = x.owner, x.owner.operands[0]
+    length, step = (each.owner.operands[0] for each in last.operands)
+    one = insert(iota, "stablehlo.constant", [], step.type, value=dense(np.array(1), step.type))
+    for name, operand in (("add", step), ("subtract", one), ("divide", step)):
+        length = insert(iota, f"stablehlo.{name}", [length, operand], step.type)
+    iota.operands[0] = insert(iota, "stablehlo.reshape", [length], iota.operands[0].type)
 
 
 class _Sizes:
@@ -54,7 +68,16 @@ class _Sizes:
         self._built: dict[Hashable, ir.Value] = {}
         self._op: ir.Operation = None
 
-    def visit(self, op: ir.Operation) -> None:
+    def visit_regions(self, parent: ir.Operation) -> None:
+        outside = self._built
+        for region in parent.regions:
+            self._built = dict(outside)
+            for op in [each.operation for each in region.blocks[0].operations]:
+                self.visit_regions(op)
+                self._visit(op)
+        self._built = outside
+
+    def _visit(self, op: ir.Operation) -> None:
         self._op = op
         dialect, _, name = op.name.partition(".")
         if dialect in ("arith", "tensor", "shape"):

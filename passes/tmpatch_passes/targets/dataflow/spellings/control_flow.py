@@ -24,11 +24,15 @@ _MOST_OPS_ON_TRIAL = 50_000
 _copies: ContextVar[int] = ContextVar("tmpatch_unrolled_copies", default=1)
 
 
-def _refusal(reason: str) -> Exception:
+class TooLong(Unsupported):
+    """A loop cannot be unrolled."""
+
+
+def _refusal(reason: str, kind: type[Unsupported] = Unsupported) -> Exception:
     """In a partial conversion, the loop or branch stays what it is."""
     if ops.target_option("partial"):
         return NotApplicable()
-    return Unsupported(reason)
+    return kind(reason)
 
 
 def _most_turns() -> int:
@@ -36,17 +40,20 @@ def _most_turns() -> int:
 
 
 def _too_long(count: Size | None) -> Exception:
-    limit, lacks = ops.target_option("unroll_limit"), f"{target_name()} has no loops"
+    return _refusal(f"{target_name()} must unroll this loop, and {_why_too_long(count)}", TooLong)
+
+
+def _why_too_long(count: Size | None) -> str:
     if isinstance(count, Dim) and count.is_of_sizes:
-        return _refusal(f"{lacks}, and a dynamic dim decides how often this one runs; pin it with --dim")
+        return "a dynamic dim decides how often it runs; pin that with --dim"
     if not _is_true_count(count):
-        return _refusal(
-            f"{lacks}, and only a run shows how often this one runs; give it a constant trip count, "
+        return (
+            "only a run shows how often it runs; give it a constant trip count, "
             f"or promise that it ends within N iterations by naming the target {target_name()}:while-limit=N"
         )
     needed = count * _copies.get()
-    return _refusal(
-        f"{lacks}, and unrolling this one takes {needed} iterations, more than the limit of {limit}; "
+    return (
+        f"that takes {needed} iterations, more than the limit of {ops.target_option('unroll_limit')}; "
         f"raise that by naming the target {target_name()}:unroll-limit={needed}"
     )
 

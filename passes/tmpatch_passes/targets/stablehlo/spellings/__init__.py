@@ -1,3 +1,3 @@
 """How this target wants single ops written."""
 
-from tmpatch_passes.targets.stablehlo.spellings import elementwise, layout, randomness
+from tmpatch_passes.targets.stablehlo.spellings import elementwise, layout, loops, randomness
