@@ -170,12 +170,22 @@ def test_loops_and_branches(to):
 @both
 def test_the_limits_of_unrolling_are_the_users(to):
     assert_refused(LSTM.replace("STEPS", "2000"), f"limit of 1024.*{to}:unroll-limit=2000", to=to)
-    assert_refused(EARLY_EXIT, "limit of 8", to=f"{to}:unroll-limit=8")
     assert_refused(LSTM.replace("STEPS", "n"), "a dynamic dim decides", to=to)
-    assert_refused(UNBOUNDED, "while-limit", to=to)
     promised = f"{to}:while-limit=6"
     assert_all_match([case(UNBOUNDED, x=f32([1, 2]), go=np.array(True))], to=promised)
     assert "ends within 6 iterations" in str(report(UNBOUNDED, promised))
+
+
+def test_a_loop_that_cannot_be_unrolled_is_refused_on_tosa():
+    assert_refused(EARLY_EXIT, "limit of 8", to="tosa:unroll-limit=8")
+    assert_refused(UNBOUNDED, "while-limit", to="tosa")
+    assert_refused(UNBOUNDED, "limit of 4.*unroll-limit=6", to="tosa:while-limit=6:unroll-limit=4")
+
+
+def test_a_loop_that_cannot_be_unrolled_stays_one_on_stablehlo():
+    cases = [case(UNBOUNDED, x=f32([0.001, 0]), go=np.array(go)) for go in (True, False)]
+    assert_all_match([*cases, case(EARLY_EXIT, x=f32([0.001, 0]))], to="stablehlo:unroll-limit=8")
+    assert not report(UNBOUNDED, "stablehlo").assumptions
 
 
 @both
@@ -283,7 +293,6 @@ def test_a_counter_bounds_a_loop_that_has_no_trip_count(to):
     starts = [(6, True), (0.01, True), (1, False)]
     assert_all_match([case(text, x=f32([start, 0]), go=np.array(go)) for start, go in starts], to=to)
     assert not report(text, to).assumptions
-    assert_refused(UNBOUNDED, "limit of 4.*unroll-limit=6", to=f"{to}:while-limit=6:unroll-limit=4")
 
 
 @both

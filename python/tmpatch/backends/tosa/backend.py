@@ -12,6 +12,7 @@ from tmpatch.backends.mlir.editing import insert
 from tmpatch.backends.mlir.pipeline import find_ops, run_passes
 from tmpatch.backends.tosa import reference_model
 from tmpatch.backends.tosa.integers import make_integers_safe
+from tmpatch.backends.tosa.ranks import limit_ranks
 from tmpatch.targets.backend import Call
 
 
@@ -31,6 +32,7 @@ class TosaBackend(DialectBackend):
     def finish(self, module: ir.Module) -> None:
         replace_constants(module, "tosa.const", "values")
         make_integers_safe(module)
+        limit_ranks(module)
         run_passes(module, "cse")
         for op in find_ops(module, "func.return"):
             _give_each_result_an_op(op)

@@ -22,6 +22,8 @@ _SHIFTS = ("logical_left_shift", "logical_right_shift", "arithmetic_right_shift"
 def make_integers_safe(module: ir.Module) -> None:
     ranges = Ranges()
     for op in all_ops(module):
+        if op.name == "tosa.gather":
+            _keep_inside(op, ranges)
         if not op.name.startswith("tosa.") or len(op.results) != 1 or not is_integer(op.result):
             continue
         name, fits, build = op.name.removeprefix("tosa."), ranges.note(op), _Builder(op)
@@ -30,6 +32,8 @@ def make_integers_safe(module: ir.Module) -> None:
         elif name in _SHIFTS and not Range(0, build.bits - 1).holds(ranges[op.operands[1]]):
             count = op.operands[1]
             op.operands[1] = build("bitwise_and", count, build.bits - 1, type=count.type)
+        elif name == "intdiv":
+            op.operands[1] = build.safe_divisor(*op.operands, ranges)
         elif fits or build.bits < 32:
             continue
         elif name in ("add", "sub"):
@@ -42,11 +46,19 @@ def make_integers_safe(module: ir.Module) -> None:
             replace_op(op, build.wrapping_sum(op.operands[0], op.attributes["axis"]))
 
 
+def _keep_inside(gather: ir.Operation, ranges: Ranges) -> None:
+    """A branch that is not taken is computed too, from any indices."""
+    table, indices = gather.operands
+    if table.type.shape[1] > 0 and not Range(0, table.type.shape[1] - 1).holds(ranges[indices]):
+        build = _Builder(gather, indices.type)
+        gather.operands[1] = build("minimum", build("maximum", indices, 0), table.type.shape[1] - 1)
+
+
 class _Builder:
     """Builds before an op, and by default in the type of its result."""
 
-    def __init__(self, op: ir.Operation) -> None:
-        self._op, self._type = op, op.result.type
+    def __init__(self, op: ir.Operation, type: ir.Type = None) -> None:
+        self._op, self._type = op, type or op.result.type
         self.bits: int = self._type.element_type.width
 
     def __call__(
@@ -62,6 +74,20 @@ class _Builder:
         unsafe = self("bitwise_not", unlike) if name == "add" else unlike
         flip = self("bitwise_and", unsafe, range_of_type(a).low)
         return self("bitwise_xor", self(name, self("bitwise_xor", a, flip), b), flip)
+
+    def safe_divisor(self, a: ir.Value, b: ir.Value, ranges: Ranges) -> ir.Value:
+        """1 in place of 0, and of the -1 that divides the lowest integer, whose quotient wraps round to itself."""
+        lowest, (low, high) = range_of_type(a).low, ranges[b]
+        if low > 0 or high < -1:
+            return b
+        difference = self(
+            "bitwise_or", self("bitwise_xor", a, lowest, type=a.type), self("bitwise_not", b, type=b.type)
+        )
+        b = self("select", self._is_zero(b), 1, b, type=b.type)
+        return self("select", self._is_zero(difference), 1, b)
+
+    def _is_zero(self, x: ir.Value) -> ir.Value:
+        return self("equal", x, 0, type=ir.RankedTensorType.get(x.type.shape, ir.IntegerType.get_signless(1)))
 
     def negated(self, x: ir.Value) -> ir.Value:
         return self("mul", x, -1, self._constant(0, ir.Type.parse("tensor<1xi8>")))
