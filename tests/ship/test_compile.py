@@ -129,3 +129,16 @@ def test_bench_blames_the_product(command, dense):
     assert code == 0 and result["pairs"] >= 5 and result["ratio"] > 0, result
     assert ("product", "MatMul") in [(each["node"], each["op"]) for each in result["nodes"]]
     assert sum(each["share"] for each in result["nodes"]) == pytest.approx(1)
+
+
+def test_bench_times_a_compiled_file_and_names_the_nodes_of_each_kernel(command, tmp_path):
+    model = as_model("""g (float[N,256] x, float[256,256] w, float[256,4] v) => (y) {
+        [wide] a = MatMul(x, w) [relu] b = Relu(a) [narrow] y = MatMul(b, v) }""")
+    onnx.save(model, source := tmp_path / "model.onnx")
+    built = tmpatch.compile(source, tmp_path / "model.vmfb", verify=False)
+    code, out, _ = command(
+        "bench", source, "--vmfb", built.output, "--dim", "N=64", "--seconds", 0.05, "--json"
+    )
+    result = json.loads(out)
+    assert code == 0 and result["input_shapes"]["x"] == [64, 256], result
+    assert sorted(each["nodes"] for each in result["kernels"]) == [["narrow"], ["wide", "relu"]]

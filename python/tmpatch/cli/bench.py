@@ -14,8 +14,9 @@ from tmpatch.errors import CompileError
 
 if TYPE_CHECKING:
     from tmpatch.ship.bench import BenchResult
+    from tmpatch.ship.profile import KernelTime
 
-_LISTED = 10
+_LISTED, _LISTED_NODES = 10, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tmpatch.ship.bench import bench
 
-    options = {name: getattr(args, name) for name in ("inputs", "threads", "seconds", "seed", "keep_dynamic")}
+    names = ("inputs", "threads", "seconds", "seed", "keep_dynamic", "vmfb")
+    options = {name: getattr(args, name) for name in names}
     try:
         with progress_line() as progress:
             result = bench(args.model, progress=progress, **options, **compiler_options(args))
@@ -47,9 +49,11 @@ def _print(result: BenchResult, out: Printer) -> None:
     by_op: Counter[str] = Counter()
     for each in result.nodes:
         by_op.update({each.op or each.node: each.share})
-    slowest_nodes = [(f"{each.share:.1%}", each.op, each.node) for each in result.nodes[:_LISTED]]
+    slowest_kernels = [
+        (f"{each.share:.1%}", each.kernel, _nodes_of(each)) for each in result.kernels[:_LISTED]
+    ]
     slowest_ops = [(f"{share:.1%}", op) for op, share in by_op.most_common(_LISTED)]
-    for header, rows in ((("time", "op", "node"), slowest_nodes), (("time", "op"), slowest_ops)):
+    for header, rows in ((("time", "kernel", "nodes"), slowest_kernels), (("time", "op"), slowest_ops)):
         if rows:
             out.table(header, rows, [None] * len(rows))
             out.line()
@@ -61,3 +65,9 @@ def _print(result: BenchResult, out: Printer) -> None:
         f"{result.ratio:.2f} times its time ({counted(result.threads, 'thread')}, {result.pairs} pairs)",
         "bold",
     )
+
+
+def _nodes_of(kernel: KernelTime) -> str:
+    named = [f"{op} {node}" for op, node in zip(kernel.ops, kernel.nodes)]
+    rest = len(named) - _LISTED_NODES
+    return ", ".join(named[:_LISTED_NODES]) + f" and {rest} more" * (rest > 0)

@@ -91,6 +91,7 @@ def compiler_options(args: argparse.Namespace) -> dict[str, Any]:
 def add_bench_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--threads", type=_count, default=1, metavar="N", help="for both runtimes (default: 1)")
+    add("--vmfb", metavar="FILE", help="time this file from `tmpatch compile`, in place of a new one")
     add("--seconds", type=_positive, default=3.0, help="how long to time (default: 3)")
     add("--inputs", metavar="PATH", help="an .npz file or a test_data_set folder (default: seeded inputs)")
     add("--seed", type=_count, default=0, help="the seed of the inputs (default: 0)")

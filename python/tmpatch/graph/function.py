@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from torch_mlir import ir
+
 from tmpatch.graph import trace
 from tmpatch.graph.builder import aten, layout
 from tmpatch.graph.builder.call import Call
@@ -79,6 +81,10 @@ class Function:
         finally:
             frame.block = None
             _insert(self.body, inserted)
+
+    def credit(self, locations: Sequence[Any]) -> None:
+        """What is built for the op in hand computes the ops at these locations, and is traced to all their nodes."""
+        trace.current_block().location = ir.Location.fused(list(locations))
 
     def refuse(self, reason: str) -> None:
         """Block the node in hand, or that of the op in hand, and go on."""

@@ -8,7 +8,8 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from tmpatch.backends.iree.model import CompiledModel
 from tmpatch.backends.mlir.pipeline import one_line
+from tmpatch.diagnose.compiled_file import pinned_shapes
 from tmpatch.diagnose.experiment import choose_inputs, load_sized
 from tmpatch.driver.options import LOWERING, Options, gather
 from tmpatch.driver.supervise import Progress, label, supervised
@@ -26,12 +28,13 @@ from tmpatch.importer import sniff
 from tmpatch.importer.walk import all_nodes
 from tmpatch.private_apis import onnxruntime_session
 from tmpatch.ship.compile import compile
-from tmpatch.ship.profile import FLOW_FLAGS, NodeTime, kernel_times, node_times
+from tmpatch.ship.profile import SCHEDULE_FLAGS, KernelTime, NodeTime, call_times, kernel_times, node_times
 
 if TYPE_CHECKING:
     from tmpatch.importer import Source
 
 _LEAST_PAIRS = 5
+_PROFILED_RUNS = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class BenchResult:
     note: str = ""
     """Why there are no `nodes`, if IREE's profiler failed."""
     warnings: tuple[str, ...] = ()
+    kernels: tuple[KernelTime, ...] = ()
+    """The slowest first."""
 
 
 def bench(
@@ -61,6 +66,7 @@ def bench(
     seconds: float = 3.0,
     seed: int = 0,
     keep_dynamic: bool = False,
+    vmfb: StrPath | None = None,
     flags: str | Sequence[str] = (),
     progress: Progress | None = None,
     options: Options | None = None,
@@ -68,7 +74,7 @@ def bench(
 ) -> BenchResult:
     """Call the compiled model and onnxruntime in turn, for about `seconds`. The other keywords are `compile`'s.
 
-    `inputs`, `seed` and `keep_dynamic` are as in `verify`.
+    `inputs`, `seed` and `keep_dynamic` are as in `verify`. `vmfb` is a file from `compile` to time.
     """
     if threads < 1:
         raise TmpatchError(f"`threads` must be at least 1, not {threads}")
@@ -77,35 +83,35 @@ def bench(
 
     def work(folder: Path, say: Progress) -> BenchResult:
         say("loading")
-        loaded, _, compiled_with = load_sized(model, chosen, inputs, keep_dynamic)
+        pinned = pinned_shapes(vmfb) if vmfb else {}
+        sized = replace(chosen, input_shapes={**pinned, **(chosen.input_shapes or {})})
+        loaded, _, compiled_with = load_sized(model, sized, inputs, keep_dynamic)
+        if vmfb:
+            compiled_with = replace(chosen, dims=None, input_shapes=pinned)
         feeds, _ = choose_inputs(loaded, inputs, seed)
         # Only the user's own file may be over protobuf's 2 GiB.
         is_plain = isinstance(model, str | os.PathLike) and sniff(model) == "onnx"
         is_plain = is_plain and not (chosen.constants or chosen.data_dir)
         peer = _onnxruntime(label(model) if is_plain else loaded.SerializeToString(), threads, feeds)
-        built = compile(
-            model, folder / "model.vmfb", flags=given, progress=say, options=compiled_with, **keywords
-        )
-        session = CompiledModel(built.output, threads)
+        build = partial(compile, model, flags=given, progress=say, options=compiled_with, **keywords)
+        program = os.fspath(vmfb or folder / "model.vmfb")
+        built = None if vmfb else build(output=program)
+        session = CompiledModel(program, threads)
         interface = session.metadata.interface
         say("timing")
         pairs = _time_pairs(lambda: session.run(None, feeds), peer, seconds)
         ours, theirs = map(statistics.median, zip(*pairs))
         ratio = statistics.median(a / b for a, b in pairs)
         say("profiling")
-        nodes: tuple[NodeTime, ...] = ()
+        kernels: tuple[KernelTime, ...] = ()
         try:
             arguments = Crossing(interface).arguments([feeds[value.name] for value in interface.inputs])
-            kernels = kernel_times(built.output, arguments, folder)
-            flow = compile(
-                model,
-                folder / "flow.mlir",
-                flags=[*built.flags, *FLOW_FLAGS],
-                options=compiled_with,
-                **keywords,
+            calls = call_times(program, session, arguments, _PROFILED_RUNS, folder)
+            schedule = build(
+                output=folder / "schedule.mlir", flags=[*(built.flags if built else given), *SCHEDULE_FLAGS]
             )
             ops = {node.name: node.op_type for node in all_nodes(loaded.graph.node)}
-            nodes, note = node_times(kernels, Path(flow.output).read_text(errors="replace"), ops), ""
+            kernels, note = kernel_times(calls, Path(schedule.output).read_text(errors="replace"), ops), ""
         except TmpatchError as error:
             note = str(error)
         shapes = {name: (len(x),) if isinstance(x, list) else np.shape(x) for name, x in feeds.items()}
@@ -117,10 +123,11 @@ def bench(
             ours,
             theirs,
             ratio,
-            nodes,
-            built.flags,
+            node_times(kernels),
+            built.flags if built else (),
             note,
-            built.warnings,
+            built.warnings if built else (),
+            kernels,
         )
 
     with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:

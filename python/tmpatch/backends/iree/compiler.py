@@ -22,6 +22,7 @@ from tmpatch.backends.iree.flags import (
     NO_EVALUATION,
     SYSTEM_LINKER,
     command_flags,
+    leaves_the_cpu,
 )
 from tmpatch.backends.iree.miscompiles import (
     has_jumps,
@@ -78,7 +79,12 @@ def compile_to_file(
             code, log = _run_checked(arguments, folder, run)
             if code != 0 and (full := os.strerror(errno.ENOSPC)) in log:
                 raise TmpatchError(f"cannot write the compiled file, or to the temporary folder: {full}")
-            if code == 0 and has_jumps(module) and overwrites_a_register(output):
+            if (
+                code == 0
+                and not leaves_the_cpu(flags)
+                and has_jumps(module)
+                and overwrites_a_register(output)
+            ):
                 code, log = 1, _WRONG_IN_JUMP
             if bad_flag := _BAD_FLAG.search(log):
                 raise TmpatchError(one_line(bad_flag[0]))

@@ -17,7 +17,10 @@ _BINDING = re.compile(r"binding\.subspan .*dispatch\.tensor<(\w+):")
 
 
 def has_jumps(module: ir.Module) -> bool:
-    return any(_LOOP.fullmatch(name) or _BRANCH.fullmatch(name) for name in map(op_name, all_ops(module)))
+    """In the code that IREE's VM runs, and so not in a kernel."""
+    hosted = (top for top in module.body.operations if top.operation.name != "stream.executable")
+    names = (op_name(op) for top in hosted for op in all_ops(top))
+    return any(_LOOP.fullmatch(name) or _BRANCH.fullmatch(name) for name in names)
 
 
 def kernel_dump(flags: Sequence[str], scratch: str) -> tuple[str, Path]:

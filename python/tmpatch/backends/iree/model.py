@@ -62,6 +62,10 @@ class CompiledModel:
             self._program.use_workers_where_faster()
         self._program.start(len(self._inputs) + len(self._results))
 
+    @property
+    def archive_name(self) -> str | None:
+        return self._weights.name if self._weights else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         weights = self._weights.data.tobytes() if self._weights else None
         return CompiledModel, (self._program.data.tobytes(), self._threads, weights)

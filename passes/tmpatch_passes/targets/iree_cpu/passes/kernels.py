@@ -44,9 +44,15 @@ def fuse_into_kernels(function: Function) -> None:
     regions = dict.fromkeys(function.calls(), function.region)
     taken = {call for call in regions if _is_for_a_kernel(call, function)}
     inlined, fusion = _inlined(function, regions, taken), _Fusion()
+    locations: dict[Value, list[Any]] = {}
     for call in function.calls():
         if call not in taken:
             continue
+        behind = list(dict.fromkeys(place for x in call.tensors for place in locations.get(x.value, ())))
+        if not behind or call.name not in _RESHAPES:
+            behind.append(function.location)
+        if behind != [function.location]:
+            function.credit(behind)
         y, form = call.result, fusion.form_of(call)
         is_read_by_others = any(user not in taken for user in function.users(y))
         if isinstance(form, Expression) and not form.is_of_numbers and call not in inlined:
@@ -54,6 +60,8 @@ def fuse_into_kernels(function: Function) -> None:
         elif isinstance(form, View) and is_read_by_others and not form.is_whole and form.constant() is None:
             form = copied(form)
         fusion.forms[y.value] = form
+        if isinstance(form, Expression) and not form.is_of_numbers:
+            locations[y.value] = behind
         whole = form.base if isinstance(form, View) and form.is_whole else None
         if is_read_by_others and whole is not None and all(x.value is not whole.value for x in call.tensors):
             unused = [ops.full(each.shape, 0, each.dtype) for each in call.results[1:]]
