@@ -137,7 +137,7 @@ def decoder_step(bits: int | None = None, layers: int = 4) -> onnx.ModelProto:
         if bits is None:
             return _linear(b, x, inputs, outputs)
         scales = b.constant(np.full(outputs * inputs // 32, 0.2 / inputs**0.5, np.float32))
-        sizes = {"K": inputs, "N": outputs, "bits": bits, "block_size": 32}
+        sizes = {"K": inputs, "N": outputs, "bits": bits, "block_size": 32, "accuracy_level": 4}
         return b.node(
             "MatMulNBits",
             x,

@@ -1,134 +1,136 @@
-"""Whole networks under IREE, as `tmpatch compile` builds them, beside onnxruntime and beside stock IREE."""
+"""Whole models, as `tmpatch compile` builds them and `Session` runs them, beside onnxruntime."""
 
 from __future__ import annotations
 
 import argparse
-import json
-import re
+import pickle
 import resource
 import statistics
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
-import tmpatch
-from benchmarks import networks
-from benchmarks.measure import seconds
-from benchmarks.run_time import Feeds, Run, inputs_for, onnxruntime_session, race
-from tmpatch.backends.iree.flags import ATTEMPTS, command_flags
+from benchmarks import networks, serve
+from benchmarks.measure import process, seconds
+from benchmarks.models import saved
+from benchmarks.published import PUBLISHED, QUANTISED_ERROR, Workload
+from benchmarks.run_time import inputs_for, race
+from tmpatch.backends.iree.flags import command_flags
 from tmpatch.backends.iree.runtime import Program
 
-STOCK_FLAGS = {"default": command_flags(()), "ours": command_flags(ATTEMPTS[0])}
 _HEADER = """\
-| Network | tmpatch | onnxruntime | Ratio | Two threads | Stock IREE | Stock, our flags | Build | Over stock's |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|"""
-# Where values are quantised, a difference in the last bit becomes a whole step.
-_LARGEST_ERROR = {False: 1e-3, True: 5e-2}
+| Model | onnxruntime, ms | One thread | Two threads | Peak memory | Build, s |
+|---|--:|--:|--:|--:|--:|"""
 
 
-def _tool(name: str, *arguments: object) -> None:
+class Row(NamedTuple):
+    """All but the first and the last are ratios to onnxruntime's. A list has one for each call."""
+
+    milliseconds: list[float]
+    one_thread: list[float]
+    two_threads: list[float]
+    memory: float
+    build: float
+
+
+def _built(name: str, make: Callable[[], onnx.ModelProto], folder: Path) -> Workload:
+    model = make()
+    error = QUANTISED_ERROR if "int8" in name or "bits" in name else 1e-3
+    return Workload(saved(model, folder / "network.onnx"), [dict(inputs_for(model))], error)
+
+
+BUILT = {name: partial(_built, name, make) for name, make in (networks.MAIN | networks.OTHERS).items()}
+
+
+def _tool(name: str, *arguments: object) -> float:
+    """Returns its CPU seconds."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [Path(sysconfig.get_path("scripts"), name), *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def _built(output: Path, build: Callable[[], None]) -> float | None:
-    """The CPU seconds that the build took, or None if it failed. One that is in the folder is not repeated."""
-    record = output.with_suffix(".json")
-    if not record.exists():
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        try:
-            build()
-            record.write_text(json.dumps(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before))
-        except subprocess.CalledProcessError:
-            record.write_text(json.dumps(None))
-    return json.loads(record.read_text())
-
-
-def _build_with_stock(model: Path, output: Path, flags: tuple[str, ...]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        imported = Path(folder, "model.mlir")
-        _tool("iree-import-onnx", model, "-o", imported)
-        _tool("iree-compile", imported, *flags, "-o", output)
-
-
-def _is_right(got: np.ndarray, expected: np.ndarray, name: str) -> bool:
-    return bool(np.abs(got - expected).max() <= _LARGEST_ERROR["int8" in name] * np.abs(expected).max())
-
-
-def _stock_ratio(name: str, path: Path, feeds: Feeds, expected: list[np.ndarray], peer: Run) -> str:
-    if not path.exists():
-        return "fails"
-    run = partial(
-        Program(path.read_bytes(), 1).call, "main", list(feeds.values()), [y.dtype for y in expected]
+def _is_right(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], work: Workload) -> bool:
+    return all(
+        got.shape == wanted.shape
+        and np.linalg.norm(got - wanted) <= work.largest_error * np.linalg.norm(wanted) + 1e-5 * got.size**0.5
+        for got, wanted in zip(outputs, expected, strict=True)
     )
-    if not _is_right(run()[0], expected[0], name):
+
+
+def measure(name: str, work: Workload, folder: Path, pairs: int) -> Row:
+    compiled, calls = folder / "model.vmfb", folder / "calls.pickle"
+    build = _tool("tmpatch", "compile", work.model, "--externalize-params", "-o", compiled)
+    files, figures = (str(compiled), str(work.model)), []
+    for threads in (1, 2):
+        sessions = [serve.open_session(file, threads) for file in files]
+        runs = [[partial(session.run, None, feeds) for session in sessions] for feeds in work.calls]
+        if not all(_is_right(ours(), theirs(), work) for ours, theirs in runs):
+            raise SystemExit(f"{name} differs from onnxruntime")
+        figures.append([race(name, "onnxruntime", ours, theirs, pairs) for ours, theirs in runs])
+    calls.write_bytes(pickle.dumps(work.calls))
+    ours, theirs = (process("python", "-m", serve.__name__, file, calls).peak_gb for file in files)
+    one, two = ([figure.ratio for figure in each] for each in figures)
+    return Row([statistics.median(figure.theirs) for figure in figures[0]], one, two, ours / theirs, build)
+
+
+def stock_ratio(work: Workload, folder: Path) -> str:
+    """Of `iree-import-onnx` and `iree-compile` alone, on one thread."""
+    imported, compiled, feeds = folder / "stock.mlir", folder / "stock.vmfb", work.calls[0]
+    try:
+        _tool("iree-import-onnx", work.model, "-o", imported)
+        _tool("iree-compile", imported, *command_flags(()), "-o", compiled)
+    except subprocess.CalledProcessError:
+        return "fails"
+    peer = partial(serve.open_session(str(work.model), 1).run, None, feeds)
+    run = partial(Program(compiled, 1).call, "main", list(feeds.values()), [y.dtype for y in peer()])
+    if not _is_right(run(), peer(), work):
         return "wrong"
     return f"{statistics.median(seconds(run) / min(seconds(peer), seconds(peer)) for _ in range(3)):.1f}"
 
 
-def measure(name: str, make: Callable[[], onnx.ModelProto], folder: Path, pairs: int) -> list[float]:
-    """Prints the network's row, and returns its ratios on one thread and on two."""
-    stem = re.sub(r"\W+", "-", name)
-    source, ours = folder / f"{stem}.onnx", folder / f"{stem}-tmpatch.backends.iree"
-    if not source.exists():
-        onnx.save(make(), source)
-    stock = {key: folder / f"{stem}-stock-{key}.vmfb" for key in STOCK_FLAGS}
-    builds = {
-        key: _built(path, partial(_build_with_stock, source, path, STOCK_FLAGS[key]))
-        for key, path in stock.items()
-    }
-    build = _built(ours, partial(_tool, "tmpatch", "compile", source, "-o", ours))
-    if build is None:
-        raise SystemExit(f"{name} does not compile; see `tmpatch compile {source}`")
-    if not pairs:
-        return []
-    model = onnx.load(source)
-    feeds, figures, others = dict(inputs_for(model)), [], []
-    for threads in (1, 2):
-        run = partial(tmpatch.Session(ours, threads=threads).run, None, feeds)
-        peer = partial(onnxruntime_session(model, threads).run, None, feeds)
-        if not _is_right(run()[0], peer()[0], name):
-            raise SystemExit(f"{name} differs from onnxruntime")
-        figures.append(race(name, "onnxruntime", run, peer, pairs))
-        if threads == 1:
-            others = [_stock_ratio(name, path, feeds, peer(), peer) for path in stock.values()]
-    one, two = figures
-    times = (f"{statistics.median(each):.3g} ms" for each in (one.ours, one.theirs))
-    relative = f"{build / builds['ours']:.2f}" if builds["ours"] else ""
-    cells = [
-        name,
-        *times,
-        f"**{one.ratio:.2f}**",
-        f"**{two.ratio:.2f}**",
-        *others,
-        f"{build:.0f} s",
-        relative,
-    ]
-    print(f"| {' | '.join(cells)} |", flush=True)
-    return [one.ratio, two.ratio]
+def _print_row(name: str, row: Row) -> None:
+    times = ", ".join(f"{float(f'{each:.2g}'):g}" for each in row.milliseconds)
+    one, two = (", ".join(f"{ratio:.2f}" for ratio in each) for each in (row.one_thread, row.two_threads))
+    print(f"| {name} | {times} | {one} | {two} | {row.memory:.2f} | {row.build:.0f} |", flush=True)
+
+
+def _print_means(rows: Sequence[Row]) -> None:
+    """Each model counts once, however many calls it has."""
+    mean = statistics.geometric_mean
+    columns = [(mean(row.one_thread), mean(row.two_threads), row.memory) for row in rows]
+    print("| Geometric mean | |", *(f"**{mean(column):.2f}** |" for column in zip(*columns)), "|\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.whole_models", description=__doc__)
-    parser.add_argument(
-        "--folder", type=Path, help="keep the models and builds here, and reuse those that are there"
-    )
-    parser.add_argument("--pairs", type=int, default=3, help="paired runs for each figure; 0 only builds")
+    parser.add_argument("names", nargs="*", help="only the models whose names hold one of these")
+    parser.add_argument("--folder", type=Path, help="keep the downloads here, and reuse those that are there")
+    parser.add_argument("--pairs", type=int, default=3, help="paired runs for each figure")
+    parser.add_argument("--stock", action="store_true", help="time stock IREE instead, on the built networks")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.folder or Path(scratch)
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch, folder = Path(temporary), arguments.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        for group in (networks.MAIN, networks.OTHERS):
-            print(_HEADER)
-            ratios = [measure(name, make, folder, arguments.pairs) for name, make in group.items()]
-            means = " | ".join(f"**{statistics.geometric_mean(each):.2f}**" for each in zip(*ratios))
-            print(f"| Geometric mean | | | {means} | | | | |\n")
+        for group in (BUILT,) if arguments.stock else (PUBLISHED, BUILT):
+            names = [name for name in group if any(part in name for part in arguments.names or [""])]
+            if arguments.stock:
+                for name in names:
+                    print(f"{name}: {stock_ratio(group[name](folder), scratch)}", flush=True)
+            elif names:
+                print(_HEADER)
+                rows = []
+                for name in names:
+                    rows.append(measure(name, group[name](folder), scratch, arguments.pairs))
+                    _print_row(name, rows[-1])
+                _print_means(rows)
 
 
 if __name__ == "__main__":
