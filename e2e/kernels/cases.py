@@ -121,6 +121,16 @@ FINITE = [
     ),
     in_blocks(15, 4, 0),
     in_blocks(65, 4, 4),
+    in_blocks(17, 8, 0),
+    graph(
+        "float[1,H,32] q, float[1,H,16] k, float[1,H,16] v, float[1,1,T,16] old_k, float[1,1,T,16] old_v",
+        "new = Shape<start=1, end=2>(q) old = Shape<start=2, end=3>(old_k) all = Add(new, old) "
+        "count = Cast<to=6>(all) total = Squeeze(count) last = Sub(count, one) "
+        "y, keys, values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1>"
+        "(q, k, v, old_k, old_v, last, total)",
+        "int32 one = {1}",
+        "y, keys, values",
+    ),
     recurrent("RNN", 1, 1, 1, ', direction="reverse"'),
     recurrent("GRU", 3, 15, 2, ', direction="bidirectional"'),
     recurrent("GRU", 3, 17, 1, ", linear_before_reset=1", ", float[1,B,17] h0", ", , h0"),
