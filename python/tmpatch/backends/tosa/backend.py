@@ -21,7 +21,7 @@ class TosaBackend(DialectBackend):
     name: str = "tosa"
 
     consumer = "arm"
-    how_to_install = "Arm's tools are not on the PATH; install the package tosa-tools, as with pipx"
+    how_to_install = "Arm's tools are not on the PATH; install tmpatch with its `arm` extra"
     has_unsigned = False
     # The dialect's own syntax changes between LLVM's releases.
     prints_generic_form = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,7 +11,6 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 from torch_mlir import ir
 
@@ -38,12 +38,12 @@ def load(module: ir.Module) -> Call:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "model.tosa").write_bytes(graph)
             for name, x in arguments.items():
-                np.save(Path(folder, name), x.view("V2") if x.dtype == ml_dtypes.bfloat16 else x)
-            flags = ["--tosa_file=model.tosa", "--tosa_level=NONE", "--flatbuffer_dir=.", "--output_dir=."]
+                np.save(Path(folder, name), x)
+            description: dict[str, object] = {"tosa_file": "model.tosa"}
             for kind, names in (("ifm", arguments), ("ofm", results)):
-                files = [f"{name}.npy" for name in names]
-                flags += [f"--{kind}_name={','.join(names)}", f"--{kind}_file={','.join(files)}"]
-            _run(_MODEL, *flags, folder=folder)
+                description |= {f"{kind}_name": list(names), f"{kind}_file": [f"{n}.npy" for n in names]}
+            Path(folder, "run.json").write_text(json.dumps(description))
+            _run(_MODEL, "--test_desc=run.json", "--tosa_level=NONE", folder=folder)
             return [np.load(Path(folder, f"{name}.npy")).view(dtype) for name, dtype in results.items()]
 
     return call
@@ -54,7 +54,9 @@ def _find(tool: str) -> str | None:
 
 
 def _run(tool: str, *flags: str, given: bytes = b"", folder: str | None = None) -> bytes:
-    done = subprocess.run([_find(tool) or tool, *flags], input=given, capture_output=True, cwd=folder)
+    # On an error the reference model attaches a debugger to itself, if it finds one.
+    command, environment = [_find(tool) or tool, *flags], os.environ | {"PATH": ""}
+    done = subprocess.run(command, input=given, capture_output=True, cwd=folder, env=environment)
     if done.returncode:
         raise TmpatchError(f"{tool} failed: {one_line(done.stderr.decode(errors='replace'))}")
     return done.stdout
