@@ -1,7 +1,9 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -48,13 +50,39 @@ def test_the_example_of_labels(folder):
     test_python_examples("inputs-and-outputs.md", folder)
 
 
-def test_shipping(folder):
-    pytest.importorskip("iree.compiler")
-    for language, code in blocks("docs/shipping.md"):
+def walk(page, folder):
+    """Runs the page's examples in turn, and gives all that they print."""
+    printed = ""
+    for language, code in blocks(f"docs/{page}"):
         if language != "text":
             (folder / "example.py").write_text(code)
             done = shell(code if language == "sh" else "python example.py", folder)
-            assert done.returncode == 0, done.stderr
+            assert done.returncode == 0, done.stdout + done.stderr
+            printed += done.stdout + done.stderr
+    return printed
+
+
+def test_shipping(folder):
+    pytest.importorskip("iree.compiler")
+    walk("shipping.md", folder)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs the xla extra")
+def test_the_walk_to_a_call_through_jax(folder):
+    import numpy as np
+    import onnxruntime
+
+    assert "ran on XLA" in walk("xla.md", folder)
+    call = np.load(folder / "call.npz")
+    (expected,) = onnxruntime.InferenceSession(folder / "classifier.onnx").run(None, {"image": call["image"]})
+    np.testing.assert_allclose(call["probabilities"], expected, rtol=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("vela", path=ENVIRONMENT["PATH"]), reason="needs the arm extra")
+def test_the_walk_to_vela(folder):
+    printed = walk("integer-npu.md", folder)
+    assert "ran on Arm's reference model" in printed and "input 'image' is int8, with scale" in printed
+    assert "CPU operators = 0 " in printed and list(folder.glob("npu/int8_vela.*"))
 
 
 @pytest.mark.parametrize("page", ["writing-a-rule.md", "writing-a-pattern.md", "targets.md"])
