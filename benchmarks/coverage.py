@@ -46,8 +46,8 @@ class Column:
 COLUMNS = (
     Column("linalg", "linalg", stock_every=1),
     Column("IREE", "iree-cpu", sweep_cases=0, every=10),
-    Column("TOSA", "tosa", is_static=True, sweep_cases=3000),
-    Column("StableHLO", "stablehlo", is_static=True, sweep_cases=3000),
+    Column("TOSA", "tosa:runner=arm", is_static=True, sweep_cases=900),
+    Column("StableHLO", "stablehlo:runner=xla", is_static=True, sweep_cases=900),
 )
 Results = dict[Column, dict[str, Runs]]
 
@@ -156,7 +156,7 @@ def page(results: Results) -> str:
     def sample(every: int) -> str:
         return "all" if every == 1 else f"1 in {every}"
 
-    names = ("torch-mlir", "iree-base-compiler", "onnx", "onnxruntime")
+    names = ("torch-mlir", "iree-base-compiler", "onnx", "onnxruntime", "jax")
     packages = ", ".join(f"{name} {version(name)}" for name in names)
     titles = [column.title for column in results]
     totals = [[suite, *(_cell(suites[suite]) for suites in results.values())] for suite in SUITES]
@@ -182,6 +182,8 @@ The node suite is the core cases of ONNX's own tests: those with plain tensors a
 The sweep is `tmpatch sweep --seed {SEED}`, less the cases that it sets aside. Where dims are pinned, the sweep has
 `--static`, and the small operands of a node case (axes, shapes, scales) are constants. See [limits](limits.md) and
 [TOSA and StableHLO](tosa-and-stablehlo.md) for the forms that are refused, and for the node cases that count as wrong.
+TOSA runs on the reference model of Arm's tosa-tools, and StableHLO on XLA's CPU back end. For those, stock's output too is first
+cleared of other dialects' ops. Most of the cases that TOSA lacks have float64 or an empty tensor.
 IREE compiles slowly, so its column is only a sample; `--iree` runs all the node cases there.
 
 ## By op

@@ -92,6 +92,15 @@ def test_what_arms_file_format_lacks():
             case("g () => (y) { y = Constant<value_floats=[1.0, 2.0]>() }"),
             case("g (bfloat16[2] x) => (y) { y = Neg(x) }", -halves, x=halves),
             case(seven_axes),
+            case(
+                "g (float[2,3] x, int64[1] s) => (y) { y = Reshape(x, s) }",
+                x=np.eye(2, 3, dtype=f32),
+                s=i64([-1]),
+            ),
+            make_case(
+                "g (float[n,2,4,4] x, float[3,2,3,3] w) => (y) { c = Conv(x, w) y = Relu(c) }",
+                dims={"n": 3},
+            ),
         ],
         to=ARM,
     )

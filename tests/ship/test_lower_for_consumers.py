@@ -72,3 +72,8 @@ def test_a_kept_node_is_a_custom_call(to, parts, tmp_path):
 
 def test_the_first_specification_needs_no_list_of_extensions():
     assert tmpatch.check(as_model(KEPT), to="tosa:specification=1.0").ok
+
+
+def test_an_input_that_nothing_reads_is_validated_too():
+    (finding,) = tmpatch.check(as_model("g (double[2] x) => (y) { y = Size(x) }"), to="tosa").findings
+    assert finding.kind == "violation" and "float64" in finding.cause

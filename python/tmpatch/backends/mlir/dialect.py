@@ -13,7 +13,8 @@ from torch_mlir.passmanager import PassManager
 
 from tmpatch.backends.mlir.backend import MlirBackend
 from tmpatch.backends.mlir.editing import dense, elements_of, insert, replace_op
-from tmpatch.backends.mlir.pipeline import all_ops, find_ops, kept_ops
+from tmpatch.backends.mlir.pipeline import all_ops, entry_function, find_ops, hand_over, kept_ops, run_passes
+from tmpatch.backends.signature import Signature
 from tmpatch.errors import NotInstalled, TmpatchError
 from tmpatch.graph.constants import is_resource
 from tmpatch.graph.context import load_dialects
@@ -49,6 +50,8 @@ class DialectBackend(MlirBackend):
     """The dialect's own tool, as `runner` names it."""
     how_to_install: ClassVar[str]
     has_unsigned: ClassVar[bool]
+    refinement: ClassVar[str]
+    """The passes that work out all shapes from those of the inputs."""
 
     def __post_init__(self) -> None:
         if self.runner not in ("", _LINALG, self.consumer):
@@ -104,12 +107,41 @@ class DialectBackend(MlirBackend):
         """The name and the attributes of the dialect's op for it."""
 
     @abstractmethod
+    def needs_static_shapes(self) -> bool:
+        """Whether the runner does, so that each set of shapes is compiled apart."""
+
+    @abstractmethod
     def has_consumer(self) -> bool: ...
 
     @abstractmethod
     def load_on_consumer(self, module: ir.Module) -> Call: ...
 
     def _load(self, module: ir.Module, examples: Sequence[np.ndarray]) -> Call:
+        function = entry_function(module)
+        is_static = are_static(function.attributes["function_type"].value.inputs)
+        if self.is_partial or is_static or not self.needs_static_shapes():
+            return self._load_as_it_is(module, examples)
+        signature = Signature(function)
+
+        def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return self._load_as_it_is(self._refined(module, signature.arguments(inputs)), inputs)(inputs)
+
+        return call
+
+    def _refined(self, module: ir.Module, inputs: Sequence[np.ndarray]) -> ir.Module:
+        """A copy for inputs of these shapes."""
+        copy = hand_over(module, module.context)
+        function = entry_function(copy)
+        arguments = function.regions[0].blocks[0].arguments
+        with module.context, ir.Location.unknown():
+            for argument, x in zip(arguments, inputs):
+                argument.set_type(ir.RankedTensorType.get(x.shape, argument.type.element_type))
+            type = ir.FunctionType.get(arguments.types, function.attributes["function_type"].value.results)
+            function.attributes["function_type"] = ir.TypeAttr.get(type)
+        run_passes(copy, self.refinement)
+        return copy
+
+    def _load_as_it_is(self, module: ir.Module, examples: Sequence[np.ndarray]) -> Call:
         if self.runner != self.consumer:
             return super()._load(module, examples)
         if found := self.violations(module):
@@ -151,6 +183,10 @@ def replace_constants(module: ir.Module, name: str, key: str) -> None:
     for op in find_ops(module, "arith.constant"):
         if isinstance(op.result.type, ir.RankedTensorType):
             replace_op(op, insert(op, name, [], op.result.type, **{key: op.attributes["value"]}))
+
+
+def are_static(types: Sequence[ir.Type]) -> bool:
+    return all(type.has_static_shape for type in types if isinstance(type, ir.ShapedType))
 
 
 def _is_tensor(x: ir.Value) -> bool:

@@ -5,17 +5,14 @@ from __future__ import annotations
 import importlib.util
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.dialect import CustomCall, DialectBackend, replace_constants
-from tmpatch.backends.mlir.pipeline import all_ops, entry_function, run_passes, to_bytecode
-from tmpatch.backends.signature import Signature
-from tmpatch.backends.stablehlo.linalg import make_loops_structured, refined
+from tmpatch.backends.mlir.pipeline import all_ops, run_passes, to_bytecode
+from tmpatch.backends.stablehlo.linalg import make_loops_structured
 from tmpatch.backends.stablehlo.sizes import compute_sizes_in_stablehlo
 from tmpatch.errors import TmpatchError
 from tmpatch.private_apis import stablehlo_bindings
@@ -31,6 +28,7 @@ class StablehloBackend(DialectBackend):
     consumer = "xla"
     how_to_install = "JAX is not installed; install tmpatch with its `xla` extra"
     has_unsigned = True
+    refinement = "stablehlo-refine-shapes"
 
     def load_dialect(self, context: ir.Context) -> None:
         stablehlo_bindings().register_dialect(context)
@@ -76,18 +74,9 @@ class StablehloBackend(DialectBackend):
         if self.runner == self.consumer and self.has_consumer():
             importlib.import_module("tmpatch.backends.stablehlo.xla")
 
-    def _load(self, module: ir.Module, examples: Sequence[np.ndarray]) -> Call:
-        """MLIR has no way to linalg for sizes that StableHLO computes, so each set of shapes is compiled apart."""
-        function, load = entry_function(module), super()._load
-        arguments = function.regions[0].blocks[0].arguments
-        if self.runner == self.consumer or self.is_partial or all(x.type.has_static_shape for x in arguments):
-            return load(module, examples)
-        signature = Signature(function)
-
-        def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-            return load(refined(module, signature.arguments(inputs)), inputs)(inputs)
-
-        return call
+    def needs_static_shapes(self) -> bool:
+        """MLIR has no way to linalg for sizes that StableHLO computes. For XLA, JAX's own passes refine them."""
+        return self.runner != self.consumer
 
     def _back_to_linalg(self, module: ir.Module) -> None:
         make_loops_structured(module)

@@ -4,25 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.editing import insert, replace_op
-from tmpatch.backends.mlir.pipeline import entry_function, find_ops, hand_over, run_passes
-
-
-def refined(module: ir.Module, inputs: Sequence[np.ndarray]) -> ir.Module:
-    """A copy for inputs of these shapes, in which the sizes that StableHLO computes are constants."""
-    copy = hand_over(module, module.context)
-    function = entry_function(copy)
-    arguments = function.regions[0].blocks[0].arguments
-    with module.context, ir.Location.unknown():
-        for argument, x in zip(arguments, inputs):
-            argument.set_type(ir.RankedTensorType.get(x.shape, argument.type.element_type))
-        type = ir.FunctionType.get(arguments.types, function.attributes["function_type"].value.results)
-        function.attributes["function_type"] = ir.TypeAttr.get(type)
-    run_passes(copy, "stablehlo-refine-shapes")
-    return copy
+from tmpatch.backends.mlir.pipeline import find_ops
 
 
 def make_loops_structured(module: ir.Module) -> None:
