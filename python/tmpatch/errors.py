@@ -24,8 +24,10 @@ class Unsupported(TmpatchError):
 class NoGradient(Unsupported):
     """A gradient would pass through this node, which has none."""
 
+    PREFACE = "a gradient cannot pass through it"
+
     def __init__(self, node: Node | None, why: str) -> None:
-        super().__init__(f"a gradient cannot pass through it: {why}")
+        super().__init__(f"{self.PREFACE}: {why}")
         self.node = node
 
 

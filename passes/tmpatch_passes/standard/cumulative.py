@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tmpatch import RuleSet, Tensor, ops
+from tmpatch import RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.axes import around_axis
 
 rules = RuleSet("decompose-onnx-cumulative", "CumSum, CumProd and LogCumSumExp")
@@ -47,7 +47,10 @@ def log_cum_sum_exp(x: Tensor, *, axis: int) -> Tensor:
         earlier = ops.take(y, ops.maximum(ops.arange(length) - step, 0), axis)
         return [step * 2, ops.where(position < step, y, _log_add_exp(y, earlier))]
 
-    doublings = (ops.constant([1 << bit for bit in range(48)]) < length).to(ops.I64).sum().item()
+    if isinstance(length, int):  # A gradient needs to know the count.
+        doublings: Size = max(length - 1, 0).bit_length()
+    else:
+        doublings = (ops.constant([1 << bit for bit in range(48)]) < length).to(ops.I64).sum().item()
     return ops.for_loop(doublings, lambda _, *state: double(*state), [ops.constant(1), x.widen()])[1]
 
 

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an op, or several with commas; also Chain and ShapeChain (repeatable; default: all)",
     )
     add("--graphs", action="store_true", help="draw whole graphs, and run each at several sizes")
+    add("--gradients", action="store_true", help="judge the models' gradients, against finite differences")
     add("--static", action="store_true", help="pin every dim of the inputs")
     add(
         "--cases",
@@ -80,6 +81,7 @@ def run(args: argparse.Namespace) -> int:
         result = sweep(
             [op for names in args.op or () for op in names.split(",")],
             graphs=args.graphs,
+            gradients=args.gradients,
             static=args.static,
             cases=args.cases,
             seed=args.seed,
@@ -97,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(_as_json(result))
     else:
-        _print_table(out, result, stock=not args.no_stock)
+        _print_table(out, result, stock=not (args.no_stock or args.gradients))
         _print_replay(out, result, args)
     return EXIT_OK if result.ok else EXIT_FINDINGS
 
@@ -162,6 +164,7 @@ def _print_replay(out: Printer, result: SweepResult, args: argparse.Namespace) -
         out.line(
             f"To draw it again:    tmpatch sweep --seed {result.seed} --op {case.op} --index {case.index}{flag}"
             + " --static" * args.static
+            + " --gradients" * args.gradients
         )
 
 

@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from tmpatch.diagnose.verify import VerifyResult
     from tmpatch.testing.compare import Comparison
 
-_ORACLES = {"onnxruntime": "onnxruntime", "reference": "onnx.reference", "stored": "the stored outputs"}
+_ORACLES = {
+    "onnxruntime": "onnxruntime",
+    "reference": "onnx.reference",
+    "stored": "the stored outputs",
+    "differences": "finite differences",
+}
 _RUNNERS = {"xla": "XLA", "arm": "Arm's reference model", "linalg": "MLIR's JIT, by way of linalg"}
 
 

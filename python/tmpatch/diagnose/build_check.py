@@ -13,15 +13,17 @@ import onnx
 from tmpatch.backends.iree.model import CompiledModel
 from tmpatch.diagnose.divergence import Tracer, oracle_fault
 from tmpatch.diagnose.experiment import Experiment
+from tmpatch.diagnose.gradient_graphs import claims_of, forward_part
 from tmpatch.diagnose.input_sets import InputSet
 from tmpatch.diagnose.same_draws import random_nodes
 from tmpatch.diagnose.shaking import has_lost_numbers
-from tmpatch.diagnose.subgraphs import Subgraphs, downstream, reads
+from tmpatch.diagnose.subgraphs import Subgraphs, downstream
 from tmpatch.diagnose.subject import Inputs, load_subject
 from tmpatch.driver.options import Options
 from tmpatch.driver.supervise import Progress
 from tmpatch.errors import GuardError, TmpatchError
 from tmpatch.importer import Source
+from tmpatch.importer.walk import reads
 from tmpatch.processes.isolate import Ending, Note, isolated
 from tmpatch.report import Report
 from tmpatch.testing.compare import compare, first_mismatch
@@ -62,6 +64,11 @@ class BuildCheck:
 
     def _ask_oracle(self, source: Source, options: Options, inputs: Inputs) -> None:
         subject = load_subject(source, options, inputs, keep_dynamic=False, seed=0)
+        if claims_of(subject.model):
+            subject = replace(subject, model=forward_part(subject.model), original=None)
+            self._unchecked.append("its gradients, and what follows from them; `tmpatch verify` judges those")
+            if not subject.model.graph.output:
+                return
         seconds = options.timeout or _ORACLE_SECONDS if inputs is None else self._experiment.timeout
         answers = subject.answers(inputs, 0, seconds, brief=True)
         self._model, self._oracle, self._sets = subject.model, answers.oracle, answers.sets
@@ -99,7 +106,7 @@ class BuildCheck:
         note(_LOADED)
         for each in self._sets:
             try:
-                note(compiled.run(None, each.feeds))
+                note(compiled.run(self._names, each.feeds))
             except GuardError as error:
                 note(str(error))
 

@@ -9,10 +9,10 @@ import onnx
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.experiment import Experiment
-from tmpatch.diagnose.subgraphs import Subgraphs, reads
+from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.driver.supervise import Progress
 from tmpatch.graph.arrays import to_array
-from tmpatch.importer.walk import all_nodes
+from tmpatch.importer.walk import all_nodes, reads
 from tmpatch.report import Report
 from tmpatch.testing.compare import Comparison
 from tmpatch.testing.sweep.answers import distrusted_on

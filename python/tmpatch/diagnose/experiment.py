@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
 
 from tmpatch.diagnose.datasets import Feeds, ranks_in, read_data
+from tmpatch.diagnose.gradient_judge import GradientJudge
 from tmpatch.diagnose.judge import Judge, Verdict
 from tmpatch.diagnose.shaking import Asked
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.driver.choices import narrow_choices
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
-from tmpatch.driver.supervise import label
+from tmpatch.driver.supervise import Progress, label
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import Source, is_mlir
@@ -114,12 +117,30 @@ class Experiment:
         all_feeds = [feeds for feeds, _ in runs]
         outcome = execute(all_feeds) if execute else self._execute(model, all_feeds)
         judge = self.judge(model, all_feeds, oracle, original)
-        verdicts = []
-        for position, ((feeds, expected), outputs) in enumerate(zip(runs, outcome.all_outputs)):
-            verdicts.append(judge.verdict(position, feeds, outputs, expected))
-            if verdicts[-1].fault:
-                return replace(outcome, status="wrong", detail=verdicts[-1].fault), verdicts
-        return replace(outcome, status="right") if outcome.ok else outcome, verdicts
+        rows = enumerate(zip(runs, outcome.all_outputs))
+        return _judged(outcome, (judge.verdict(i, feeds, got, want) for i, ((feeds, want), got) in rows))
+
+    def run_gradients(
+        self,
+        model: onnx.ModelProto,
+        all_feeds: list[Feeds],
+        execute: Callable[[list[Feeds]], Outcome] | None,
+        say: Progress,
+    ) -> tuple[Outcome, list[Verdict]]:
+        """As `run_all`, against finite differences. Gradients that are no outputs take a second compile."""
+        outcome = shown = execute(all_feeds) if execute else self._execute(model, all_feeds)
+        judge = GradientJudge(model, self.rtol, self.atol)
+        if outcome.ok and len(judge.shown.graph.output) > len(model.graph.output):
+            say("compiling again, with the gradients as outputs")
+            shown = self._execute(judge.shown, all_feeds)
+        if not shown.ok:
+            return shown, []
+
+        def verdict(*run: Any) -> Verdict:
+            work = functools.partial(judge.verdict, *run)
+            return isolated(work, timeout=self.timeout, on_note=say).result("the oracle")
+
+        return _judged(outcome, map(verdict, all_feeds, shown.all_outputs, outcome.all_outputs))
 
     def judge(
         self,
@@ -143,3 +164,12 @@ class Experiment:
     def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:
         case = Case("", model, all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]])
         return run_trial(case, self.options, timeout=self.timeout)
+
+
+def _judged(outcome: Outcome, verdicts: Iterable[Verdict]) -> tuple[Outcome, list[Verdict]]:
+    given = []
+    for verdict in verdicts:
+        given.append(verdict)
+        if verdict.fault:
+            return replace(outcome, status="wrong", detail=verdict.fault), given
+    return replace(outcome, status="right") if outcome.ok else outcome, given

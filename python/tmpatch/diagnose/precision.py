@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from tmpatch.diagnose.subgraphs import inferred_types, reads
+from tmpatch.diagnose.subgraphs import inferred_types
 from tmpatch.graph.arrays import numpy_type
-from tmpatch.importer.walk import all_graphs, all_nodes
+from tmpatch.importer.walk import all_graphs, all_nodes, reads
 from tmpatch.testing.compare import Tolerance, tolerance_for
 
 _NARROW_FLOATS = (TensorProto.BFLOAT16, TensorProto.FLOAT16)

@@ -11,7 +11,7 @@ from onnx import helper
 
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.graph.arrays import type_code
-from tmpatch.importer.walk import all_graphs, all_nodes, bodies
+from tmpatch.importer.walk import all_graphs, all_nodes, reads
 
 # What compiled code and onnxruntime can both hand to Python.
 _COMPARABLE = {
@@ -27,17 +27,6 @@ _COMPARABLE = {
 }
 _MOST_SIZES = 1024
 """A larger constant is no list of sizes, so inference does not read it."""
-
-
-def reads(node: onnx.NodeProto) -> list[str]:
-    """A node's inputs, and the names that its bodies take from outside."""
-    names = list(filter(None, node.input))
-    for body in bodies(node):
-        local = {value.name for value in [*body.input, *body.initializer]}
-        local.update(name for inner in body.node for name in inner.output)
-        used = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
-        names += [name for name in used if name not in local]
-    return names
 
 
 def downstream(model: onnx.ModelProto, names: Iterable[str]) -> set[str]:

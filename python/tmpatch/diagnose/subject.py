@@ -11,6 +11,7 @@ import onnx
 
 from tmpatch.diagnose.datasets import Feeds, read_data
 from tmpatch.diagnose.experiment import load_onnx, load_sized
+from tmpatch.diagnose.gradient_judge import DIFFERENCES, forward_runner
 from tmpatch.diagnose.input_sets import InputSet, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
 from tmpatch.diagnose.shaking import Asked
@@ -84,6 +85,12 @@ class Subject:
         other = str(refusals[-1]).partition("\n")[0]
         raise OracleError(f"{cause}; {other}" + (advice and f"\n{advice}"))
 
+    def for_differences(self, inputs: Inputs, seed: int, timeout: float) -> Answers:
+        """Inputs on which the oracles run a training graph's forward pass. Nothing is expected in advance."""
+        given = [] if inputs is None else [self._read(i, data) for i, data in enumerate(listed(inputs))]
+        sets = self._ask(DIFFERENCES, self.model, given, seed, timeout, brief=False)
+        return Answers(DIFFERENCES, sets, self.notes)
+
     def _read(self, position: int, data: Data) -> InputSet:
         label = f"inputs {position + 1}" if isinstance(data, Mapping) else str(data)
         return InputSet(label, *read_data(self.sized, data))
@@ -100,7 +107,7 @@ class Subject:
         constants = self.constants if model is self.original else {}
 
         def sets() -> Iterator[InputSet]:
-            run = RUNNERS[oracle](model)
+            run = (forward_runner if oracle == DIFFERENCES else RUNNERS[oracle])(model)
             yield from (InputSet(each.label, each.feeds, run(each.feeds | constants)) for each in given)
             if not given:
                 yield from made_up_sets(self.sized, seed, lambda feeds: run(feeds | constants), brief=brief)

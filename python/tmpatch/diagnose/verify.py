@@ -16,7 +16,10 @@ from tmpatch.diagnose.divergence import Divergence, Tracer, oracle_fault
 from tmpatch.diagnose.examine import examine
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.findings import Finding
-from tmpatch.diagnose.subject import Answers, Inputs, load_subject
+from tmpatch.diagnose.gradient_graphs import claims_of
+from tmpatch.diagnose.gradient_judge import DIFFERENCES
+from tmpatch.diagnose.judge import Verdict
+from tmpatch.diagnose.subject import Answers, Inputs, Subject, load_subject
 from tmpatch.driver.compile import for_compiling
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options, gather
@@ -113,7 +116,7 @@ def verify(
 
         try:
             say("running the oracle")
-            answers = subject.answers(inputs, seed, experiment.timeout)
+            answers = _answers(subject, inputs, seed, experiment.timeout)
         except TmpatchError as error:
             # A model that nobody can run is most often blocked too, and those findings say more.
             if (inputs is None or isinstance(error, OracleError)) and (found := blocked()).findings:
@@ -138,6 +141,15 @@ def verify(
     return supervised(work, f"verifying {label(model)}", progress)
 
 
+def _answers(subject: Subject, inputs: Inputs, seed: int, timeout: float) -> Answers:
+    try:
+        return subject.answers(inputs, seed, timeout)
+    except OracleError:
+        if not claims_of(subject.model):
+            raise
+    return subject.for_differences(inputs, seed, timeout)
+
+
 @dataclass(frozen=True)
 class _Comparer:
     experiment: Experiment
@@ -148,10 +160,7 @@ class _Comparer:
     result: Callable[..., VerifyResult]
 
     def compare(self, answers: Answers, *, may_ask_again: bool = True) -> VerifyResult:
-        pairs = [(each.feeds, each.expected) for each in answers.sets]
-        outcome, verdicts = self.experiment.run_all(
-            self.model, pairs, answers.oracle, self.execute, answers.asked
-        )
+        outcome, verdicts = self._run(answers)
         if outcome.stage != "run":
             return self.result(False, "blocked", outcome.detail)
         status = cast(Status, outcome.status)
@@ -174,7 +183,7 @@ class _Comparer:
             notes=notes,
             warnings=warnings,
         )
-        if outcome.ok or status == "hung" or answers.oracle == "stored" or self.execute:
+        if outcome.ok or status == "hung" or answers.oracle not in RUNNERS or self.execute:
             return found
         with contextlib.suppress(TmpatchError):  # The oracle may refuse to show its intermediate values.
             tracer = Tracer(
@@ -191,6 +200,13 @@ class _Comparer:
                 if may_ask_again and (second := self._second_opinion(answers, note)).ok:
                     return second
         return found
+
+    def _run(self, answers: Answers) -> tuple[Outcome, list[Verdict]]:
+        if answers.oracle == DIFFERENCES:
+            all_feeds = [each.feeds for each in answers.sets]
+            return self.experiment.run_gradients(self.model, all_feeds, self.execute, self.say)
+        pairs = [(each.feeds, each.expected) for each in answers.sets]
+        return self.experiment.run_all(self.model, pairs, answers.oracle, self.execute, answers.asked)
 
     def _second_opinion(self, answers: Answers, note: str) -> VerifyResult:
         other = next(name for name in RUNNERS if name != answers.oracle)

@@ -20,3 +20,14 @@ def all_nodes(nodes: Iterable[NodeProto]) -> list[NodeProto]:
 
 def all_graphs(graph: GraphProto) -> list[GraphProto]:
     return [graph, *(body for node in all_nodes(graph.node) for body in bodies(node))]
+
+
+def reads(node: NodeProto) -> list[str]:
+    """A node's inputs, and the names that its bodies take from outside."""
+    names = list(filter(None, node.input))
+    for body in bodies(node):
+        local = {value.name for value in [*body.input, *body.initializer]}
+        local.update(name for inner in body.node for name in inner.output)
+        used = [name for inner in body.node for name in reads(inner)] + [value.name for value in body.output]
+        names += [name for name in used if name not in local]
+    return names

@@ -90,7 +90,9 @@ def compare(
             right = (got == expected).ravel()
         else:
             atol = np.maximum(allowed.atol, 0 if slack is None else np.broadcast_to(slack, got.shape).ravel())
-            right = same | (np.isfinite(error) & (error <= atol + allowed.rtol * np.abs(theirs)))
+            right = (
+                same | np.isinf(atol) | (np.isfinite(error) & (error <= atol + allowed.rtol * np.abs(theirs)))
+            )
             allowed = Tolerance(allowed.rtol, float(np.max(atol, initial=allowed.atol)))
     mismatch = _mismatch(~right, error, got, expected)
     return Comparison(
@@ -99,13 +101,16 @@ def compare(
 
 
 def first_mismatch(
-    got: Sequence[np.ndarray], expected: Sequence[np.ndarray], tolerance: Tolerance | None = None
+    got: Sequence[np.ndarray],
+    expected: Sequence[np.ndarray],
+    tolerance: Tolerance | None = None,
+    slack: Sequence[np.ndarray] | None = None,
 ) -> str | None:
     """What is wrong with the first wrong output, or None if all are right."""
     if len(got) != len(expected):
         return f"got {len(got)} outputs, expected {len(expected)}"
     for index, (ours, theirs) in enumerate(zip(got, expected)):
-        if mismatch := compare(ours, theirs, tolerance).mismatch:
+        if mismatch := compare(ours, theirs, tolerance, slack=slack[index] if slack else None).mismatch:
             return f"output {index}: {mismatch}"
     return None
 

@@ -34,6 +34,7 @@ _KEEPS_VALUES = {
     "Unsqueeze",
 }
 _LOOKUPS = {"Gather", "GatherBlockQuantized"}
+_LOSSES = {"SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"}
 _EMBEDDING_TABLE_OF_INPUT = {0: 2, 1: 4, 8: 3}
 
 
@@ -83,8 +84,22 @@ def _drawn(
         rows = _smallest_table(graph, name)
         values = random.integers(0, rows, shape) if rows else random.integers(1, 4, shape)
     else:
-        values = random.standard_normal(shape)
+        values = _for_training(graph, name, random.standard_normal(shape))
     return np.asarray(values).astype(dtype)
+
+
+def _for_training(graph: onnx.GraphProto, name: str, values: np.ndarray) -> np.ndarray:
+    """Weights that are inputs get the size that they start from, and means of squares are positive."""
+    if name.startswith("optimizer/") and name.endswith(("/second_moment", "/learning_rate")):
+        return np.abs(values)
+    trained = (node.input for node in graph.node if node.op_type in ("Gradient", "InPlaceAccumulatorV2"))
+    is_a_weight = any(name in inputs or f"{name}_grad" in inputs for inputs in trained)
+    is_a_factor = any(name in node.input[1:2] for node in graph.node if is_a_weight)
+    return (
+        values / np.sqrt(max(values[0].size, 1))
+        if is_a_factor and values.ndim > 1 and values.size
+        else values
+    )
 
 
 def _categories(graph: onnx.GraphProto, name: str) -> list[str]:
@@ -142,6 +157,8 @@ def _smallest_table(graph: onnx.GraphProto, name: str) -> int | None:
             elif node.op_type in _LOOKUPS and position == 1:
                 table = shapes.get(node.input[0], [])
                 axis = next((a.i for a in node.attribute if a.name in ("axis", "gather_axis")), 0)
+            elif node.op_type in _LOSSES and position == 1:
+                table = [2]  # the fewest classes
             elif node.op_type == "EmbedLayerNormalization" and position in _EMBEDDING_TABLE_OF_INPUT:
                 table = shapes.get(node.input[_EMBEDDING_TABLE_OF_INPUT[position]], [])
             if -len(table) <= axis < len(table) and table[axis] > 0:

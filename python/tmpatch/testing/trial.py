@@ -46,6 +46,8 @@ class Case:
     """Whose back end it takes, by default as the options say; or `torch`, which cannot be run."""
     reruns: Sequence[tuple[Mapping[str, np.ndarray], Sequence[np.ndarray] | None]] = ()
     """Further feeds for the same compiled code, each with what is expected."""
+    slack: Sequence[np.ndarray] | None = None
+    """For each output, how far each element may be off beside the tolerance. Infinity leaves it unjudged."""
 
     @property
     def runs(self) -> list[Case]:
@@ -178,7 +180,7 @@ def judged(case: Case, outputs: list[np.ndarray], report: Report) -> Outcome:
     outputs = _with_declared_signs(outputs, case.model)
     if case.expected is None:
         return Outcome("ran", "run", "", report, outputs)
-    mismatch = first_mismatch(outputs, case.expected, case.tolerance)
+    mismatch = first_mismatch(outputs, case.expected, case.tolerance, case.slack)
     return Outcome("wrong" if mismatch else "right", "run", mismatch or "", report, outputs)
 
 

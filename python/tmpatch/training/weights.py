@@ -17,7 +17,7 @@ from tmpatch.files import StrPath, atomic_write, refuse_to_overwrite
 from tmpatch.graph.arrays import from_array, numpy_type, to_array
 from tmpatch.importer import Source, protect_model
 from tmpatch.importer.export import whole_model
-from tmpatch.importer.walk import all_nodes, bodies
+from tmpatch.importer.walk import all_nodes, reads
 from tmpatch.training.losses import is_float
 
 OPTIMIZER_PREFIX = "optimizer/"
@@ -124,10 +124,7 @@ def prune(graph: onnx.GraphProto, needed: set[str]) -> None:
         if needed.isdisjoint(node.output):
             del graph.node[index]
             continue
-        for each in all_nodes([node]):
-            needed.update(
-                filter(None, each.input), (value.name for body in bodies(each) for value in body.output)
-            )
+        needed.update(reads(node))
     for values in (graph.input, graph.initializer):
         for index in reversed(range(len(values))):
             if values[index].name not in needed:

@@ -121,7 +121,7 @@ def _as_type(output: np.ndarray, code: int) -> np.ndarray:
 
 
 def _ask_onnxruntime(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
-    model = _at_oldest_opset(model)
+    model = at_oldest_opset(model)
     try:
         return onnxruntime_outputs(model, feeds)
     except OracleError as error:
@@ -131,7 +131,7 @@ def _ask_onnxruntime(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
         return onnxruntime_outputs(*_in_float32(model, feeds, [np.dtype(np.float64)]))
 
 
-def _at_oldest_opset(model: onnx.ModelProto) -> onnx.ModelProto:
+def at_oldest_opset(model: onnx.ModelProto) -> onnx.ModelProto:
     """The same nodes under an opset that onnxruntime is more likely to have, with untyped outputs.
 
     Where an op changed its meaning at opset 7, it rejects the old attributes, or the recipe has the answer.

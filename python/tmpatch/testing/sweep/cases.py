@@ -19,6 +19,7 @@ from tmpatch.rewrite.registry import all_rules, plugin_modules
 from tmpatch.testing.sweep.answers import Answer, SetAside, consult, distrusted_on, restated, with_defaults
 from tmpatch.testing.sweep.dice import FLOATS, HALVES
 from tmpatch.testing.sweep.draw import Draw
+from tmpatch.testing.sweep.gradient_cases import gradient_case
 from tmpatch.testing.sweep.graph_cases import graph_case, summarise_graph
 from tmpatch.testing.sweep.graph_draw import GraphDraw
 from tmpatch.testing.sweep.recipes import GRAPH, Recipe, from_schema, installed, qualified, schema_versions
@@ -39,6 +40,8 @@ class CaseId:
     index: int
     static: bool = False
     """Whether every dim of the inputs is pinned."""
+    gradient: bool = False
+    """Whether the case is the gradient of what the recipe draws."""
 
     def __str__(self) -> str:
         return f"{self.op}-{self.seed}-{self.index}"
@@ -115,11 +118,17 @@ def draw_case(
             case, oracle = graph_case(str(case_id), d, model, broken, announce)
         else:
             case, oracle = _op_case(str(case_id), d, model, recipe, broken, announce)
+        if case_id.gradient:
+            if recipe.random:
+                raise SetAside("no oracle: it draws random numbers")
+            distrusted = {*distrusted_on(model, d.arrays), *broken}
+            case, oracle = gradient_case(case, distrusted, np.random.default_rng(seed))
     except SetAside as reason:
         return Drawn(case_id, summary, None, str(reason))
     except _INVALID as error:
         return Drawn(case_id, summary, None, "invalid: " + " ".join(str(error).split()))
-    respell(model, d)
+    if not case_id.gradient:
+        respell(model, d)
     return Drawn(case_id, describe(d, model), case, oracle)
 
 

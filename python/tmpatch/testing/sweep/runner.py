@@ -20,7 +20,7 @@ from tmpatch.backends.mlir.pipeline import stock_context
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
 from tmpatch.driver.rewrite import warm_up
-from tmpatch.errors import TmpatchError
+from tmpatch.errors import NoGradient, TmpatchError
 from tmpatch.files import atomic_write
 from tmpatch.graph.arrays import from_array
 from tmpatch.processes.isolate import Note, isolated, isolated_map
@@ -115,6 +115,7 @@ def sweep(
     ops: Sequence[str] | None = None,
     *,
     graphs: bool = False,
+    gradients: bool = False,
     static: bool = False,
     cases: int | None = None,
     seed: int = 0,
@@ -132,6 +133,7 @@ def sweep(
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
     `graphs` draws whole graphs, 100 by default, and runs each at several sizes. `static` pins every dim.
+    `gradients` judges each model's gradients, against finite differences.
     `to` is the target that the rules serve, and whose back end both tmpatch and stock take.
     By default every op with a recipe gets 20. `index` runs just that case of each op. `shard=(i, n)` runs the
     i-th of n parts, from 1. `progress` gets each finished case, how many are done, and how many there are.
@@ -149,7 +151,7 @@ def sweep(
     asked = [*(ops or ()), *[GRAPH] * graphs]
     names = list(dict.fromkeys(_known(op, recipes) for op in asked)) or [op for op in recipes if op != GRAPH]
     usual = GRAPHS if names == [GRAPH] else CASES_PER_OP * len(names)
-    everything = (CaseId(seed, op, i, static) for i in itertools.count(index or 0) for op in names)
+    everything = (CaseId(seed, op, i, static, gradients) for i in itertools.count(index or 0) for op in names)
     count = len(names) if index is not None else cases or usual
     ids = sorted(itertools.islice(everything, count), key=lambda i: (i.op, i.index))[shard[0] - 1 :: shard[1]]
     if save_to is not None and os.path.exists(save_to) and not os.path.isdir(save_to):
@@ -158,7 +160,11 @@ def sweep(
     _warm_up(options)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
-        return list(_run_chunk(draw_cases(chunk, recipes, timeout), options, stock, timeout, save_to))
+        return list(
+            _run_chunk(
+                draw_cases(chunk, recipes, timeout), options, stock and not gradients, timeout, save_to
+            )
+        )
 
     size = max(
         1, min(IREE_BATCH_SIZE if isinstance(goal.backend, IreeBackend) else _CHUNK, -(-len(ids) // jobs))
@@ -213,6 +219,9 @@ def _run_chunk(
             yield SweepCase(op, index, item.summary, "set-aside", detail=item.basis)
             continue
         outcome = ours[case]
+        if item.id.gradient and outcome.status == "refused" and NoGradient.PREFACE in outcome.detail:
+            yield SweepCase(op, index, item.summary, "set-aside", detail=f"no gradient: {outcome.detail}")
+            continue
         run = case.runs[len(outcome.earlier)]
         saved = _save(run, Path(save_to, case.name)) if save_to is not None and not outcome.ok else None
         shapes = ", ".join(str(list(array.shape)) for array in (run.feeds or {}).values())
@@ -262,6 +271,7 @@ def _save(case: Case, folder: Path) -> str:
     data = folder / "test_data_set_0"
     files = {folder / "model.onnx": case.model.SerializeToString()}
     outputs = {value.name: array for value, array in zip(case.model.graph.output, case.expected)}
+    outputs = outputs if case.slack is None else {}  # Those are known only in part.
     for kind, arrays in (("input", case.feeds), ("output", outputs)):
         for position, (name, array) in enumerate(arrays.items()):
             files[data / f"{kind}_{position}.pb"] = from_array(array, name).SerializeToString()
