@@ -28,7 +28,9 @@ def test_every_op_that_is_not_refused_has_a_recipe():
     rules = [rule for rule in all_rules() if rule.domain != "tmpatch"]
     lowered = {qualified(rule.domain, rule.op) for rule in rules if rule.name != "refusal"}
     refused = {qualified(rule.domain, rule.op) for rule in rules} - lowered
-    assert (standard | lowered) - set(recipes_for()) == refused
+    # `--gradients` sweeps Gradient, and the derivatives that onnxruntime-training's ops are. No oracle runs those.
+    training = {qualified(r.domain, r.op) for r in rules if ".training." in r.function.__module__}
+    assert (standard | lowered) - set(recipes_for()) - training == refused
 
 
 def test_every_recipe_gives_valid_cases_with_an_answer():

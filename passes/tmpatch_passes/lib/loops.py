@@ -171,7 +171,8 @@ class _Loop:
             or len(outputs) != len(self._rows)
         ):
             raise _TraceAgain
-        if self._limit is None and _is_true(going) and _is_true(self._enter):
+        is_any_turn = not isinstance(i, int)  # One that is unrolled knows its own condition.
+        if is_any_turn and self._limit is None and _is_true(going) and _is_true(self._enter):
             raise InvalidModel("it never ends: it has no trip count, and its condition is always true")
         outputs = [
             a.put(i, row) if self._is_counted else a.appended(row) for a, row in zip(outputs, self._rows)

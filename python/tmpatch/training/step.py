@@ -165,6 +165,10 @@ def _drop_constants(graph: onnx.GraphProto, names: Collection[str]) -> None:
 
 def _gradients(loss: Term, weights: list[Term], others: list[str]) -> list[Term]:
     writer, xs = loss.writer, [w.name for w in weights]
+    if narrow := [w.name for w in weights if w.dtype.name == "bfloat16"]:
+        raise Unsupported(
+            f"{narrow[0]!r} is bfloat16, which ONNX's Gradient does not take; export it as float32"
+        )
     names = [writer.fresh(f"gradient/{name}") for name in xs]
     tensors = {value.name for value in writer.graph.input if value.type.HasField("tensor_type")}
     zs = [name for name in others if name in tensors]
@@ -180,6 +184,9 @@ def _gradients(loss: Term, weights: list[Term], others: list[str]) -> list[Term]
             y=loss.name,
         )
     )
+    # onnx infers no types for a Gradient, and its checker needs them.
+    types = {value.name: value.type for value in writer.graph.input}
+    writer.graph.value_info.extend(helper.make_value_info(name, types[x]) for name, x in zip(names, xs))
     return [Term(writer, name, w.dtype) for name, w in zip(names, weights)]
 
 

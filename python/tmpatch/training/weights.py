@@ -156,9 +156,6 @@ def write_weights(
             raise TmpatchError(f"the model has no weight {name!r}; is the state from another model?")
         old, array = constants[name], np.asarray(values)
         dtype = numpy_type(old.data_type)
-        array = (
-            array.view(dtype) if array.dtype == np.dtype(f"V{dtype.itemsize}") else array
-        )  # bfloat16 in an .npz
         if (array.dtype, array.shape) != (dtype, tuple(old.dims)):
             raise TmpatchError(
                 f"{name!r} is {array.dtype}{list(array.shape)}, but must be {dtype}{list(old.dims)}"

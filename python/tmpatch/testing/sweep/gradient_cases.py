@@ -23,7 +23,6 @@ from tmpatch.testing.precise import F64, Oracle, PreciseRun, Values, is_float
 from tmpatch.testing.sweep.answers import SetAside, at_oldest_opset
 from tmpatch.testing.trial import TMPATCH, Case, import_case
 
-NO_FLOATS = "no gradient: it does not take and give floats"
 _DOMAIN = "ai.onnx.preview.training"
 _MOST_ELEMENTS = 48
 """Of each gradient, so many are judged."""
@@ -41,7 +40,9 @@ def gradient_case(case: Case, distrusted: Collection[str], random: np.random.Gen
     outputs = {name: y for name, y in floats if y.dtype == floats[0][1].dtype}
     variables = [name for name, x in case.feeds.items() if is_float(x)]
     if not outputs or not variables:
-        raise SetAside(NO_FLOATS)
+        raise SetAside("no gradient: it does not take and give floats")
+    if any(x.dtype.name == "bfloat16" for x in (*outputs.values(), *map(case.feeds.__getitem__, variables))):
+        raise SetAside("no gradient: ONNX's Gradient takes no bfloat16")
     try:
         oracles = _oracles_for(model, case.feeds, outputs, distrusted)
         for feeds in _tamed(case.feeds, random):
