@@ -156,6 +156,15 @@ def test_verify_allows_each_op_a_step(style):
     assert result.ok, result
 
 
+def test_verify_allows_a_step_that_a_later_op_magnifies():
+    body = """p = AveragePool<kernel_shape=[2,2]>(d) q = QuantizeLinear(p, s, z) e = DequantizeLinear(q, s, z)
+        m = Mul(e, k) w = Sin(m) r = Mul(w, a)"""
+    x = np.random.default_rng(0).integers(-128, 128, [1, 1, 8, 8], np.int8)
+    model = hand_written(body, x, k=np.float32(30), a=np.float32(5)).model
+    result = tmpatch.verify(model, {"x": x}, to=INTEGERS)
+    assert result.ok and "rounding spreads" in str(result.notes), result
+
+
 def test_verify_finds_an_op_that_is_two_steps_off(monkeypatch):
     nearest = Grid.nearest
     monkeypatch.setattr(Grid, "nearest", lambda *arguments: np.minimum(nearest(*arguments) + 2, 127))

@@ -114,6 +114,8 @@ class Judge:
 
         def in_the_end(plain: Comparison, name: str, got: np.ndarray, want: np.ndarray) -> Comparison:
             """The plain program must agree with the one that showed its segments, and be of use to its caller."""
+            if self._precision.in_integers and np.array_equal(with_sign_of(got, want.dtype), shown[name]):
+                return segments[name]  # A step at each op is all that fixed point promises.
             if _loosely(name, got, want, parts(), share=_GROSS).mismatch and not is_unsteady(name):
                 return plain
             if not self._compared(name, got, shown[name], parts).mismatch:
