@@ -240,6 +240,11 @@ def test_dynamic_dims_on_tosa():
     assert_refused("g (float[n] x) => (y) { y = Shape(x) }", "size of a dynamic dim.*--dim", to="tosa")
 
 
+def test_no_nan_reaches_a_cast_on_tosa():
+    cast = "g (float[3] x) => (y) { y = Cast<to=6>(x) }"
+    assert_all_match([case(cast, np.int32([0, -2, 7]), x=f32([np.nan, -2.5, 7.9]))], to="tosa")
+
+
 def test_what_tosa_lacks_is_refused():
     assert_refused("g () => (y) { y = RandomUniform<shape=[2]>() }", "no random numbers", to="tosa")
     assert_refused("g (float[0,2] x) => (y) { y = Transpose(x) }", "no empty tensors", to="tosa")

@@ -32,6 +32,8 @@ def make_integers_safe(module: ir.Module) -> None:
         elif name in _SHIFTS and not Range(0, build.bits - 1).holds(ranges[op.operands[1]]):
             count = op.operands[1]
             op.operands[1] = build("bitwise_and", count, build.bits - 1, type=count.type)
+        elif name == "cast" and not is_integer(op.operands[0]) and build.bits > 1:
+            _keep_nan_out(op)
         elif name == "intdiv":
             op.operands[1] = build.safe_divisor(*op.operands, ranges)
         elif fits or build.bits < 32:
@@ -52,6 +54,13 @@ def _keep_inside(gather: ir.Operation, ranges: Ranges) -> None:
     if table.type.shape[1] > 0 and not Range(0, table.type.shape[1] - 1).holds(ranges[indices]):
         build = _Builder(gather, indices.type)
         gather.operands[1] = build("minimum", build("maximum", indices, 0), table.type.shape[1] - 1)
+
+
+def _keep_nan_out(cast: ir.Operation) -> None:
+    """One NaN makes all of its result unpredictable."""
+    (x,) = cast.operands
+    build = _Builder(cast, x.type)
+    cast.operands[0] = build("select", build.equal(x, x), x, 0)
 
 
 class _Builder:
@@ -83,11 +92,11 @@ class _Builder:
         difference = self(
             "bitwise_or", self("bitwise_xor", a, lowest, type=a.type), self("bitwise_not", b, type=b.type)
         )
-        b = self("select", self._is_zero(b), 1, b, type=b.type)
-        return self("select", self._is_zero(difference), 1, b)
+        b = self("select", self.equal(b, 0), 1, b, type=b.type)
+        return self("select", self.equal(difference, 0), 1, b)
 
-    def _is_zero(self, x: ir.Value) -> ir.Value:
-        return self("equal", x, 0, type=ir.RankedTensorType.get(x.type.shape, ir.IntegerType.get_signless(1)))
+    def equal(self, x: ir.Value, y: ir.Value | int) -> ir.Value:
+        return self("equal", x, y, type=ir.RankedTensorType.get(x.type.shape, ir.IntegerType.get_signless(1)))
 
     def negated(self, x: ir.Value) -> ir.Value:
         return self("mul", x, -1, self._constant(0, ir.Type.parse("tensor<1xi8>")))
