@@ -182,8 +182,8 @@ The node suite is the core cases of ONNX's own tests: those with plain tensors a
 The sweep is `tmpatch sweep --seed {SEED}`, less the cases that it sets aside. Where dims are pinned, the sweep has
 `--static`, and the small operands of a node case (axes, shapes, scales) are constants. See [limits](limits.md) and
 [TOSA and StableHLO](tosa-and-stablehlo.md) for the forms that are refused, and for the node cases that count as wrong.
-TOSA runs on the reference model of Arm's tosa-tools, and StableHLO on XLA's CPU back end. For those, stock's output too is first
-cleared of other dialects' ops. Most of the cases that TOSA lacks have float64 or an empty tensor.
+TOSA runs on the reference model of Arm's tosa-tools, and StableHLO on XLA's CPU back end. For those, stock's output
+too is first cleared of other dialects' ops. Most of the cases that TOSA lacks have float64 or an empty tensor.
 IREE compiles slowly, so its column is only a sample; `--iree` runs all the node cases there.
 
 ## By op

@@ -128,6 +128,23 @@ def test_dynamic_dims_and_loops_on_xla():
     )
 
 
+@needs_xla
+def test_xla_divides_where_a_reciprocal_would_show():
+    quotients = """g (float[n] x, float d, float[1,8,41,1] p) => (a, b, c, e, f, h)
+        <float k = {41}, float s = {82}, float[2] t = {41, 82}, int64[1] axes = {2}> {
+        q = Div(x, k) a = Floor(q) r = Div(x, d) b = Cast<to=6>(r) c = QuantizeLinear(x, s) u = Div(t, d) e = Floor(u)
+        m = ReduceMean(p, axes) f = Floor(m) v = AveragePool<kernel_shape=[41,1]>(p) h = Floor(v) }"""
+    huge = "g (float[4] x, float d) => (a, b) <float k = {3e38}> { a = Div(x, k) b = Div(x, d) }"
+    whole = np.arange(1, 200, dtype=f32)
+    assert_all_match(
+        [
+            case(quotients, x=whole * 41, d=np.array(41, f32), p=whole[:8].repeat(41).reshape(1, 8, 41, 1)),
+            case(huge, x=f32([3e38, 1e38, np.nan, -np.inf]), d=np.array(2e38, f32)),
+        ],
+        to=XLA,
+    )
+
+
 @pytest.mark.parametrize(
     ("to", "runner"),
     [

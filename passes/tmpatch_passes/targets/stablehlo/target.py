@@ -9,6 +9,7 @@ from typing import Any
 from tmpatch import StablehloBackend
 from tmpatch_passes.targets.dataflow import dataflow
 from tmpatch_passes.targets.linalg.target import ONNX_TO_TORCH, short_pipeline
+from tmpatch_passes.targets.stablehlo.passes.division import keep_divisions
 
 _TO_LINALG = (
     "func.func(stablehlo-aggressive-simplification),stablehlo-legalize-to-linalg,"
@@ -30,4 +31,6 @@ def _backend(options: Mapping[str, Any]) -> StablehloBackend:
     return replace(backend, from_torch=_PARTLY_FROM_TORCH, is_partial=True) if options["partial"] else backend
 
 
-stablehlo = dataflow.derive("stablehlo", summary="StableHLO, by torch-mlir", backend=_backend)
+stablehlo = dataflow.derive(
+    "stablehlo", summary="StableHLO, by torch-mlir", backend=_backend, passes=[keep_divisions]
+)

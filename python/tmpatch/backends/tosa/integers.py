@@ -35,7 +35,7 @@ def make_integers_safe(module: ir.Module) -> None:
         elif name == "cast" and not is_integer(op.operands[0]) and build.bits > 1:
             _keep_nan_out(op)
         elif name == "intdiv":
-            op.operands[1] = build.safe_divisor(*op.operands, ranges)
+            op.operands[1] = build.safe_divisor(op.operands[0], op.operands[1], ranges)
         elif fits or build.bits < 32:
             continue
         elif name in ("add", "sub"):

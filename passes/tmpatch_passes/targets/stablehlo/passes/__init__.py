@@ -1,0 +1,1 @@
+"""What this target wants of a whole function."""
