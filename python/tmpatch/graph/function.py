@@ -48,7 +48,7 @@ class Function:
         What the body of the caller's loop builds goes before that op, whose arguments show the earlier replacements.
         """
         if not self._is_marked:
-            self.mark_live()
+            self.mark_live(may_read_more=True)
         for op in self._inserting_before(self.body, lambda op: op.call is not None):
             assert op.call is not None
             self._refresh(op.call)
@@ -136,12 +136,17 @@ class Function:
             op.anchor = anchor
             self.body.ops.append(op)
 
-    def mark_live(self, reads_sizes: bool = True) -> None:
-        """Without `reads_sizes`, a tensor is not needed for a size that a formula gives too."""
-        self._users, self._is_marked = None, reads_sizes
+    def mark_live(self, reads_sizes: bool = True, may_read_more: bool = False) -> None:
+        """Without `reads_sizes`, a tensor is not needed for a size that a formula gives too.
+
+        While passes `may_read_more` sizes, each tensor that a formula names is needed.
+        """
+        self._users, self._is_marked = None, may_read_more
+        pending = [value.final.op for value in self.outputs] + _effects(self.body)
         for each in walk(self.body.ops):
             each.live = False
-        pending = [value.final.op for value in self.outputs] + _effects(self.body)
+            if may_read_more:
+                pending += [value.final.op for value in each.results if value.is_measured]
         while pending:
             op = pending.pop()
             if op is not None and not op.live:

@@ -32,7 +32,7 @@ class Value:
         self.type, self.op, self.mlir = type, op, mlir
         self.replacement: Value | None = None
         self.is_measured = False
-        """Whether it has a size that no formula gives, so that later ops may read that off it."""
+        """Whether a formula names its size or its value, so that later ops may read that off it."""
 
     @property
     def final(self) -> Value:

@@ -6,6 +6,7 @@ from tmpatch.graph.builder.aten import (
     literal,
     operand,
     placeholder,
+    placeholder_results,
     plain,
     plain_results,
     rebuild,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tmpatch_passes.patterns import FLOAT_FUSIONS
 from tmpatch_passes.patterns.qdq import fuse_qdq
 from tmpatch_passes.targets.iree import iree
+from tmpatch_passes.targets.iree_cpu.passes.dispatches import dispatch_kernels
 from tmpatch_passes.targets.iree_cpu.passes.kernels import fuse_into_kernels
 from tmpatch_passes.targets.iree_cpu.passes.layout import keep_channels_last
 
@@ -13,6 +14,6 @@ iree_cpu = iree.derive(
     summary="IREE on a CPU, with kernels of our own; used by compile",
     options={"features": ("host",)},
     patterns=[fuse_qdq, *FLOAT_FUSIONS],
-    passes=[keep_channels_last, fuse_into_kernels],
+    passes=[keep_channels_last, fuse_into_kernels, dispatch_kernels],
 )
 iree_cpu.trusts_only("Constant", otherwise="its ops go into kernels")

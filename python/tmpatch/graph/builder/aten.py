@@ -52,15 +52,19 @@ def plain_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], D
     return results
 
 
-@differentiable
 def placeholder(name: str, *args: Any, shape: Sequence[Size], dtype: DType) -> Tensor:
     """An op that one of the target's passes must replace. Beside tensors, its arguments may be anything."""
+    return placeholder_results(name, *args, types=[(shape, dtype)])[0]
+
+
+@differentiable
+def placeholder_results(name: str, *args: Any, types: Sequence[tuple[Sequence[Size], DType]]) -> list[Tensor]:
     block, call = trace.current_block(), Call(name, map_tensors(Tensor.held, args), (), trace.Origin("", ()))
-    operands = [x.value for x in call.tensors]
-    (value,) = trace.record(f"{trace.PLACEHOLDER}.{name}", operands, [type_text(shape, dtype)])
-    call.results, call.origin = [Tensor(tuple(shape), dtype, value)], block.origin
-    block.ops[-1].call = call
-    return call.result
+    operands, texts = [x.value for x in call.tensors], [type_text(shape, dtype) for shape, dtype in types]
+    values = trace.record(f"{trace.PLACEHOLDER}.{name}", operands, texts)
+    call.results = [Tensor(tuple(shape), dtype, value) for (shape, dtype), value in zip(types, values)]
+    call.origin, block.ops[-1].call = block.origin, call
+    return list(call.results)
 
 
 def rebuild(

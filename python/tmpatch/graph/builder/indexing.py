@@ -149,4 +149,7 @@ def read_ints(x: Tensor) -> list[Size]:
     low, high = int(held.lowest), int(held.highest)
     wide = x.to(I64)
     elements = [wide] if count == 1 else [narrow(wide.reshape([count]), 0, i, 1) for i in range(count)]
-    return [dim.leaf("item", (aten.scalar_op("item", element),), low, high) for element in elements]
+    items = [aten.scalar_op("item", element) for element in elements]
+    for item in items:
+        item.is_measured = True
+    return [dim.leaf("item", (item,), low, high) for item in items]

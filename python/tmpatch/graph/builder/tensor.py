@@ -221,6 +221,7 @@ class Tensor:
         lost = [index for index, x in enumerate(elements.flat) if inside.owns(x)]
         if self.dtype is not I64 or len(lost) == elements.size:
             return None
+        held.value.is_measured |= bool(lost)
         for index in lost:
             elements.flat[index] = dim.leaf("element", (held, index), int(I64.lowest), int(I64.highest))
         return elements

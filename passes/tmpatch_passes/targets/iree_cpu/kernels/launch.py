@@ -1,4 +1,4 @@
-"""Calls a kernel from the model's function, and defines it as an executable the first time."""
+"""Asks for a call of a kernel, and defines it as an executable the first time."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmpatch import Dim, DType, Size, Tensor, ops
-from tmpatch.targets import Value, define, once, operand, record, scope, type_text
+from tmpatch.targets import Value, define, placeholder_results, record, scope
 from tmpatch_passes.targets.iree_cpu.kernels.language import (
     Buffer,
     Int,
     element_type,
     emit,
     index_value,
-    literal_text,
 )
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
+
+DISPATCH = "dispatch"
+"""Its arguments are the kernel's name, the number of groups, and the kernel's inputs."""
 
 MOST_WORDS = 64
 """IREE's runtime passes a kernel no more words of constants than this, and says so only when it loads the file."""
@@ -52,21 +54,23 @@ def launch(kernel: Callable[..., None], groups: Size, *arguments: Any, **fixed: 
 
     def note(x: Any) -> str:
         passed.append(x)
-        return _parameter_type(x) + (f" {x.dtype.storage}" if isinstance(x, Tensor | Result) else "")
+        return parameter_type(x) + (f" {x.dtype.storage}" if isinstance(x, Tensor | Result) else "")
 
     form = _mapped(arguments, note)
-    if sum(2 if _parameter_type(x) in ("index", _BINDING) else 1 for x in passed) > MOST_WORDS:
+    if sum(2 if parameter_type(x) in ("index", _BINDING) else 1 for x in passed) > MOST_WORDS:
         raise TooManyArguments
     digest = hashlib.sha256(repr((form, sorted(fixed.items()), machine())).encode()).hexdigest()
     name = f"{kernel.__name__}_{digest[:10]}"
     define(name, lambda: _executable(name, kernel, arguments, fixed))
-    return _dispatch(name, groups, passed)
+    types = [(x.shape, x.dtype) for x in passed if isinstance(x, Result)]
+    inputs = [x for x in passed if not isinstance(x, Result)]
+    return placeholder_results(DISPATCH, name, groups, *inputs, types=types)
 
 
 _BINDING = "!stream.binding"
 
 
-def _parameter_type(x: Tensor | Result | Size | float) -> str:
+def parameter_type(x: Tensor | Result | Size | float) -> str:
     if isinstance(x, Tensor | Result):
         return _BINDING
     return "f32" if isinstance(x, float) else "i32" if isinstance(x, int) and abs(x) < 1 << 31 else "index"
@@ -87,7 +91,7 @@ def _executable(name: str, kernel: Callable[..., None], arguments: Any, fixed: d
     results: list[Value] = []
 
     def received(x: Any) -> Any:
-        value = Value(_parameter_type(x))
+        value = Value(parameter_type(x))
         (results if isinstance(x, Result) else inputs).append(value)
         if isinstance(x, Tensor | Result):
             dtype = x.dtype.storage
@@ -118,54 +122,3 @@ def _executable(name: str, kernel: Callable[..., None], arguments: Any, fixed: d
         record("builtin.module", regions=[module])
         record("stream.executable.end")
     record("stream.executable", attributes={**symbol, "sym_visibility": '"private"'}, regions=[executable])
-
-
-def _dispatch(name: str, groups: Size, passed: Sequence[Any]) -> list[Tensor]:
-    inputs, results = ([x for x in passed if isinstance(x, Result) == kind] for kind in (False, True))
-    segments = [
-        [_index(groups)],
-        list(map(_operand, inputs)),
-        _dynamic_sizes([x for x in inputs if isinstance(x, Tensor)]),
-        _dynamic_sizes(results),
-    ]
-    attributes = {
-        "entry_points": f"[@{name}::@{name}]",
-        "operandSegmentSizes": f"array<i32: {', '.join(str(len(each)) for each in segments)}>",
-    }
-    operands = [value for segment in segments for value in segment]
-    values = record("flow.dispatch", operands, list(map(_tensor_type, results)), attributes)
-    return [
-        Tensor(
-            tuple(y.shape), y.dtype, emit("torch_c.from_builtin_tensor", [value], type_text(y.shape, y.dtype))
-        )
-        for y, value in zip(results, values)
-    ]
-
-
-def _operand(x: Tensor | Size | float) -> Value:
-    if isinstance(x, Tensor):
-        return once(
-            ("builtin", x.value), lambda: emit("torch_c.to_builtin_tensor", [x.value], _tensor_type(x))
-        )
-    if (type := _parameter_type(x)) == "index":
-        return _index(x)  # type: ignore[arg-type]
-    text = f"{literal_text(x, ops.F32) if isinstance(x, float) else x} : {type}"
-    return once(text, lambda: emit("arith.constant", [], type, value=text))
-
-
-def _index(size: Size) -> Value:
-    if isinstance(size, int):
-        return index_value(size)
-    return once(
-        ("index", size),
-        lambda: emit("arith.index_cast", [emit("torch_c.to_i64", [operand(size)], "i64")], "index"),
-    )
-
-
-def _dynamic_sizes(tensors: Sequence[Tensor | Result]) -> list[Value]:
-    return [_index(size) for x in tensors for size in x.shape if isinstance(size, Dim)]
-
-
-def _tensor_type(x: Tensor | Result) -> str:
-    sizes = ("?" if isinstance(size, Dim) else str(size) for size in x.shape)
-    return f"tensor<{'x'.join([*sizes, element_type(x.dtype.storage)])}>"
