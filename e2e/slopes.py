@@ -56,5 +56,6 @@ def with_gradient(text, xs, y="y", opset=None):
     types = {value.name: value.type for value in graph.input}
     del graph.output[:]
     graph.output.extend(helper.make_value_info(name, types[x]) for name, x in zip(names, xs))
-    model.opset_import.add(domain=TRAINING, version=1)
+    if all(entry.domain != TRAINING for entry in model.opset_import):
+        model.opset_import.add(domain=TRAINING, version=1)
     return model

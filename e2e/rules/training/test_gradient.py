@@ -64,6 +64,23 @@ def test_a_dynamic_dim_that_turns_out_to_be_1_sums_its_copies():
     assert_all_match([replace(case, reruns=[({"a": f32(1, 2), "b": f32(3, 4)}, [f32(3, 4), f32(1, 2)])])])
 
 
+def test_a_variable_may_be_an_initializer():
+    model = f"""g (float[2] x) => (float[2] slope) <float[2] w = {{3, 4}}> {{
+        square = Mul(w, w)
+        y = Mul(square, x)
+        slope = {TRAINING}.Gradient<xs = ["w"], zs = ["x"], y = "y">(w, x)
+    }}"""
+    assert_matches(model, {"x": f32(1, 2)}, expected=f32(6, 16), opset={TRAINING: 1})
+
+
+def test_adams_first_step_has_a_slope_by_its_rate():
+    nodes = f"""t = Constant<value_int = 0>() two = Constant<value_floats = [2.0]>()
+        y, v, h = {TRAINING}.Adam<alpha = 0.5, beta = 0.5, epsilon = 0.0>(x, t, two, two, two, four)"""
+    text = f"g (float x, float[1] four) => (float[] y) {{ {nodes} }}"
+    model = with_gradient(text, ["x"], opset={TRAINING: 1})
+    assert_matches(model, {"x": np.float32(0.5), "four": f32(4)}, expected=np.float32(-1))
+
+
 def test_branches_and_loops():
     branches = """y = If(c) <then_branch = t () => (float[2] a) { a = Mul(x, x) },
                              else_branch = e () => (float[2] b) { b = Neg(x) }>"""

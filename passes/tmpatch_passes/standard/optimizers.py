@@ -61,7 +61,7 @@ def adam(
 ) -> list[Tensor]:
     t = step.to(ops.F64)
     correction = ops.sqrt(1 - ops.constant(beta, ops.F64) ** t) / (1 - ops.constant(alpha, ops.F64) ** t)
-    rate = ops.where(step > 0, rate * correction.to(rate.dtype), rate)
+    rate = rate * ops.where(step > 0, correction, 1).to(rate.dtype)
 
     def update(x: Tensor, gradient: Tensor, velocity: Tensor, squares: Tensor) -> list[Tensor]:
         gradient = norm_coefficient * x + gradient

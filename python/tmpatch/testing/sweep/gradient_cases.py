@@ -117,7 +117,7 @@ def _outputs(model: onnx.ModelProto, feeds: Values, like: Values, oracles: list[
         model, nodes_behind(like, model.graph.node), constants | dict(feeds), (), oracles
     ).values
     with np.errstate(all="ignore"):
-        return [values[name].astype(y.dtype) for name, y in like.items()]
+        return [np.asarray(values[name]).astype(y.dtype) for name, y in like.items()]
 
 
 def _tamed(feeds: Values, random: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
