@@ -96,6 +96,11 @@ def test_dropout_turns_on_only_in_training_mode():
     assert (mode(), mode(training_mode=True)) == ([], [True])
 
 
+def test_a_pinned_dim_is_pinned_in_the_target_too(classifier):
+    x, target, *_ = tmpatch.training_step(classifier, dims={"N": 5}).model.graph.input
+    assert [value.type.tensor_type.shape.dim[0].dim_value for value in (x, target)] == [5, 5]
+
+
 def test_weights_are_chosen_by_name(classifier):
     assert tmpatch.training_step(classifier).weights == ["w", "scale", "bias"]
     assert tmpatch.training_step(classifier, freeze="*a*").weights == ["w"]

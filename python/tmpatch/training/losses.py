@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx
 from onnx import helper
@@ -71,10 +73,16 @@ def _declared(model: onnx.ModelProto, name: str | None, needs_shape: bool) -> on
         return bool(tensor.elem_type) and (not needs_shape or tensor.HasField("shape"))
 
     value = found(model.graph)
-    value = value if is_complete(value) else found(onnx.shape_inference.infer_shapes(model).graph)
+    # A name that no input has may be one that was pinned there, and the target needs that size too.
+    if not is_complete(value) or not _dim_names([value]) <= _dim_names(model.graph.input):
+        value = found(onnx.shape_inference.infer_shapes(model, data_prop=True).graph)
     if not is_complete(value):
         raise Unsupported(f"the model does not say which type and rank its output {value.name!r} has")
     return value
+
+
+def _dim_names(values: Iterable[onnx.ValueInfoProto]) -> set[str]:
+    return {dim.dim_param for value in values for dim in value.type.tensor_type.shape.dim} - {""}
 
 
 def is_float(code: int) -> bool:
