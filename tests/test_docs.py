@@ -45,9 +45,10 @@ def test_python_examples(page, folder):
     assert examples and done.returncode == 0, done.stderr
 
 
-def test_the_example_of_labels(folder):
+@pytest.mark.parametrize("page", ["inputs-and-outputs.md", "training.md"])
+def test_python_examples_that_compile(page, folder):
     pytest.importorskip("iree.compiler")
-    test_python_examples("inputs-and-outputs.md", folder)
+    test_python_examples(page, folder)
 
 
 def walk(page, folder):
