@@ -77,3 +77,9 @@ def test_the_first_specification_needs_no_list_of_extensions():
 def test_an_input_that_nothing_reads_is_validated_too():
     (finding,) = tmpatch.check(as_model("g (double[2] x) => (y) { y = Size(x) }"), to="tosa").findings
     assert finding.kind == "violation" and "float64" in finding.cause
+
+
+def test_an_output_of_seven_axes_is_refused_at_its_node():
+    model = as_model("g (float[2,1,2,1,2,1] x) => (y) <int64[1] a = {0}> { [widen] y = Unsqueeze(x, a) }")
+    (finding,) = tmpatch.check(model, to="tosa").findings
+    assert finding.nodes == ("widen",) and "7 axes" in finding.cause

@@ -12,7 +12,7 @@ from tmpatch.backends.mlir.editing import insert
 from tmpatch.backends.mlir.pipeline import entry_function, find_ops, run_passes
 from tmpatch.backends.tosa import reference_model
 from tmpatch.backends.tosa.integers import make_integers_safe
-from tmpatch.backends.tosa.ranks import limit_ranks
+from tmpatch.backends.tosa.ranks import MOST_AXES, limit_ranks
 from tmpatch.locations import places
 from tmpatch.targets.backend import Call, Complaint
 
@@ -51,12 +51,16 @@ class TosaBackend(DialectBackend):
         return "tosa.custom", {key: ir.StringAttr.get(text) for key, text in texts.items()}
 
     def violations(self, module: ir.Module) -> list[Complaint]:
-        """Stock validates only ops, so not an input that none reads."""
-        arguments = entry_function(module).regions[0].blocks[0].arguments
-        doubles = [x for x in arguments if self.validation and str(x.type).endswith("f64>")]
-        return super().violations(module) or [
-            Complaint("TOSA has no float64, which this input is", places(x.location)) for x in doubles
+        """Stock validates only ops, and not what the function takes and gives."""
+        body = entry_function(module).regions[0].blocks[0]
+        boundary = {"input": body.arguments, "output": list(body.operations)[-1].operands}
+        misfits = [
+            Complaint(f"{role} {place} {why}", places(x.location))
+            for role, values in boundary.items()
+            for place, x in enumerate(values)
+            if self.validation and (why := _misfit(x.type))
         ]
+        return super().violations(module) or misfits
 
     def needs_static_shapes(self) -> bool:
         return self.runner == self.consumer
@@ -66,6 +70,14 @@ class TosaBackend(DialectBackend):
 
     def load_on_consumer(self, module: ir.Module) -> Call:
         return reference_model.load(module)
+
+
+def _misfit(type: ir.RankedTensorType) -> str:
+    if isinstance(type.element_type, ir.F64Type):
+        return "is float64, which TOSA lacks"
+    if type.rank > MOST_AXES:
+        return f"has {type.rank} axes, and Arm's tools take at most {MOST_AXES}"
+    return ""
 
 
 def _give_each_result_an_op(op: ir.Operation) -> None:

@@ -12,7 +12,7 @@ from torch_mlir import ir
 from tmpatch.backends.mlir.editing import dense, elements_of, insert, replace_op
 from tmpatch.backends.mlir.pipeline import all_ops, run_passes
 
-_MOST_AXES = 6
+MOST_AXES = 6
 _BY_AXIS = ("tosa.pad", "tosa.slice", "tosa.tile")
 _AS_THEY_ARE = ("tosa.const", "tosa.reshape", "tosa.custom")
 
@@ -34,7 +34,7 @@ def limit_ranks(module: ir.Module) -> None:
 def _is_too_wide(op: ir.Operation) -> bool:
     types = [x.type for x in (*op.operands, *op.results) if isinstance(x.type, ir.RankedTensorType)]
     is_static = all(type.has_static_shape for type in types)
-    return op.name not in _AS_THEY_ARE and is_static and any(type.rank > _MOST_AXES for type in types)
+    return op.name not in _AS_THEY_ARE and is_static and any(type.rank > MOST_AXES for type in types)
 
 
 def _elementwise(op: ir.Operation) -> ir.Value:
