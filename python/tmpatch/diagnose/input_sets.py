@@ -23,6 +23,7 @@ _MOST_TRIES = 40
 _MOST_ELEMENTS = 1 << 24
 _UNEVEN = (3, 5, 4, 7, 6)
 _PAST_A_VECTOR = 16
+_HEAD_SIZES = (64, 128, 256, 96, 80)
 _LONG = (16, 64, 224, 512, 4096, 16000)
 
 
@@ -151,6 +152,9 @@ def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Chang
     def with_equal(change: _Change) -> _Change:
         return lambda sizes: change(sizes | {dim.name: _UNEVEN[0] for dim in dims if not dim.is_image_side})
 
+    def with_sizes(change: _Change, names: list[str], size: int) -> _Change:
+        return lambda sizes: change(sizes | dict.fromkeys(names, size))
+
     def long(size: int) -> _Change:
         return lambda sizes: sizes | {dim.name: size for dim in lengths or dims}
 
@@ -168,6 +172,9 @@ def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Chang
     tokens = [dim.name for dim in lengths if dim.name not in (*masks, *caches)]
     # A decoder's mask spans its cache and its new tokens. Some run without that, on nonsense.
     likely = [summed(*names) for names in itertools.product(masks[:2], caches[:1], tokens[:2])]
+    # A cache's last axis may be declared dynamic, though the weights fix it.
+    heads = [dim.name for dim in lengths if dim.name in caches[1:] and dim.axis == 3]
+    likely += [with_sizes(change, heads, size) for change in likely[:1] for size in _HEAD_SIZES if heads]
     for change in (*likely, lambda sizes: sizes):
         yield from (change, with_one_batch(change))
     yield from map(long, _LONG)

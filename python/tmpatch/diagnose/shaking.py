@@ -60,9 +60,9 @@ def within_spread(got: Any, want: Any, others: Iterable[Any], compare: Callable[
     ours = compare(got)
     for other in others:
         theirs = compare(other)
-        if not theirs.mismatch:
+        if not (theirs.mismatch or compare(_magnified(other, want)).mismatch):
             continue
-        if theirs.max_abs_error is None:  # Even the shape hangs on rounding.
+        if theirs.mismatch and theirs.max_abs_error is None:  # Even the shape hangs on rounding.
             return True
         if ours.max_abs_error is not None and elements(want).dtype.kind not in "OU":
             (errors, lost), (spread, unsteady) = _errors(got, want), _errors(other, want)
@@ -71,6 +71,14 @@ def within_spread(got: Any, want: Any, others: Iterable[Any], compare: Callable[
             ):
                 return True
     return False
+
+
+def _magnified(other: Any, want: Any) -> Any:
+    """An oracle that is just inside the tolerance explains a result that is just outside."""
+    if not isinstance(other, np.ndarray) or other.dtype.name not in ("float32", "float64"):
+        return other
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(want), want + _MARGIN * (other - want), other)
 
 
 def has_lost_numbers(got: Any, want: Any) -> bool:

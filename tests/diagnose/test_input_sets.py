@@ -1,0 +1,16 @@
+from e2e.harness import as_model
+from tmpatch.diagnose.input_sets import made_up_sets
+from tmpatch.testing.oracles import OracleError
+
+
+def test_a_decoder_gets_a_mask_over_its_cache_even_if_its_head_size_is_dynamic():
+    model = as_model("g (int64[B,new] ids, int64[B,total] mask, float[B,3,past,head] past_key) => () {}")
+
+    def run(feeds):
+        if feeds["past_key"].shape[3] != 128:
+            raise OracleError("the heads are of 128")
+        return []
+
+    sets = [each.feeds for each in made_up_sets(model, 0, run, brief=True)]
+    assert len(sets) == 2
+    assert all(each["mask"].shape[1] == each["ids"].shape[1] + each["past_key"].shape[2] for each in sets)
