@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import tmpatch
 from benchmarks import models, networks
 from benchmarks.measure import Figure, paired
-from tmpatch.backends.mlir.pipeline import hand_over, stock_context, stock_import
+from tmpatch.backends.mlir.pipeline import stock_import
 from tmpatch.driver.goal import choose_goal
 from tmpatch.driver.options import Options
-from tmpatch.driver.rewrite import warm_up
+from tmpatch.driver.rewrite import import_source, warm_up
 from tmpatch.processes.isolate import isolated
 from tmpatch.testing.trial import STOCK, TMPATCH
 
@@ -25,8 +24,9 @@ _TIMEOUT = 1800
 
 
 def _ours(path: Path) -> None:
-    module = tmpatch.import_onnx(path, target="linalg", context=stock_context(casts=True))
-    choose_goal(Options(to="linalg")).reach(hand_over(module))
+    """As `tmpatch lower` does it."""
+    options = Options(to="linalg")
+    choose_goal(options).reach(import_source(path, options).module)
 
 
 def _stocks(path: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from torch_mlir import ir
 
 from tmpatch.backends.iree.params import Externalizing, externalize
-from tmpatch.backends.mlir.pipeline import entry_function, functions, hand_over, stock_context, write_module
+from tmpatch.backends.mlir.pipeline import entry_function, functions, write_module
 from tmpatch.driver.goal import Goal
 from tmpatch.driver.supervise import Progress
 from tmpatch.errors import TmpatchError
@@ -108,10 +108,9 @@ def _lower_copy(
     use: Callable[[ir.Module], Result],
 ) -> Result:
     def work(goal: Goal, note: Note) -> Result:
-        copy = hand_over(module, stock_context(casts=True))
-        goal.reach(copy, note)
+        goal.reach(module, note)  # The child changes only its own copy.
         note(_WRITING)
-        return use(copy)
+        return use(module)
 
     size = sum(len(block.operations) for function in functions(module) for block in function.regions[0])
     # A few of stock's converters lean on the passes that the short pipeline leaves out.
