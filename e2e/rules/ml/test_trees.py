@@ -76,3 +76,8 @@ def test_each_aggregate_with_nan_and_values_at_a_threshold():
         )
         for aggregate in ("SUM", "AVERAGE", "MIN", "MAX")
     )
+
+
+def test_a_class_that_no_leaf_scored_does_not_win():
+    table = forest("class", 1) | {"class_ids": [1, 2, 1, 2, 1], "class_weights": reals(5, -0.9, -0.1)}
+    assert_all_match([ml_case("TreeEnsembleClassifier", outputs=2, classlabels_int64s=[3, 7, 9], **table)])

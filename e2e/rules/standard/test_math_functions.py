@@ -8,11 +8,12 @@ import pytest
 from e2e.harness import assert_all_match, make_case
 from e2e.nodes import case, drawn
 from e2e.values import INF, NAN, f32, i64
+from tmpatch.testing.compare import Tolerance
 
 
 def test_drawn_forms():
     ops = """Exp Log Sqrt Floor Ceil Round Tanh Sigmoid Sin Cos Tan Asin Acos Atan Abs Erf Neg Sign Reciprocal Log1p
-        Expm1 Cosh Sinh Asinh Acosh Atanh"""
+        Expm1 Erfc Cosh Sinh Asinh Acosh Atanh"""
     assert_all_match(drawn(ops.split(), 1))
 
 
@@ -52,3 +53,19 @@ def test_hyperbolic_functions_at_the_ends_of_their_range():
 def test_asinh_does_not_cancel(to):
     x = f32(-1e4, -300, 1e30)
     assert_all_match([case("Asinh", x, expected=np.arcsinh(x))], to=to)
+
+
+def test_the_functions_that_keras_writes_at_any_opset():
+    def check(op, formula, x, rtol):
+        text = f"g ({'double' if x.itemsize == 8 else 'float'}[N] x) => (y) {{ y = {op}(x) }}"
+        expected = np.vectorize(formula)(np.float64(x)).astype(x.dtype)
+        return make_case(text, {"x": x}, expected=expected, opset=15, tolerance=Tolerance(rtol=rtol, atol=0))
+
+    assert_all_match(
+        [
+            check("Erfc", math.erfc, np.float32([*np.linspace(-9, 9, 99), INF, -INF]), 1e-5),
+            check("Erfc", math.erfc, np.linspace(-9, 26, 99), 1e-12),
+            check("Expm1", math.expm1, f32(1e-9, 2), 1e-6),
+            check("Log1p", math.log1p, f32(1e-9, 2), 1e-6),
+        ]
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tmpatch import InvalidModel, Tensor
+from tmpatch import InvalidModel, Tensor, ops
 
 
 def check_rank(x: Tensor, name: str, *ranks: int) -> None:
@@ -21,3 +21,8 @@ def required(x: Tensor | None, name: str) -> Tensor:
     if x is None:
         raise InvalidModel(f"{name} is required")
     return x
+
+
+def require_none(is_bad: Tensor, message: str) -> None:
+    """A guard on data. It sums one axis, since IREE fails on a sum over several of which one is broadcast."""
+    ops.require(is_bad.to(ops.I32).reshape([is_bad.size]).sum().item() < 1, message)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
+from tmpatch_passes.lib.checks import require_none
 from tmpatch_passes.lib.lookup import find, require_within
 from tmpatch_passes.lib.scores import DOMAIN
 
@@ -61,7 +62,18 @@ def imputer(
     values = imputed_value_floats if x.dtype.is_float else imputed_value_int64s
     missing = replaced_value_float if x.dtype.is_float else replaced_value_int64
     is_missing = ops.isnan(x) if missing != missing else ops.equal(x, missing)
-    return ops.where(is_missing, _per_feature(values or [], x, "imputed value"), x)
+    values = values or []
+    if (
+        len(values) > 1
+        and x.rank
+        and isinstance(width := x.shape[min(1, x.rank - 1)], int)
+        and width != len(values)
+    ):
+        ops.tolerate(
+            f"it has {len(values)} values for {width} features, so the first serves all, as in onnxruntime"
+        )
+        values = values[:1]
+    return ops.where(is_missing, _per_feature(values, x, "imputed value"), x)
 
 
 def _listed(floats: list[float] | None, integers: list[int] | None, tensor: Tensor | None) -> np.ndarray:
@@ -132,9 +144,11 @@ def one_hot_encoder(
     if cats_strings or not cats_int64s:
         raise InvalidModel(f"the categories of {x} must be in cats_int64s")
     hot = ops.equal(x.to(ops.I64)[..., None], ops.constant(cats_int64s))
+    columns = {category: column for column, category in enumerate(cats_int64s)}
+    if len(columns) < len(cats_int64s):  # onnxruntime sets only the last column of a category.
+        hot = hot & ops.constant(np.isin(np.arange(len(cats_int64s)), list(columns.values())))
     if not zeros:
-        unknown = (~hot.max(-1)).to(ops.I64).sum().item()
-        ops.require(unknown < 1, "OneHotEncoder met an unknown category, and zeros=0")
+        require_none(~hot.max(-1), "OneHotEncoder met an unknown category, and zeros=0")
     return hot.to(ops.F32)
 
 

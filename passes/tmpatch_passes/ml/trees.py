@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -72,6 +74,22 @@ def tree_ensemble_regressor(
     return transformed(_with_base(scores, table), post_transform).to(ops.F32)
 
 
+def _among_the_scored(x: Tensor, table: Mapping[str, Any], scores: Tensor) -> Tensor:
+    """As in onnxruntime, a class without a base value can win only if a leaf that was reached has a weight for it."""
+    classes, count = table.get("class_ids") or [], scores.shape[1]
+    assert isinstance(count, int)
+    leaves = Counter(
+        tree for tree, mode in zip(table["nodes_treeids"], table["nodes_modes"]) if mode == "LEAF"
+    )
+    weighted = set(zip(table.get("class_treeids") or [], table.get("class_nodeids") or [], classes))
+    votes = Counter((tree, each) for tree, _, each in weighted)
+    always_scored = {each for (tree, each), total in votes.items() if total == leaves[tree]}
+    if len(always_scored) == count or len(_reals(table, "base_values")):
+        return scores
+    ones = {**table, "class_weights": [1.0] * len(classes), "class_weights_as_tensor": None}
+    return ops.where(_legacy_scores(x, ones, "class", count, "SUM") > 0, scores, -math.inf)
+
+
 @rules.rule("TreeEnsembleClassifier", (1, 3, 5))
 def tree_ensemble_classifier(
     x: Tensor,
@@ -86,7 +104,8 @@ def tree_ensemble_classifier(
     scored = set(table.get("class_ids") or ())
     if len(labels) != 2 or len(scored) != 1:
         scores = _with_base(scores, table)
-        return [ops.constant(labels)[ops.argmax(scores, 1)], transformed(scores, post_transform).to(ops.F32)]
+        best = ops.argmax(_among_the_scored(x, table, scores), 1)
+        return [ops.constant(labels)[best], transformed(scores, post_transform).to(ops.F32)]
 
     # Exporters store one score for two classes: a probability if no weight is negative, and else a margin.
     (column,), bases = scored, len(_reals(table, "base_values"))

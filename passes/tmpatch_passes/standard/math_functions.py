@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
+
+import numpy as np
 
 from tmpatch import RuleSet, Tensor, ops
 from tmpatch_passes.lib.signs import negated
 
 rules = RuleSet("decompose-onnx-math-functions", "Mathematical functions of one tensor")
+
+_ERFC_VANISHES = 26.5
 
 
 def _plain(op: str, versions: tuple[int, ...], formula: Callable[[Tensor], Tensor]) -> None:
@@ -43,6 +48,34 @@ def erf(x: Tensor) -> Tensor:
     return ops.erf(x).to(x.dtype)
 
 
+@rules.rule("Erfc", 1)
+@ops.differentiable
+def erfc(x: Tensor) -> Tensor:
+    """Keras writes it. `1 - erf(x)` would leave nothing of the tail."""
+    ops.tolerate("ONNX has no such op, so it is read as the complementary error function")
+    wide = x.widen()
+    t = 2 / (2 + ops.minimum(abs(wide), _ERFC_VANISHES))
+    first, *others = _erfc_series(24 if wide.dtype is ops.F64 else 10)
+    u, series = t * 2 - 1, ops.constant(first, wide.dtype)
+    for coefficient in others:
+        series = series * u + coefficient
+    tail = t * series * ops.exp(-wide * wide)
+    return ops.where(wide < 0, 2 - tail, tail)
+
+
+@ops.derivative(erfc)
+def _bell(g: Tensor, _y: Tensor, x: Tensor) -> list[Tensor]:
+    return [(g * ops.exp(-x.widen() * x) * (-2 / math.sqrt(math.pi))).to(x.dtype)]
+
+
+@functools.cache
+def _erfc_series(degree: int) -> list[float]:
+    """erfc(x) exp(x^2) / t as a polynomial in 2t - 1, where t = 2 / (2 + x). The highest power comes first."""
+    smooth = np.vectorize(lambda t: math.erfc(2 / t - 2) * math.exp((2 / t - 2) ** 2) / t)
+    fit = np.polynomial.Chebyshev.interpolate(smooth, degree, (2 / (2 + _ERFC_VANISHES), 1))
+    return fit.convert((0, 1), np.polynomial.Polynomial, (-1, 1)).coef.real.tolist()[::-1]
+
+
 @rules.rule("Neg", (1, 6, 13))
 def neg(x: Tensor) -> Tensor:
     return negated(x)
@@ -64,12 +97,12 @@ def reciprocal(x: Tensor) -> Tensor:
     return 1 / x.widen()
 
 
-@rules.rule("Log1p", 29)
+@rules.rule("Log1p", (1, 29))
 def log1p(x: Tensor) -> Tensor:
     return ops.log1p(x)
 
 
-@rules.rule("Expm1", 29)
+@rules.rule("Expm1", (1, 29))
 def expm1(x: Tensor) -> Tensor:
     return ops.expm1(x)
 

@@ -29,6 +29,6 @@ def forgive(node: Node, rule: Rule, schema: Schema | None) -> None:
         if name not in (schema.attribute_types if schema else keywords_of(rule.function)):
             tolerate(f"the op has no attribute '{name}', so it is ignored, as in onnxruntime")
             del node.attributes[name]
-    is_onnxruntimes = schema is None and not node.domain and is_built_in(rule)
-    if is_onnxruntimes and find_schema("", node.op, newest_opsets()[""]):
-        tolerate(f"ONNX has this op only after opset {node.opset}, so it is read as onnxruntime's own")
+    is_early = schema is None and not node.domain and is_built_in(rule)
+    if is_early and find_schema("", node.op, newest_opsets()[""]):
+        tolerate(f"ONNX has this op only after opset {node.opset}, so it is read as its exporter meant it")

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from tmpatch.testing import FLOATS, Draw, from_schema, recipe
 from tmpatch_passes.recipes.lib.elementwise import without_minimum
 
@@ -18,3 +22,10 @@ def negating(d: Draw) -> None:
 def erf(d: Draw) -> None:
     # The spec does not say how an integer result is rounded.
     d.node(d.awkward(d.shape(), d.dtype(among=FLOATS)))
+
+
+@recipe("Erfc", versions=(15, 21))
+def erfc(d: Draw) -> None:
+    x = d.awkward(d.shape(), d.pick("float32", "float32", "float64", "float16"))
+    d.node(x)
+    d.expect(np.vectorize(math.erfc, otypes=[float])(x).astype(x.dtype))

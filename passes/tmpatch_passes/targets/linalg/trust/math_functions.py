@@ -61,6 +61,12 @@ linalg.fault(
     "stock aborts at run time on 0 and NaN",
     witness="(float[2] x = {0, 2}) => (float[2] y) { y = Reciprocal(x) }",
 )
+linalg.fault(
+    "Erfc",
+    NO_CONVERTER,
+    witness="(float[1] x = {1}) => (float[1] y) <float[1] expected_y = {0.15729921}> { y = Erfc(x) }",
+    opset=15,
+)
 linalg.fault("Log1p", NO_CONVERTER, witness="(float[1] x = {2}) => (float[1] y) { y = Log1p(x) }")
 linalg.fault("Expm1", NO_CONVERTER, witness="(float[1] x = {2}) => (float[1] y) { y = Expm1(x) }")
 
