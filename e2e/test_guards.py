@@ -65,6 +65,46 @@ BROKEN = {
         "g (float[1,1,N] x) => (y) { [pool] y = MaxPool<kernel_shape=[2], strides=[2]>(x) }",
         {"x": floats(1, 1, 1)},
     ),
+    "'cut': a step is 0": (
+        "g (float[4] x, int64[1] s) => (y) <int64[1] a = {0}, int64[1] b = {3}> { [cut] y = Slice(x, a, b, a, s) }",
+        {"x": floats(4), "s": np.int64([0])},
+    ),
+    "'best': an empty axis": (
+        "g (float[2,N] x) => (y) { [best] y = ArgMax<axis=1>(x) }",
+        {"x": floats(2, 0)},
+    ),
+    "'top': k is negative": (
+        "g (float[3] x, int64[1] k) => (y, i) { [top] y, i = TopK(x, k) }",
+        {"x": floats(3), "k": np.int64([-1])},
+    ),
+    "'spread': the shapes do not broadcast": (
+        "g (float[N] x, int64[1] s) => (y) { [spread] y = Expand(x, s) }",
+        {"x": floats(2), "s": np.int64([3])},
+    ),
+    "'drop': an operand's axis 0 must have the size 1": (
+        "g (float[N,3] x) => (y) <int64[1] a = {0}> { [drop] y = Squeeze(x, a) }",
+        {"x": floats(2, 3)},
+    ),
+    "'total': an axis is out of range": (
+        "g (float[2,2] x, int64[1] a) => (y) { [total] y = ReduceSum(x, a) }",
+        {"x": floats(2, 2), "a": np.int64([5])},
+    ),
+    "'pick': its indices are longer than its data on axis 1": (
+        "g (float[2,N] x, int64[2,M] i) => (y) { [pick] y = GatherElements(x, i) }",
+        {"x": floats(2, 2), "i": np.zeros((2, 3), np.int64)},
+    ),
+    "'turn': a length is out of range": (
+        "g (float[3,2] x, int64[2] n) => (y) { [turn] y = ReverseSequence(x, n) }",
+        {"x": floats(3, 2), "n": np.int64([4, 1])},
+    ),
+    "'grow': an empty axis cannot grow": (
+        'g (float[1,1,N] x) => (y) <int64[3] s = {1, 1, 4}> { [grow] y = Resize(x, "", "", s) }',
+        {"x": floats(1, 1, 0)},
+    ),
+    "'mean': it has nothing to pool": (
+        "g (float[1,1,N] x) => (y) { [mean] y = GlobalAveragePool(x) }",
+        {"x": floats(1, 1, 0)},
+    ),
     "'conv': axis 2 of its result would have a negative size": (
         "g (float[1,1,N] x, float[1,1,4] w) => (y) { [conv] y = Conv(x, w) }",
         {"x": floats(1, 1, 1), "w": floats(1, 1, 4)},

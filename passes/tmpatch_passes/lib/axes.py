@@ -24,8 +24,13 @@ def for_axis(axis: int, rank: int, axes: Sequence[Size], values: Sequence[Size],
     for listed, value in zip(axes, values):
         if isinstance(listed, int) and not -rank <= listed < rank:
             raise InvalidModel(f"axis {listed} is out of range for rank {rank}")
+        _require_axis(listed, rank)
         default = ops.where(ops.equal(listed, axis) | ops.equal(listed, axis - rank), value, default)
     return default
+
+
+def _require_axis(axis: Size, rank: int) -> None:
+    ops.require((axis >= -rank) & (axis < rank), f"an axis is out of range for rank {rank}")
 
 
 def pads_by_axis(x: Tensor, pads: Tensor, axes: Tensor | None) -> list[tuple[Size, Size]]:
@@ -53,6 +58,7 @@ def around_axis(x: Tensor, axis: Size) -> tuple[Tensor, int]:
     """`x`, and `axis` as an int. If it is known only at run time, `x` becomes [before, along, after]."""
     if isinstance(axis, int):
         return x, x.axis(axis)
+    _require_axis(axis, x.rank)
     axis = ops.where(axis < 0, axis + x.rank, axis)
     sides = (lambda i: axis > i, lambda i: ops.equal(axis, i), lambda i: axis < i)
     return x.reshape([ops.product(ops.where(on(i), n, 1) for i, n in enumerate(x.shape)) for on in sides]), 1

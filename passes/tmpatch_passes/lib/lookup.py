@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tmpatch import Size, Tensor, ops
+from tmpatch import InvalidModel, Size, Tensor, ops
+from tmpatch_passes.lib.checks import require_none
 
 
 def find(x: Tensor, keys: np.ndarray) -> Tensor:
@@ -34,9 +35,21 @@ def checked(indices: Tensor, size: Size) -> Tensor:
     return wrapped(indices, size)
 
 
-def require_within(indices: Tensor, low: Size, size: Size) -> None:
+def checked_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """As `checked`, for indices that each stand for their own place on the other axes."""
+    if indices.rank != x.rank:
+        raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
+    for other, (count, size) in enumerate(zip(indices.shape, x.shape)):
+        if other != x.axis(axis):
+            ops.require(count <= size, f"its indices are longer than its data on axis {other}")
+    return checked(indices, x.shape[x.axis(axis)])
+
+
+def require_within(indices: Tensor, low: Size, size: Size, message: str = "") -> None:
     """Each must be at least `low`, and less than `size`."""
-    message = "an index is out of range" + (f" for a size of {size}" if isinstance(size, int) else "")
+    message = message or "an index is out of range" + (
+        f" for a size of {size}" if isinstance(size, int) else ""
+    )
     if 0 in indices.shape:
         return
     if indices.is_constant:
@@ -45,7 +58,7 @@ def require_within(indices: Tensor, low: Size, size: Size) -> None:
         extremes = indices.known.reshape(-1).tolist()
     else:
         wide = indices.to(ops.I64)
-        ops.require(((wide < low) | (wide >= size)).to(ops.I32).sum().item() < 1, message)
+        require_none((wide < low) | (wide >= size), message)
         return
     for index in extremes:
         ops.require(index >= low, message)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tmpatch import DType, InvalidModel, Size, Tensor, ops
 from tmpatch.targets import MOST_UNROLLED, scope
 from tmpatch_passes.lib.activations import rectified, within_unit
+from tmpatch_passes.lib.lookup import require_within
 
 Product = Callable[[int, Tensor], Tensor]
 """Multiplies a matrix by the weights of the direction with that number: [rows, width] to [rows, gates * hidden]."""
@@ -116,6 +117,8 @@ class Recurrence:
         projected = [p.reshape([steps, batch, p.shape[1]]) for p in projected]
         starts = [self.start(state, batch, x.dtype) for state in initial]
         ends = None if lengths is None else ops.with_shape(lengths, [batch]).to(ops.I64)[:, None]
+        if ends is not None:
+            require_within(ends, 0, steps + 1, "a sequence's length is out of range")
 
         def step(i: Size, carried: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
             following, rows = [], []

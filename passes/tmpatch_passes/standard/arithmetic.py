@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from tmpatch import InvalidModel, RuleSet, Tensor, ops
+from tmpatch_passes.lib.checks import require_none
 
 rules = RuleSet("decompose-onnx-arithmetic", "Add, Sub, Mul, Div, Mod, Pow, Max, Min, Sum, Mean and Clip")
 
@@ -62,7 +63,7 @@ def _require_divisor(b: Tensor) -> None:
         for size in b.known.reshape(-1).tolist():
             ops.require(1 - ops.equal(size, 0), message)
     else:
-        ops.require(ops.equal(b, 0).to(ops.I32).sum().item() < 1, message)
+        require_none(ops.equal(b, 0), message)
 
 
 @rules.rule("Pow", (7, 12, 13, 15))

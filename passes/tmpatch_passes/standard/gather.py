@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, RuleSet, Tensor, Unsupported, ops
-from tmpatch_passes.lib.lookup import checked
+from tmpatch_passes.lib.lookup import checked, checked_along
 
 rules = RuleSet("decompose-onnx-gather", "Gather, GatherElements and GatherND")
 
@@ -15,9 +15,7 @@ def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 @rules.rule("GatherElements", (11, 13))
 def gather_elements(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    if indices.rank != x.rank:
-        raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
-    return ops.take_along_axis(x, checked(indices, x.shape[x.axis(axis)]), axis)
+    return ops.take_along_axis(x, checked_along(x, indices, axis), axis)
 
 
 @rules.rule("GatherND", (11, 12, 13, 29))

@@ -126,15 +126,21 @@ def _spatial_axes(x: Tensor) -> list[int]:
     return list(range(2, x.rank))
 
 
+def _filled_axes(x: Tensor) -> Sequence[int]:
+    axes = _spatial_axes(x)
+    ops.require((ops.product(x.shape[2:]) > 0) | (x.shape[0] < 1), "it has nothing to pool")
+    return axes
+
+
 @rules.rule("GlobalAveragePool", (1, 22))
 def global_average_pool(x: Tensor) -> Tensor:
-    return x.mean(_spatial_axes(x), keepdims=True)
+    return x.mean(_filled_axes(x), keepdims=True)
 
 
 @rules.rule("GlobalMaxPool", (1, 22))
 @ops.differentiable
 def global_max_pool(x: Tensor) -> Tensor:
-    return x.max(_spatial_axes(x), keepdims=True)
+    return x.max(_filled_axes(x), keepdims=True)
 
 
 @ops.derivative(global_max_pool)

@@ -100,6 +100,8 @@ def _arg_reduction(op: str, find: Callable[[Tensor, int, bool], Tensor]) -> None
     @rules.rule(op, (1, 11, 12, 13), name=f"arg_{op[3:].lower()}")
     def arg_reduction(x: Tensor, *, axis: int, keepdims: int, select_last_index: int = 0) -> Tensor:
         size = x.shape[x.axis(axis)]
+        others = ops.product(n for place, n in enumerate(x.shape) if place != x.axis(axis))
+        ops.require((size > 0) | (others < 1), "an empty axis has no best element")
         if select_last_index:
             return size - 1 - find(ops.flip(x, axis), axis, bool(keepdims))
         return find(x, axis, bool(keepdims))

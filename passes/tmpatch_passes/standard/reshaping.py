@@ -177,7 +177,11 @@ def expand(x: Tensor, shape: Tensor, *, outputs: Sequence[Declared]) -> Tensor:
         )
         shape = ops.with_shape(ops.pad(shape, [(x.rank - shape.size, 0)], 1), [x.rank])
     sizes = _sizes(shape, outputs[0])
-    return ops.broadcast_to(x, ops.broadcast_shapes(x.shape, sizes))
+    result = ops.broadcast_shapes(x.shape, sizes)
+    for size, whole in zip(reversed(sizes), reversed(result)):
+        if ops.broadcasts_at_run_time([size], [whole]):
+            ops.require(ops.equal(size, whole) | ops.equal(size, 1), "the shapes do not broadcast")
+    return ops.broadcast_to(x, result)
 
 
 def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmpatch import DType, InvalidModel, RuleSet, Size, Tensor, ops
-from tmpatch_passes.lib.checks import choice
+from tmpatch_passes.lib.checks import choice, require_none
 from tmpatch_passes.lib.interpolation import filter_weight, neighbours, to_index, total
 from tmpatch_passes.lib.windows import Ints, along
 
@@ -71,6 +71,8 @@ def _by_scale(x: Tensor, index: int, scale: Tensor) -> _Axis:
         numerator, denominator = factor.as_integer_ratio()
         if denominator <= 64:
             return _Axis(index, old, old * numerator // denominator, scale)
+    else:
+        require_none(~(scale > 0), "a scale must be positive")
     return _Axis(index, old, ops.maximum((_real(old) * scale).to(ops.I64).item(), 0), scale)
 
 
@@ -78,6 +80,9 @@ def _by_sizes(x: Tensor, indices: Sequence[int], sizes: Sequence[Size], policy: 
     if any(isinstance(size, int) and size < 0 for size in sizes):
         raise InvalidModel(f"the sizes {list(sizes)} must not be negative")
     olds = [x.shape[index] for index in indices]
+    for old, new in zip(olds, sizes):
+        if old != new:
+            ops.require((old > 0) | (new < 1), "an empty axis cannot grow")
     scales = [ops.constant(1.0) if old == new else _real(new) / _real(old) for old, new in zip(olds, sizes)]
     if choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller") != "stretch":
         scale = functools.reduce(ops.minimum if policy == "not_larger" else ops.maximum, scales)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
 from tmpatch_passes.lib.checks import choice
 from tmpatch_passes.lib.interpolation import neighbours, to_index, total
+from tmpatch_passes.lib.lookup import require_within
 from tmpatch_passes.lib.regions import bin_maxima, bin_sums, over_samples, reader
 from tmpatch_passes.lib.windows import along
 
@@ -51,6 +52,7 @@ def roi_align(
     left, top, right, bottom = (edge * spatial_scale - 0.5 * is_centred for edge in _columns(rois, 4))
     image = ops.with_shape(batch_indices, rois.shape[:1])
     read = reader(x, image)
+    require_within(image, 0, x.shape[0], "a batch index is out of range")
     lengths = [n if is_centred else ops.maximum(n, 1.0) for n in (bottom - top, right - left)]
     steps = [length / count for length, count in zip(lengths, pooled)]
     starts = [edge + i * step for edge, i, step in zip((top, left), _bins(pooled, top), steps)]

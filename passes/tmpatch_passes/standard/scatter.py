@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, RuleSet, Tensor, ops
-from tmpatch_passes.lib.lookup import checked, wrapped
+from tmpatch_passes.lib.lookup import checked, checked_along, require_within, wrapped
 
 rules = RuleSet(
     "decompose-onnx-scatter", "ScatterElements, ScatterND, TensorScatter, OneHot and ReverseSequence"
@@ -35,9 +35,7 @@ def scatter(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int) -> Tensor
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
-    if indices.rank != x.rank:
-        raise InvalidModel(f"the indices {indices} must have the rank of the data {x}")
-    indices = checked(indices, x.shape[x.axis(axis)])
+    indices = checked_along(x, indices, axis)
     return _scatter(x, indices, ops.with_shape(updates, indices.shape), axis, reduction).to(x.dtype)
 
 
@@ -75,7 +73,9 @@ def tensor_scatter(
 
 
 def _one_hot(indices: Tensor, depth: Tensor, values: Tensor, axis: int, wraps: bool) -> Tensor:
-    classes = ops.maximum(depth.to(ops.I64).item(), 0)
+    classes = depth.to(ops.I64).item()
+    ops.require(classes > 0, "depth must be positive")
+    classes = ops.maximum(classes, 0)
     indices = ops.expand_dims(wrapped(indices, classes) if wraps else indices.to(ops.I64), axis)
     shape = [classes if i == indices.axis(axis) else 1 for i in range(indices.rank)]
     values = ops.with_shape(values, [2])
@@ -98,6 +98,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: 
         raise InvalidModel("batch_axis and time_axis must be the first two axes")
     time = ops.iota(x.shape, time_axis)
     length = ops.with_shape(lengths, [x.shape[batch_axis]])
+    require_within(length, 0, x.shape[time_axis] + 1, "a length is out of range")
     length = ops.minimum(length, x.shape[time_axis]).reshape(ops.iota(x.shape, batch_axis).shape)
     source = ops.where(time < length, length - 1 - time, time)
     return ops.take_along_axis(x, ops.broadcast_to(source, x.shape), time_axis)

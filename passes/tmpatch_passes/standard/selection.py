@@ -11,6 +11,7 @@ rules = RuleSet("decompose-onnx-selection", "TopK, NonZero, Compress, Unique and
 
 @rules.rule("TopK", (10, 11, 24))
 def top_k(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> list[Tensor]:
+    ops.require(k.item() >= 0, "k is negative")
     count = ops.maximum(k.item(), 0)
     ops.require(count <= x.shape[x.axis(axis)], "k is larger than the axis")
     indices = ops.narrow(ops.argsort(x, axis, descending=bool(largest)), axis, 0, count)

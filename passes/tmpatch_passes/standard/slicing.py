@@ -34,8 +34,8 @@ def slice_(
     begins, stops = ([_near(n) for n in each.ints()] for each in (starts, ends))
     listed = range(len(begins)) if axes is None else axes.ints()
     strides = [1] * len(begins) if steps is None else [ops.clip(n, -_FAR, _FAR) for n in steps.ints()]
-    if 0 in strides:
-        raise InvalidModel("a step is 0")
+    for stride in strides:
+        ops.require(1 - ops.equal(stride, 0), "a step is 0")
     for axis in range(x.rank):
         bounds = ((begins, 0), (stops, _FAR), (strides, 1))
         x = _slice_axis(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import InvalidModel, RuleSet, Tensor, ops
+from tmpatch_passes.lib.checks import require_none
 from tmpatch_passes.lib.windows import Ints, counts, per_axis, slides, spatial_shape
 
 rules = RuleSet("decompose-onnx-unpooling", "Col2Im and MaxUnpool")
@@ -69,8 +70,6 @@ def max_unpool(
     indices = ops.with_shape(indices, x.shape).reshape([x.size])
     y = ops.full([size], 0, x.dtype)
     if 0 not in x.shape:
-        ops.require(
-            ((indices < 0) | (indices >= size)).to(ops.I64).sum().item() < 1, "an index is out of range"
-        )
+        require_none((indices < 0) | (indices >= size), "an index is out of range")
         y = ops.scatter(y, indices, x.reshape([x.size]))
     return y.reshape(shape)

@@ -30,6 +30,7 @@ def ones_by_slicing(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if not axes or x.rank != len(shape):
         raise NotApplicable
     for axis in axes:
+        ops.require(ops.equal(x.shape[axis], 1), f"an operand's axis {axis} must have the size 1")
         x = ops.narrow(x, axis, 0, 1)
     return ops.with_shape(x, shape)
 
