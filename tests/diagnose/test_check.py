@@ -10,9 +10,9 @@ from tmpatch.diagnose.check import check
 SMALL = "g (float[N,3] x) => (float[N,3] y) { [act] y = Relu(x) }"
 CHAIN = """g (float[2,3] x) => (float[2,3] y) {
     [first] a = Tanh(x)
-    [second] b = Sin(a)
-    [third] c = Cos(b)
-    [fourth] y = Sin(c)
+    [second] b = Erf(a)
+    [third] c = Atan(b)
+    [fourth] y = Erf(c)
 }"""
 
 
@@ -77,13 +77,13 @@ def faulty_stock(monkeypatch):
 
 
 def test_a_hang_is_a_finding(faulty_stock):
-    faulty_stock(["Cos"], lambda: time.sleep(600))
+    faulty_stock(["Atan"], lambda: time.sleep(600))
     (finding,) = check(as_model(CHAIN), stock=True, timeout=2).findings
     assert (finding.kind, finding.nodes) == ("hang", ("third",))
 
 
 def test_a_crash_that_needs_two_nodes_is_found_by_bisection(faulty_stock):
-    faulty_stock(["Tanh", "Cos"], os.abort)
+    faulty_stock(["Tanh", "Atan"], os.abort)
     (finding,) = check(as_model(CHAIN), stock=True).findings
     assert (finding.kind, finding.nodes) == ("crash", ("third",))
 

@@ -218,7 +218,7 @@ def test_reduce_cuts_before_a_contrib_op(tmpatch, saved, tmp_path):
     (tmp_path / "mine.py").write_text(
         'from tmpatch import rule\n@rule("Gelu", 1, domain="com.microsoft")\ndef mine(x):\n    return x * 2\n'
     )
-    model = "g (float[4] x) => (float[4] y) { a = Neg(x) b = Sin(a) [gelu] y = com.microsoft.Gelu(b) }"
+    model = "g (float[4] x) => (float[4] y) { a = Neg(x) b = Erf(a) [gelu] y = com.microsoft.Gelu(b) }"
     path = saved(model, {"": 20, "com.microsoft": 1})
     run = tmpatch("reduce", "--json", path, "--load-rules", tmp_path / "mine.py", "-o", tmp_path / "case")
     assert run.json["nodes"] == ["gelu"]

@@ -11,5 +11,5 @@ from tmpatch_passes.targets.iree.spellings import (
     selection,
     signals,
     strided_slices,
-    uniform_tables,
+    trigonometry,
 )

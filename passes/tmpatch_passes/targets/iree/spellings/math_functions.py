@@ -12,13 +12,27 @@ from tmpatch_passes.lib.signs import negated
 from tmpatch_passes.targets.iree.target import iree
 from tmpatch_passes.targets.linalg.spellings import substitutes
 
+_EARLY = "IREE halves an exponential that has overflowed already"
+
 
 @iree.fails(
     "Asinh",
     "IREE's formula cancels below -100",
     witness="(float[2] x = {-3000, -20000}) => (float[2] y) { y = Asinh(x) }",
 )
-def asinh(x: Tensor) -> bool:
+@iree.fails(
+    "Acosh",
+    "IREE squares its operand, which overflows",
+    witness="(float[1] x = {1e20}) => (float[1] y) { y = Acosh(x) }",
+)
+@iree.fails(
+    "Atanh",
+    "IREE's formula cancels near 0",
+    witness="(float[1] x = {1e-9}) => (float[1] y) <float k = {1e9}> { a = Atanh(x) y = Mul(a, k) }",
+)
+@iree.fails("Cosh", _EARLY, witness="(float[1] x = {89}) => (float[1] y) { y = Cosh(x) }")
+@iree.fails("Sinh", _EARLY, witness="(float[1] x = {89}) => (float[1] y) { y = Sinh(x) }")
+def hyperbolic(x: Tensor) -> bool:
     return True
 
 

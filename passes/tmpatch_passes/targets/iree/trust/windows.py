@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from tmpatch import DType, Size, Tensor
-from tmpatch.targets import anchored, plain
+from tmpatch import Tensor
 from tmpatch_passes.lib.windows import Ints, Slide, needs_exact_fit, slides
 from tmpatch_passes.targets.iree.target import iree
 
@@ -72,14 +70,6 @@ def pool(
 )
 def average_pool(x: Tensor, *, ceil_mode: int = 0) -> bool:
     return bool(ceil_mode) and not x.is_static
-
-
-@iree.spells("aten.avg_pool1d", "aten.avg_pool2d", "aten.avg_pool3d")
-def mean_of_stored(
-    x: Tensor, kernel: Sequence[int], *others: Any, shape: Sequence[Size], dtype: DType
-) -> Tensor:
-    """Where IREE sees that all elements are equal, it adds only one of a window's."""
-    return plain(f"avg_pool{len(kernel)}d", anchored(x), kernel, *others, shape=shape, dtype=dtype)
 
 
 @iree.fails(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from tmpatch import ops
 from tmpatch_passes.targets.iree_cpu.kernels.language import Vector
+from tmpatch_passes.targets.iree_cpu.kernels.trigonometry import cos, sin, tan
 
 # The Taylor series of exp, which is good to 1e-8 within half of log 2.
 _EXP_TERMS = [1 / math.factorial(n) for n in reversed(range(8))]
@@ -120,9 +121,9 @@ ON_FLOAT32: dict[str, Callable[..., Vector]] = {
     "tanh": tanh,
     "erf": _erf,
     "rsqrt": lambda x: Vector.full(1, x.dtype, x.lanes) / x.apply("math.sqrt"),
-    **{
-        name: _of_mlir(f"math.{name}")
-        for name in ("floor", "ceil", "sqrt", "log", "log1p", "expm1", "sin", "cos")
-    },
+    "sin": sin,
+    "cos": cos,
+    "tan": tan,
+    **{name: _of_mlir(f"math.{name}") for name in ("floor", "ceil", "sqrt", "log", "log1p", "expm1")},
 }
 FUNCTIONS = ON_ANY_TYPE | ON_FLOAT32

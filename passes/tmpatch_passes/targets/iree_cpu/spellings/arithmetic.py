@@ -6,6 +6,7 @@ import functools
 import operator
 
 from tmpatch import NotApplicable, Tensor, ops
+from tmpatch.targets import plain
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 
@@ -16,3 +17,7 @@ def small_power(x: Tensor, exponent: Tensor, **_: object) -> Tensor:
     if (count := exponent.numpy().item()) not in (2, 3, 4):
         raise NotApplicable
     return functools.reduce(operator.mul, [x] * int(count))
+
+
+for _name in ("sin", "cos", "tan"):
+    iree_cpu.spells(f"aten.{_name}")(functools.partial(plain, _name))
