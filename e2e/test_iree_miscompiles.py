@@ -1,14 +1,18 @@
 """Models on which IREE is silently wrong, or was."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from torch_mlir import ir
 
 import tmpatch
 from e2e.harness import as_model, make_case
+from tmpatch.backends.iree import tools
 from tmpatch.backends.iree.compiler import compile_to_file
 from tmpatch.backends.iree.flags import NO_EVALUATION
-from tmpatch.backends.iree.registers import reads_what_it_overwrote
+from tmpatch.backends.iree.miscompiles import mixes_up_constants
+from tmpatch.backends.iree.registers import is_understood, reads_what_it_overwrote
 from tmpatch.backends.iree.runtime import Program
 from tmpatch.backends.mlir.pipeline import stock_context, stock_import
 from tmpatch.targets.backend import LoweringError
@@ -74,3 +78,32 @@ def test_a_jump_that_overwrites_half_of_a_wide_register_is_refused(tmp_path):
 def test_copies_of_a_jump(copies, is_wrong):
     code = f"%i6:7 = vm.ext.i32.i64.s %i3\nvm.br ^bb1({copies})"
     assert reads_what_it_overwrote(code) is is_wrong
+
+
+@pytest.mark.parametrize(
+    ("jump", "is_known"),
+    [
+        ("vm.cond_br %i8, ^bb1(%i6->%i2, %R1->%r0), ^bb2()", True),
+        ("vm.br ^bb1(%i2 = %i6)", False),
+        ("vm.br ^bb1(%i6:7->%i2:3)", False),
+        ("vm.jump ^bb1(%i6->%i2)", False),
+    ],
+)
+def test_a_disassembly_in_another_syntax_is_not_passed(jump, is_known):
+    assert is_understood(f"vm.module\nvm.func @f() {{\n^bb0:\n  {jump}\n}}") is is_known
+
+
+def test_a_kernel_in_another_syntax_is_not_passed(tmp_path):
+    (tmp_path / "module__initializer_0.mlir").write_text("%0 = hal.interface.buffer : tensor<2xf32>")
+    with pytest.raises(tmpatch.TmpatchError, match="cannot be checked"):
+        mixes_up_constants(tmp_path)
+
+
+def test_only_the_release_of_the_cap_compiles(monkeypatch, tmp_path):
+    assert (
+        f"iree-base-compiler>={tools.TESTED_RELEASE},"
+        in (Path(__file__).parents[1] / "pyproject.toml").read_text()
+    )
+    monkeypatch.setattr(tools, "version", lambda _: "3.11.0")
+    with pytest.raises(tmpatch.TmpatchError, match=r"not those of 3\.11"):
+        tmpatch.compile(as_model(TRIANGLE), tmp_path / "m.vmfb")

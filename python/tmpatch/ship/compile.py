@@ -21,7 +21,7 @@ from tmpatch.backends.iree.params import (
     plan_externalizing,
     staged_archive,
 )
-from tmpatch.backends.iree.tools import require_iree
+from tmpatch.backends.iree.tools import require_tested_compiler
 from tmpatch.diagnose.build_check import BuildCheck, Checked
 from tmpatch.diagnose.examine import examine, summarize
 from tmpatch.diagnose.findings import CheckResult, Finding
@@ -80,7 +80,7 @@ def compile(
     given = shlex.split(flags) if isinstance(flags, str) else list(flags)
     chosen = for_compiling(replace(gather(options, keywords, LOWERING), stock=False), cpu, given)
     goal = choose_goal(chosen)
-    require_iree("compiler")
+    require_tested_compiler()
     if inputs is not None and not verify:
         raise TmpatchError("--inputs are for the check, which --no-verify skips")
     if is_stream(output):

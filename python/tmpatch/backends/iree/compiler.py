@@ -30,7 +30,7 @@ from tmpatch.backends.iree.miscompiles import (
     mixes_up_constants,
 )
 from tmpatch.backends.iree.registers import overwrites_a_register
-from tmpatch.backends.iree.tools import require_iree
+from tmpatch.backends.iree.tools import require_tested_compiler
 from tmpatch.backends.mlir.pipeline import one_line, write_module
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
@@ -64,7 +64,7 @@ def compile_to_file(
 
     `timeout` is for each attempt. Raises the last one's `LoweringError` if all fail.
     """
-    require_iree("compiler")
+    require_tested_compiler()
     with tempfile.TemporaryDirectory(prefix="tmpatch-") as folder:
         source = os.path.join(folder, "model.mlirbc")
         with open(source, "wb") as file:

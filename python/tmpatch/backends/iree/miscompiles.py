@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_mlir import ir
 
 from tmpatch.backends.mlir.pipeline import all_ops
+from tmpatch.errors import TmpatchError
 
 _LOOP = re.compile(r"torch\.prim\.Loop|scf\.(for|while)|onnx\.(Loop|Scan)")
 _BRANCH = re.compile(r"torch\.prim\.If|scf\.if|onnx\.If")
 _DUMP_KERNELS = "--iree-hal-dump-executable-sources-to="
 _BINDING = re.compile(r"binding\.subspan .*dispatch\.tensor<(\w+):")
+_ACCESSES = {"readonly", "writeonly", "readwrite"}
 
 
 def has_jumps(module: ir.Module) -> bool:
@@ -33,12 +35,13 @@ def kernel_dump(flags: Sequence[str], scratch: str) -> tuple[str, Path]:
 
 def mixes_up_constants(kernels: Path) -> bool:
     """Where a kernel without inputs computes several constants at load time, IREE stores the first for all."""
-    accesses = (_BINDING.findall(text) for _, text in _texts(kernels, "*_initializer_*.mlir"))
+    texts = (file.read_text(errors="replace") for file in kernels.glob("*_initializer_*.mlir"))
+    accesses = list(map(_BINDING.findall, texts))
+    if not all(each and set(each) <= _ACCESSES for each in accesses):
+        raise TmpatchError(
+            "IREE prints its kernels in a form that tmpatch does not know, so they cannot be checked"
+        )
     return any(len(each) > 1 and set(each) == {"writeonly"} for each in accesses)
-
-
-def _texts(kernels: Path, pattern: str) -> Iterator[tuple[str, str]]:
-    return ((file.stem, file.read_text(errors="replace")) for file in sorted(kernels.glob(pattern)))
 
 
 def op_name(op: ir.Operation) -> str:

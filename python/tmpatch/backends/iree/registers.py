@@ -8,29 +8,43 @@ from __future__ import annotations
 
 import re
 import subprocess
-import sys
 from collections.abc import Iterable, Iterator
 
 from tmpatch.backends.iree.tools import require_iree
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.private_apis import iree_runtime_tool
 
 _JUMP = re.compile(r"\^bb\d+\(([^)]*)\)")
 _COPY = re.compile(r"%i(\d+)->%i(\d+)")
+_TARGET = r"\^bb\d+\((%[irR]\d+->%[irR]\d+(, )?)*\)"
+_WITH_BLOCKS = re.compile(
+    rf"\^bb\d+:|vm\.(br|cond_br %i\d+,) {_TARGET}(, {_TARGET})?|vm\.call\S*\.yieldable .*"
+)
 _REGISTER = re.compile(r"%i(?:\d+:)?(\d+)")
 
 
 def overwrites_a_register(vmfb: StrPath) -> bool:
     require_iree("runtime")
-    tool = [sys.executable, "-m", "iree._runtime.scripts.iree_dump_module"]
     with subprocess.Popen(
-        [*tool, "--output=disassembly", vmfb], stdout=subprocess.PIPE, text=True, errors="replace"
+        [iree_runtime_tool("iree-dump-module"), "--output=disassembly", vmfb],
+        stdout=subprocess.PIPE,
+        text=True,
+        errors="replace",
     ) as process:
         assert process.stdout is not None
         code = "".join(line for line in process.stdout if not line.startswith("vm.rodata"))
-    if process.returncode:
-        raise TmpatchError("iree-dump-module cannot read the compiled file, so its jumps cannot be checked")
+    if process.returncode or not is_understood(code):
+        raise TmpatchError(
+            "tmpatch cannot read what iree-dump-module makes of the file, so its jumps cannot be checked"
+        )
     return any(map(reads_what_it_overwrote, code.split("\nvm.func ")))
+
+
+def is_understood(code: str) -> bool:
+    """A disassembly in another syntax would show no fault."""
+    lines = [line.strip() for line in code.splitlines() if "^bb" in line]
+    return "\nvm.func " in code and "^bb0:" in lines and all(map(_WITH_BLOCKS.fullmatch, lines))
 
 
 def reads_what_it_overwrote(function: str) -> bool:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib.util
+from importlib.metadata import version
 
 from tmpatch.errors import NotInstalled
+
+TESTED_RELEASE = "3.14"
 
 _BOTH = ("compiler", "runtime")
 
@@ -16,3 +19,13 @@ def has_iree(*parts: str) -> bool:
 def require_iree(*parts: str) -> None:
     if not has_iree(*parts):
         raise NotInstalled("IREE is not installed; install tmpatch with its `iree` extra")
+
+
+def require_tested_compiler() -> None:
+    """Each release has faults of its own, and pip's cap is easily overridden."""
+    require_iree("compiler")
+    if not (installed := version("iree-base-compiler")).startswith(f"{TESTED_RELEASE}."):
+        raise NotInstalled(
+            f"tmpatch knows the faults of IREE {TESTED_RELEASE}, and not those of {installed}; "
+            "install tmpatch with its `iree` extra"
+        )
