@@ -2,7 +2,8 @@
 
 A `model` is a ModelProto or ONNX text. Text without a `<...>` header takes `opset=`: a version of the
 default domain, or a dict of versions by domain. `to` is a target or its name: the rules serve it,
-and the model goes through its back end. Without one, `iree`'s IR is lowered to linalg and runs on the JIT.
+and the model goes through its back end. IREE's targets go through `compile` and `Session`, and must need no fallback.
+Without a target, `iree`'s IR is lowered to linalg and runs on the JIT.
 """
 
 import re
@@ -15,6 +16,7 @@ from tmpatch.driver.options import Options
 from tmpatch.driver.rewrite import warm_up
 from tmpatch.errors import InvalidModel, Unsupported
 from tmpatch.processes.isolate import isolated
+from tmpatch.ship.trials import run_sessions
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.inputs import seeded_inputs
 from tmpatch.testing.oracles import expected_outputs
@@ -115,8 +117,8 @@ def assert_matches(
     case = make_case(
         model, feeds, expected=expected, oracle=oracle, dims=dims, opset=opset, tolerance=tolerance
     )
-    outcome = run_trial(case, Options(rules=rules, to=to, full_pipeline=True))
-    assert outcome.status == "right", f"{outcome}\n{outcome.report}"
+    ((_, outcome),) = _trials([case], to, rules)
+    assert outcome.status == "right" and not outcome.detail, f"{outcome} {outcome.detail}\n{outcome.report}"
     return outcome
 
 
@@ -125,9 +127,9 @@ def assert_all_match(cases, *, to=None, rules=()):
     cases = [case if isinstance(case, Case) else make_case(*case) for case in cases]
     assert cases, "no cases"
     failures = [
-        f"case {cases.index(case)} ({case.name}): {outcome}"
-        for case, outcome in run_trials(cases, Options(rules=rules, to=to, full_pipeline=True))
-        if outcome.status != "right"
+        f"case {cases.index(case)} ({case.name}): {outcome.status} at {outcome.stage}: {outcome.detail}"
+        for case, outcome in _trials(cases, to, rules)
+        if outcome.status != "right" or outcome.detail
     ]
     assert not failures, "\n".join([f"{len(failures)} of {len(cases)} cases went wrong:", *failures])
 
@@ -161,6 +163,11 @@ def assert_refused(model, match, *, to=None, opset=None, rules=()):
 def import_and_rewrite(model, **options):
     """The module and its report, in this process. Blockers are not raised."""
     return import_case(model, Options(**options))
+
+
+def _trials(cases, to, rules):
+    run = run_sessions if to in ("iree", "iree-cpu") else run_trials
+    return run(cases, Options(rules=rules, to=to, full_pipeline=True))
 
 
 def _rewrite(model, rules, to):

@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--graphs", action="store_true", help="draw whole graphs, and run each at several sizes")
     add("--gradients", action="store_true", help="judge the models' gradients, against finite differences")
+    add(
+        "--session", action="store_true", help="run each case through compile and Session, with the check off"
+    )
     add("--static", action="store_true", help="pin every dim of the inputs")
     add(
         "--cases",
@@ -64,13 +67,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tmpatch.driver.compile import for_compiling
+    from tmpatch.driver.options import Options
+    from tmpatch.ship.trials import run_sessions
+    from tmpatch.testing.batch import run_trials
     from tmpatch.testing.sweep.runner import sweep
 
+    if args.session:
+        args.to = for_compiling(Options(to=args.to, rules=loaded_rules(args))).to
     out = Printer()
     with progress_line() as show:
 
         def progress(case: SweepCase, done: int, total: int) -> None:
-            if not args.json and (case.failed or args.verbose):
+            if not args.json and (case.failed or args.verbose or (case.status == "right" and case.detail)):
                 if sys.stderr.isatty():
                     show("")
                 out.line(_line(case), "red" if case.status == "wrong" else None)
@@ -95,6 +104,7 @@ def run(args: argparse.Namespace) -> int:
             timeout=args.timeout,
             save_to=args.output,
             progress=progress,
+            trials=run_sessions if args.session else run_trials,
         )
     if args.json:
         print_json(_as_json(result))
@@ -165,6 +175,7 @@ def _print_replay(out: Printer, result: SweepResult, args: argparse.Namespace) -
             f"To draw it again:    tmpatch sweep --seed {result.seed} --op {case.op} --index {case.index}{flag}"
             + " --static" * args.static
             + " --gradients" * args.gradients
+            + " --session" * args.session
         )
 
 

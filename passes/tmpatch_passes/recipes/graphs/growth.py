@@ -99,10 +99,12 @@ def _first_input(d: GraphDraw) -> Value:
             else d.integer(low, high)
         )
 
-    kind = d.pick("rows", "tokens", "tokens", "ids", "image", "image", "signal", "any", "any")
+    kind = d.pick("rows", "tokens", "tokens", "ids", "image", "image", "signal", "any", "any", "long")
     batch = free(2, 3) if d.chance(0.85) else 1
     if kind == "rows":
         return d.feed([free(), d.pick(2, 3, 4, 6, 8)])
+    if kind == "long":
+        return d.feed([batch, free(9, 23), d.pick(16, 21)])
     if kind == "tokens":
         return d.feed([batch, free(), d.pick(4, 6, 8)])
     if kind == "ids":

@@ -21,7 +21,7 @@ Size = tuple[int, ...]
 
 RUNS = 4
 MOST_NODES = 30
-_MOST_ELEMENTS = 4000
+_MOST_ELEMENTS = 12_000
 _LARGEST_VALUE = 1000
 _ROUNDING = 1e-6
 """How far two right implementations of a step may be apart, relative to its result."""

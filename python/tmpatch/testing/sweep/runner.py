@@ -39,6 +39,8 @@ CASES_PER_OP = 20
 GRAPHS = 100
 _CHUNK = 96
 
+Trials = Callable[..., Iterator[tuple[Case, Outcome]]]
+
 
 @dataclass(frozen=True)
 class SweepCase:
@@ -129,6 +131,7 @@ def sweep(
     save_to: str | os.PathLike[str] | None = None,
     progress: Callable[[SweepCase, int, int], None] | None = None,
     full_pipeline: bool = False,
+    trials: Trials = run_trials,
 ) -> SweepResult:
     """Draw `cases` models, dealt evenly to `ops`, and compare what they compute with the oracles.
 
@@ -137,6 +140,7 @@ def sweep(
     `to` is the target that the rules serve, and whose back end both tmpatch and stock take.
     By default every op with a recipe gets 20. `index` runs just that case of each op. `shard=(i, n)` runs the
     i-th of n parts, from 1. `progress` gets each finished case, how many are done, and how many there are.
+    `trials` runs the cases through tmpatch.
     """
     if seed < 0 or (index or 0) < 0:
         raise TmpatchError("the seed and the index cannot be negative")
@@ -160,11 +164,8 @@ def sweep(
     _warm_up(options)
 
     def work(chunk: list[CaseId], note: Note) -> list[SweepCase]:
-        return list(
-            _run_chunk(
-                draw_cases(chunk, recipes, timeout), options, stock and not gradients, timeout, save_to
-            )
-        )
+        drawn = draw_cases(chunk, recipes, timeout)
+        return list(_run_chunk(drawn, options, stock and not gradients, timeout, save_to, trials))
 
     size = max(
         1, min(IREE_BATCH_SIZE if isinstance(goal.backend, IreeBackend) else _CHUNK, -(-len(ids) // jobs))
@@ -204,9 +205,10 @@ def _run_chunk(
     stock: bool,
     timeout: float,
     save_to: str | os.PathLike[str] | None,
+    trials: Trials,
 ) -> Iterator[SweepCase]:
     cases = [item.case for item in drawn if item.case]
-    ours = dict(run_trials(cases, options, timeout=timeout))
+    ours = dict(trials(cases, options, timeout=timeout))
     theirs: dict[Case, Outcome] = {}
     if stock:
         untouched = [c for c in cases if not ours[c].report.rewrites and ours[c].stage != "import"]
