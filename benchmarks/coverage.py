@@ -14,7 +14,9 @@ from pathlib import Path
 import tmpatch
 from e2e.node_suite import collect_cases, made_static
 from tmpatch.driver.options import Options
+from tmpatch.ship.trials import run_sessions
 from tmpatch.testing.batch import run_trials
+from tmpatch.testing.sweep.runner import Trials
 from tmpatch.testing.trial import Case
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -45,7 +47,7 @@ class Column:
 
 COLUMNS = (
     Column("linalg", "linalg", stock_every=1),
-    Column("IREE", "iree-cpu", sweep_cases=0, every=10),
+    Column("IREE", "iree-cpu", sweep_cases=300, every=10),
     Column("TOSA", "tosa:runner=arm", is_static=True, sweep_cases=900),
     Column("StableHLO", "stablehlo:runner=xla", is_static=True, sweep_cases=900),
 )
@@ -56,12 +58,16 @@ def core_cases() -> list[Case]:
     return [case for case in collect_cases().values() if case.feeds is not None]
 
 
+def _trials(column: Column) -> Trials:
+    return run_sessions if column.target == "iree-cpu" else run_trials
+
+
 def node_runs(column: Column, stock: bool, jobs: int) -> Runs:
     cases = core_cases()[:: column.stock_every if stock else column.every]
     cases = [made_static(case) for case in cases] if column.is_static else cases
     options = Options(stock=stock, to=column.target)
     runs = []
-    for case, outcome in run_trials(cases, options, jobs=jobs, timeout=30):
+    for case, outcome in (run_trials if stock else _trials(column))(cases, options, jobs=jobs, timeout=30):
         node = case.model.graph.node[-1]  # type: ignore[union-attr]
         runs.append((_name(node.domain, node.op_type), outcome.status))
         if not stock and not outcome.ok:
@@ -73,7 +79,13 @@ def sweep_runs(column: Column, jobs: int) -> Runs:
     if not column.sweep_cases:
         return []
     result = tmpatch.sweep(
-        cases=column.sweep_cases, seed=SEED, to=column.target, static=column.is_static, stock=False, jobs=jobs
+        cases=column.sweep_cases,
+        seed=SEED,
+        to=column.target,
+        static=column.is_static,
+        stock=False,
+        jobs=jobs,
+        trials=_trials(column),
     )
     for case in result.failures:
         print(f"{column.title}: {case.op} #{case.index}: {case.status}: {case.detail}", flush=True)
@@ -184,7 +196,8 @@ The sweep is `tmpatch sweep --seed {SEED}`, less the cases that it sets aside. W
 [TOSA and StableHLO](tosa-and-stablehlo.md) for the forms that are refused, and for the node cases that count as wrong.
 TOSA runs on the reference model of Arm's tosa-tools, and StableHLO on XLA's CPU back end. For those, stock's output
 too is first cleared of other dialects' ops. Most of the cases that TOSA lacks have float64 or an empty tensor.
-IREE compiles slowly, so its column is only a sample; `--iree` runs all the node cases there.
+IREE's cases go through `compile` and `Session`, with the check off. That is slow, so its column is only a sample;
+`--iree` runs all the node cases there.
 
 ## By op
 

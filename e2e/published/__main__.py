@@ -7,10 +7,9 @@ import functools
 import re
 import sys
 from pathlib import Path
-from typing import get_args
 
 from e2e.published.catalog import MODELS, Model
-from e2e.published.trial import Route, Verdict, try_model
+from e2e.published.trial import Verdict, try_model
 from tmpatch.processes.isolate import isolated
 
 _COLUMNS = ("Model", "Stock", "With tmpatch", "Input shapes", "Largest error")
@@ -31,7 +30,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MODELS)}")
     cache = Path.home() / ".cache" / "tmpatch" / "published"
     parser.add_argument("--cache", type=Path, default=cache, metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--backend", choices=get_args(Route), default="iree")
+    parser.add_argument("--to", choices=("iree-cpu", "iree"), default="iree-cpu", help="compile's target")
     parser.add_argument("--no-stock", action="store_true", help="do not try stock alone")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in MODELS]:
@@ -43,7 +42,9 @@ def _try_and_print(model: Model, options: argparse.Namespace) -> bool:
     """Whether tmpatch gets the model right."""
 
     def attempt(path: Path, who: str) -> Verdict:
-        return try_model(model, path, options.backend, functools.partial(_say, model, who), who == "stock")
+        return try_model(
+            model, path, None if who == "stock" else options.to, functools.partial(_say, model, who)
+        )
 
     _say(model, "fetching")
     # In a child, since PyTorch starts threads, and every trial is forked from here.

@@ -94,8 +94,7 @@ def _before_quantizers(model: onnx.ModelProto) -> list[str]:
 
 def _before_amplifiers(model: onnx.ModelProto) -> list[str]:
     """Kokoro takes the sine of a running sum, the phase of bins that hold only rounding error, and an exponential."""
-    # The sine's result is cut too, since IREE's is off by 4e-5 for so large an argument, and quiet bins show that.
-    nodes = "m_source/l_sin_gen/Transpose_3", "m_source/l_sin_gen/Sin", "STFT", "conv_post/Conv"
+    nodes = "m_source/l_sin_gen/Transpose_3", "STFT", "conv_post/Conv"
     return [f"/decoder/decoder/generator/{node}_output_0" for node in nodes]
 
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import onnx
-from torch_mlir import ir
 
 import tmpatch
-from e2e.published.catalog import Model
-from tmpatch.backends.mlir.jit import Program
-from tmpatch.backends.mlir.pipeline import entry_function, hand_over, stock_import
+from e2e.published.catalog import Feeds, Model
+from tmpatch.backends.mlir.pipeline import stock_import
 from tmpatch.diagnose.precision import scales
 from tmpatch.diagnose.segments import cut_at, exposing, given_name
 from tmpatch.driver.goal import choose_goal
@@ -23,8 +22,7 @@ from tmpatch.processes.isolate import Note, isolated
 from tmpatch.testing.compare import DEFAULT_TOLERANCE, Comparison, compare
 from tmpatch.testing.oracles import onnxruntime_outputs
 
-Route = Literal["iree", "iree-alone", "jit"]
-"""What runs the linalg of the installed torch-mlir, or IREE with no help from that."""
+Call = Callable[[Feeds], list[np.ndarray]]
 
 _SECONDS_A_STAGE = 1800
 
@@ -39,11 +37,11 @@ class Verdict:
     """The largest magnitude in the expected output that has that error."""
 
 
-def try_model(model: Model, path: Path, backend: Route, say: Callable[[str], None], stock: bool) -> Verdict:
-    """In a child process, so that a crash or a hang is a verdict too."""
+def try_model(model: Model, path: Path, to: str | None, say: Callable[[str], None]) -> Verdict:
+    """Through `compile` for the target `to`, or with none through stock. A crash or a hang is a verdict too."""
     start = time.monotonic()
     ending = isolated(
-        lambda note: _attempt(model, path, backend, note, stock),
+        lambda note: _attempt(model, path, to, note),
         timeout=_SECONDS_A_STAGE,
         on_note=lambda stage: say(f"{time.monotonic() - start:5.0f} s  {stage}"),
     )
@@ -51,21 +49,18 @@ def try_model(model: Model, path: Path, backend: Route, say: Callable[[str], Non
     return ending.value or Verdict(f"{how} at {ending.notes[-1]}: {ending.detail}")
 
 
-def _attempt(model: Model, path: Path, backend: Route, note: Note, stock: bool) -> Verdict:
-    module = _lowered(path, backend, note, stock)
+def _attempt(model: Model, path: Path, to: str | None, note: Note) -> Verdict:
+    call = _shipped(path, to, note, verify=True) if to else _by_stock(onnx.load(path), note)
     proto = onnx.load(path)
-    cuts = model.cuts(proto)
-    if cuts:
+    if cuts := model.cuts(proto):
         proto = exposing(proto, cuts)
-        module = _lowered(proto, backend, note, stock)
-    note("compile")
-    call = _compiled(module, backend)
+        call = _shipped(proto, to, note, verify=False) if to else _by_stock(proto, note)
     faults, errors = [], [(0.0, 0.0)]
     for sizes in model.sizes:
         stage = f"run {'x'.join(map(str, sizes.values()))}"
         note(stage)
         feeds = model.feeds(proto, sizes)
-        outputs = call(list(feeds.values()))
+        outputs = call(feeds)
         given = {value.name: got for value, got in zip(proto.graph.output, outputs) if value.name in cuts}
         at_cuts = {given_name(name): array for name, array in given.items()}
         expected = onnxruntime_outputs(cut_at(proto, given), feeds | at_cuts)
@@ -83,20 +78,30 @@ def _compared(got: np.ndarray, wanted: np.ndarray) -> Comparison:
     return compare(got, wanted, slack=slack)
 
 
-def _lowered(source: Path | onnx.ModelProto, backend: Route, note: Note, stock: bool) -> ir.Module:
+def _shipped(source: Path | onnx.ModelProto, to: str, note: Note, verify: bool) -> Call:
+    stages = [""]
+
+    def progress(line: str) -> None:
+        if (stage := line.partition(":")[0]) != stages[-1]:
+            stages.append(stage)
+            note(stage)
+
+    with tempfile.TemporaryDirectory() as folder:
+        result = tmpatch.compile(source, Path(folder, "model.vmfb"), to=to, verify=verify, progress=progress)
+        for line in (
+            result.fallback,
+            *(f"not checked: {each}" for each in result.unchecked if verify),
+            "load",
+        ):
+            if line:
+                note(line)
+        return functools.partial(tmpatch.Session(Path(result.output).read_bytes()).run, None)
+
+
+def _by_stock(model: onnx.ModelProto, note: Note) -> Call:
     note("import")
-    if stock:
-        module = stock_import(onnx.load(source) if isinstance(source, Path) else source)
-    else:
-        module = hand_over(tmpatch.import_onnx(source))
-    if backend != "iree-alone":
-        choose_goal(tmpatch.Options(full_pipeline=True)).reach(module, note)
-    return module
-
-
-def _compiled(module: ir.Module, backend: Route) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
-    if backend != "jit":
-        return choose_goal(tmpatch.Options(to="iree")).backend.build(module)([])
-    entry_function(module).attributes["sym_name"] = ir.StringAttr.get("model", module.context)
-    program = Program(module, large=True)
-    return lambda inputs: program.call("model", inputs)
+    module = stock_import(model)
+    choose_goal(tmpatch.Options(full_pipeline=True)).reach(module, note)
+    note("compile")
+    call = choose_goal(tmpatch.Options(to="iree")).backend.build(module)([])
+    return lambda feeds: call(list(feeds.values()))
