@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tmpatch.diagnose.audit import is_random, witness_case
+from tmpatch.driver.options import Options
 from tmpatch.rewrite.registry import all_rules, find_target
 from tmpatch.testing.batch import run_trials
 from tmpatch.testing.trial import import_case
@@ -42,7 +43,16 @@ def test_witnesses_are_right_through_tmpatch(start):
     assert not problems, "\n".join(problems)
 
 
-def test_every_fault_has_a_witness():
+@pytest.mark.parametrize("name", ["iree", "tosa", "stablehlo"])
+def test_every_fault_has_a_witness(name):
     """Except a refusal, where no number is wrong."""
-    lacking = [rule.name for rule in all_rules() for fault in DEFAULT.faults(rule) if not fault.witness]
-    assert set(lacking) <= {"refusal"}
+    faults = find_target(name).faults
+    assert {rule.name for rule in all_rules() for fault in faults(rule) if not fault.witness} <= {"refusal"}
+
+
+@pytest.mark.parametrize("name", ["tosa", "stablehlo"])
+def test_a_dialects_own_witnesses_go_wrong_through_stock(name):
+    faults = find_target(name).faults
+    own = {f.witness_text(rule): (rule, f) for rule in all_rules() for f in faults(rule) if f.target == name}
+    cases = [witness_case(*each) for each in own.values()]
+    assert not [case.name for case, outcome in run_trials(cases, Options(stock=True, to=name)) if outcome.ok]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
@@ -76,7 +77,8 @@ def audit(
     goal.require_tools()
     target = goal.target
     results: list[RuleInfo] = []
-    cases: dict[Case, int] = {}
+    cases: dict[Case, list[int]] = defaultdict(list)
+    made: dict[tuple[str | None, str], Case] = {}  # The faults of several ops may share a witness.
     for rule in (rule for rule in all_rules(rules) if not ops or rule.op in ops):
         if not (faults := target.faults(rule)):
             results.append(replace(_info(rule, target.reason(rule), target.name), verdict="no-witness"))
@@ -86,7 +88,9 @@ def audit(
                 shown_on = goal if to else choose_goal(replace(options, to=fault.target))
                 try:
                     shown_on.require_tools()
-                    cases[replace(witness_case(rule, fault, timeout), to=shown_on)] = len(results)
+                    if (key := (fault.witness_text(rule), shown_on.name)) not in made:
+                        made[key] = replace(witness_case(rule, fault, timeout), to=shown_on)
+                    cases[made[key]].append(len(results))
                 except NotInstalled as error:
                     info = replace(info, verdict="not-run", detail=str(error))
                 except TmpatchError as error:
@@ -94,7 +98,8 @@ def audit(
             results.append(info)
     trials = run_trials(cases, options, timeout=timeout, jobs=jobs)
     for done, (case, outcome) in enumerate(trials, 1):
-        results[cases[case]] = _judged(results[cases[case]], case, outcome, target)
+        for row in cases[case]:
+            results[row] = _judged(results[row], case, outcome, target)
         if progress:
             progress(done, len(cases))
     return results

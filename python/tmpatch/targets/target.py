@@ -149,10 +149,10 @@ class Target:
         """Trust stock with every form of these ops."""
         self.converts(*ops, versions=versions)(_always)
 
-    def trusts_only(self, *ops: str, otherwise: str) -> None:
+    def trusts_only(self, *ops: str, otherwise: str, witness: str | None = None) -> None:
         """Of the parent's trust, keep that in these ops, whatever this target spells in another way.
 
-        `otherwise` is the reason to rewrite all others.
+        `otherwise` is the reason to rewrite all others, and one `witness` stands for them all.
         """
         assert self.parent is not None
         for op in {*ops} | {op for target in self.parent._lineage() for op in target._trusts}:
@@ -162,7 +162,9 @@ class Target:
                 ]
                 self._trusts[op] = [replace(trust, by=self) for trust in inherited]
             else:
-                self._faults.setdefault(("", op), []).append(Fault(self.name, otherwise, applies=_always))
+                self._faults.setdefault(("", op), []).append(
+                    Fault(self.name, otherwise, witness, applies=_always)
+                )
 
     def refuses(self, refusal: Refusal) -> Refusal:
         """Block the nodes behind the ops that remain when all is rewritten, where the function gives a reason.

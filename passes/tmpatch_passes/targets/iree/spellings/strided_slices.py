@@ -5,6 +5,9 @@ Many ops gather, so such a slice is made a gather itself, whose result is stored
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.targets import Shape, opaque
 from tmpatch_passes.targets.iree.target import iree
@@ -21,12 +24,22 @@ def spaced_elements_by_gathering(
     return ops.aten("index_select", x, axis, places, shape=shape, dtype=dtype)
 
 
-@iree.fails("Gather", "IREE cannot vectorise what it fuses with the read of a single element")
-def gather_of_one(x: Tensor, indices: Tensor, *, axis: int) -> bool:
-    return x.known is None and indices.is_constant and indices.size == 1 and x.size == x.shape[axis]
+@iree.spells("onnx.Gather")
+def gather_of_one(x: Tensor, indices: Tensor, *, axis: int, rule: Callable[..., Any]) -> Any:
+    """IREE cannot vectorise a choice that it fuses with stock's read of a single element."""
+    if not (x.known is None and indices.is_constant and indices.size == 1 and x.size == x.shape[axis]):
+        raise NotApplicable
+    return rule(x, indices)
 
 
-@iree.fails("Slice", "IREE cannot gather from a slice whose elements are not adjacent")
+@iree.fails(
+    "Slice",
+    "IREE cannot gather from a slice whose elements are not adjacent",
+    witness="""(float[n5] x) => (float[4] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {99}, int64[4] i = {1, 0, 0, 1}> {
+        odd = Slice(x, one, end, zero, two) y = Gather(odd, i) }""",
+    rule="slice",
+)
 def slice_with_steps(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> bool:

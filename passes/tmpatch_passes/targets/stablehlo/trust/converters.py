@@ -19,8 +19,12 @@ trust_stock(
 )
 
 
-@stablehlo.fails("MatMul", _SUMS_IN_HALVES)
-@stablehlo.fails("Gemm", _SUMS_IN_HALVES)
-@stablehlo.fails("Conv", _SUMS_IN_HALVES)
+def _long_sum(op: str, a: str, b: str, y: str) -> str:
+    return f"(float16[{a}] a, float16[{b}] b) => (float16[{y}] y) {{ p = Abs(a) q = Abs(b) y = {op}(p, q) }}"
+
+
+@stablehlo.fails("MatMul", _SUMS_IN_HALVES, witness=_long_sum("MatMul", "1,9000", "9000,1", "1,1"))
+@stablehlo.fails("Gemm", _SUMS_IN_HALVES, witness=_long_sum("Gemm", "1,9000", "9000,1", "1,1"))
+@stablehlo.fails("Conv", _SUMS_IN_HALVES, witness=_long_sum("Conv", "1,9000,1,1", "1,9000,1,1", "1,1,1,1"))
 def is_half(x: Tensor) -> bool:
     return x.dtype.is_half
