@@ -77,7 +77,8 @@ def hide_permutations_from_gathers(function: Function) -> None:
 
     for call in function.calls():
         kind, operands, results = kind_of(call), call.tensors, call.results
-        if kind not in _READ_IN_ORDER and any(map(is_at_risk, operands)):
+        is_irees = call.name.startswith(("aten.", "onnx."))  # and no placeholder of a derived target's
+        if is_irees and kind not in _READ_IN_ORDER and any(map(is_at_risk, operands)):
             results = rebuild(call, call.mapped(lambda x: hidden(x) if is_at_risk(x) else x))
             function.replace(call, results)
             operands = [x for x in operands if not is_at_risk(x)]
