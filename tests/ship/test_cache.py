@@ -59,7 +59,16 @@ def test_the_key_covers_the_data_the_options_and_the_cpu(dense, monkeypatch):
     monkeypatch.setattr(cache, "host_identity", lambda: "another")
     keys.append(cache._key(model, {}))
     assert None not in keys and len(set(keys)) == len(keys)
-    assert cache._key(model, {"rules": [tmpatch.rule("Add", (1, 22))(lambda a, b: a - b)]}) is None
+
+
+def test_a_rule_counts_by_what_it_does(dense, builds):
+    factors = []
+    scaled = tmpatch.rule("Add", (7, 13, 14))(lambda a, b: (a + b) * factors[-1])
+    for factor in (2, 3, 2):
+        factors.append(factor)
+        (y,) = tmpatch.Session(dense[0], rules=[scaled], verify=False).run(None, {"x": X})
+        np.testing.assert_allclose(y, dense[1](X) * factor, atol=1e-4)
+    assert len(builds) == 2
 
 
 def test_the_oldest_entry_goes_at_the_limit(dense, cache_folder, monkeypatch):

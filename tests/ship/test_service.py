@@ -140,6 +140,13 @@ def test_a_file_from_a_newer_compiler_is_refused(vmfb):
         tmpatch.Session(vmfb)
 
 
+def test_an_optimisation_level_keeps_the_guards():
+    model = as_model("g (float[4,3] x, int64[2] i) => (float[2,3] y) { y = Gather(x, i) }")
+    session = tmpatch.Session(model, flags=["--iree-opt-level=O3"], verify=False)
+    with pytest.raises(tmpatch.RunError, match="index"):
+        session.run(None, {"x": np.ones((4, 3), "f"), "i": [1, 7]})
+
+
 def test_a_pinned_constant_in_another_shape_is_refused():
     model = as_model("g (float[2,1] x, float[?,?] k) => (float[?,?] y) { y = Add(x, k) }")
     session, x = tmpatch.Session(model, constants={"k": [[1, 2]]}), np.float32([[0], [10]])
@@ -188,6 +195,15 @@ def test_memory_follows_the_recent_calls(vmfb, threads):
     for rows in [*range(8990, 8996), *range(1, 40)]:
         session.run(None, {"x": x[:rows]})
     assert resident_mb() - before < 80
+
+
+def test_memory_is_flat_over_many_calls_of_changing_shapes(vmfb):
+    session, x, seen = tmpatch.Session(vmfb, 2), np.ones((64, 1024), "f"), []
+    for sizes in np.random.default_rng(0).integers(1, 65, (5, 2000)):
+        for rows in sizes:
+            session.run(None, {"x": x[:rows]})
+        seen.append(resident_mb())
+    assert seen[-1] - seen[0] < 5
 
 
 def test_the_pool_still_helps_after_other_sizes(vmfb):

@@ -11,9 +11,10 @@ import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from tmpatch.backends.iree.host import host_identity
 from tmpatch.backends.iree.metadata import fingerprint
 from tmpatch.backends.iree.model import CompiledModel
 from tmpatch.backends.iree.tools import require_iree
-from tmpatch.driver.options import Options
+from tmpatch.driver.options import Options, gather
 from tmpatch.errors import TmpatchError
 from tmpatch.files import scratch_folder
 
@@ -121,15 +122,37 @@ def _key(source: Source, keywords: Mapping[str, Any]) -> str | None:
 
     if keywords.get("save_params_to") or not keywords.get("save_params", True):
         return None
-    data_dir = keywords.get("data_dir", (keywords.get("options") or Options()).data_dir)
+    given = {each.name: keywords[each.name] for each in fields(Options) if each.name in keywords}
+    others = {name: keywords[name] for name in keywords.keys() - {*given, "options", "progress"}}
+    options = gather(keywords.get("options"), given)
     try:
         software = _software()
         model = _digest(source)
-        data = [_digest(path) for path in sorted(data_files(source, data_dir)) if path.is_file()]
-        options = _plain({name: value for name, value in keywords.items() if name != "progress"})
-    except (_NoKey, OSError):
+        data = [_digest(path) for path in sorted(data_files(source, options.data_dir)) if path.is_file()]
+        plain = _plain([replace(options, rules=()), others])
+        rewritten = _rewritten(source, options) if options.rules else None
+    except (_NoKey, OSError, TmpatchError):
         return None
-    return _digest(repr([model, data, options, software, host_identity()]).encode())
+    return _digest(repr([model, data, plain, rewritten, software, host_identity()]).encode())
+
+
+def _rewritten(source: Source, options: Options) -> str:
+    """A user's rule is code, which may depend on anything. So the IR that it gives stands for it."""
+    from tmpatch.driver.compile import for_compiling
+    from tmpatch.driver.goal import choose_goal
+    from tmpatch.driver.rewrite import import_source
+    from tmpatch.driver.supervise import label, supervised
+
+    chosen = for_compiling(options)
+    if choose_goal(chosen).backend != choose_goal(for_compiling(replace(options, rules=()))).backend:
+        raise _NoKey
+
+    def work(_: object) -> str:
+        digest = hashlib.sha256()
+        import_source(source, chosen).module.operation.write_bytecode(SimpleNamespace(write=digest.update))
+        return digest.hexdigest()
+
+    return supervised(work, f"importing {label(source)}", None)
 
 
 def _digest(source: Source) -> str:
@@ -155,7 +178,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
 
 
 def _plain(value: Any) -> Any:
-    """An option as data. A rule or a target is code, which may depend on anything."""
+    """An option as data. A target is code, with a back end that no IR shows."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, os.PathLike):
