@@ -1,6 +1,9 @@
 """Generate text with SmolLM2, whose cache stays bound from step to step, and compare the tokens with onnxruntime's.
 
-Needs `pip install ".[iree]" huggingface_hub tokenizers`. The first run downloads 540 MB, and compiles the model.
+pip install ".[iree]" onnxruntime-genai torch transformers onnx-ir
+python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2 -p fp32 -e cpu \\
+    --extra_options hf_token=false
+python examples/generate_text.py smollm2
 """
 
 import sys
@@ -8,12 +11,10 @@ import time
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import tmpatch
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "The three largest cities of France are"
 NEW_TOKENS = 24
 HEADS, HEAD_SIZE = 3, 64
@@ -47,8 +48,9 @@ def generate(session, prompt: list[int]) -> list[int]:
 
 
 def main() -> None:
-    model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    model, tokenizer = f"{sys.argv[1]}/model.onnx", Tokenizer.from_file(f"{sys.argv[1]}/tokenizer.json")
     sessions = {
         "tmpatch": tmpatch.Session(model, externalize_params=True),
         "onnxruntime": onnxruntime.InferenceSession(model),
