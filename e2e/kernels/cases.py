@@ -78,6 +78,9 @@ WITH_SPECIAL_VALUES = [
     conv("N,16,P,W", "64,16,3,3", "pads=[2,0,1,2]"),
     *(conv(f"N,{n},H,W", f"{n},1,3,3", f"group={n}, {_PADDED}") for n in (15, 16, 17)),
     conv("N,17,H,W", "17,1,5,5", "group=17, strides=[2,2], pads=[2,2,2,2]"),
+    conv("N,5,H,W", "15,1,3,3", f"group=5, {_PADDED}"),
+    conv("N,17,H,W", "17,1,4,4", f"group=17, strides=[2,2], {_PADDED}", "ConvTranspose"),
+    conv("N,3,P,H,W", "17,3,3,2,3", "strides=[2,1,1], pads=[1,0,1,1,0,1]"),
     conv("N,17,L", "17,1,3", "group=17, dilations=[3], pads=[7,0]"),
     graph("float[N,17,H,W] x", "y = AveragePool<kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0]>(x)"),
     graph("float[B,17,H,W] x", "y = GlobalAveragePool(x)"),
@@ -86,7 +89,8 @@ WITH_SPECIAL_VALUES = [
     graph("float[N,M,C] x", "y = Transpose<perm=[0,2,1]>(x)"),
     graph("float[P,S,3,H] x", "y = Transpose<perm=[3,0,2,1]>(x)"),
     *(graph("float[2,M,C] x", "y = ReduceSum(x, axes)", f"int64[1] axes = {{{axis}}}") for axis in (1, 2)),
-    graph("float[L,L] x", "y = ReduceSum(x)"),
+    # Of whole numbers, since onnxruntime's own long sum rounds too much to compare with.
+    graph("float[L,L] x", "t = Mul(x, steps) r = Round(t) y = ReduceSum(r)", "float steps = {8}"),
     graph("float[P,7717,17] x", "y = ReduceMean(x, axes)", "int64[1] axes = {1}"),  # in parts
 ]
 FINITE = [
@@ -100,6 +104,15 @@ FINITE = [
     graph("float[M,T] x", "y = Softmax(x)"),
     graph("float[S,T] x, float[T] g", "y = LayerNormalization(x, g)"),
     graph("float[S,T] x", "y = ReduceMax(x)"),
+    *(
+        graph(
+            f"float[{shape}] x",
+            f"t = Mul(x, steps) r = Round(t) y, i = TopK<{how}>(r, k)",  # with ties
+            f"float steps = {{40}}, int64[1] k = {{{k}}}",
+            "y, i",
+        )
+        for shape, how, k in (("B,L", "axis=1", 9), ("131,B", "axis=0, largest=0", 17))
+    ),
     graph(
         "int32[S,T] a",
         "b = Mul(a, a) c = Add(b, one) d = Mul(a, big) y = Div(d, c)",

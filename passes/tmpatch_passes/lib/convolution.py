@@ -77,7 +77,7 @@ def convolve_window(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[
         y = as_product(x, w, window, group)
         return y if bias is None else y + along(bias, 1, y.rank)
     if not is_one_convolution(x, w, group):
-        return _without_first_axis(x, w, bias, window, group)
+        return without_first_axis(x, w, bias, window, group)
     pads = [slide.before for slide in window]
     if any(needs_exact_fit(slide) or not slide.is_symmetric for slide in window):
         x, pads = padded(x, window), [0] * len(window)
@@ -237,7 +237,7 @@ def _correlation_gradients(
     return [lambda: spread(y, g, window, group), lambda: convolve_window(x, g, None, window, group)]
 
 
-def _without_first_axis(
+def without_first_axis(
     x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide], group: int
 ) -> Tensor:
     """Along the first spatial axis, the window's places join the batch, and its taps join the channels."""

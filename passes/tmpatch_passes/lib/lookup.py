@@ -68,3 +68,9 @@ def require_within(indices: Tensor, low: Size, size: Size, message: str = "") ->
 @ops.spellable
 def column_in_order(rows: Tensor, column: Size, order: Tensor) -> Tensor:
     return ops.take(rows[:, column], order)
+
+
+@ops.spellable
+def first_in_order(x: Tensor, axis: int, count: Size, descending: bool) -> Tensor:
+    """The first `count` of the indices that sort `x`."""
+    return ops.narrow(ops.argsort(x, axis, descending), axis, 0, count)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tmpatch import InvalidModel, RuleSet, Size, Tensor, ops
-from tmpatch_passes.lib.lookup import column_in_order
+from tmpatch_passes.lib.lookup import column_in_order, first_in_order
 from tmpatch_passes.lib.suppression import suppress
 
 rules = RuleSet("decompose-onnx-selection", "TopK, NonZero, Compress, Unique and NonMaxSuppression")
@@ -14,7 +14,7 @@ def top_k(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1)
     ops.require(k.item() >= 0, "k is negative")
     count = ops.maximum(k.item(), 0)
     ops.require(count <= x.shape[x.axis(axis)], "k is larger than the axis")
-    indices = ops.narrow(ops.argsort(x, axis, descending=bool(largest)), axis, 0, count)
+    indices = first_in_order(x, axis, count, descending=bool(largest))
     return [ops.take_along_axis(x, indices, axis), indices]
 
 

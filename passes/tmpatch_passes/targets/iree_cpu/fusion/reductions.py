@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tmpatch import Size, Tensor, ops
-from tmpatch_passes.targets.iree_cpu.fusion.expressions import CannotFuse, Expression, stored
+from tmpatch_passes.targets.iree_cpu.fusion.expressions import CannotFuse, Expression, stored, with_strides
 from tmpatch_passes.targets.iree_cpu.fusion.views import View
 from tmpatch_passes.targets.iree_cpu.kernels.elementwise import ELEMENTS_PER_GROUP
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import Result, TooManyArguments, launch
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.reduction import reduce_columns, reduce_rows
+from tmpatch_passes.targets.iree_cpu.kernels.rows import Rows
 
 _PARTS = 8
 
@@ -34,6 +35,14 @@ def reduced(x: Expression, axes: Sequence[int], kind: str, shape: Sequence[Size]
 def per_group(size: Size) -> int:
     """How many rows of this size are enough work for one group."""
     return max(ELEMENTS_PER_GROUP // size, 1) if isinstance(size, int) else 8
+
+
+def as_rows(x: View) -> tuple[Size, Rows, int]:
+    """For a kernel that takes whole rows: its groups, its operand and its lanes."""
+    count, columns = ops.product(x.shape[:-1]), x.shape[-1]
+    x, (stride, _) = with_strides(x, [count, columns])
+    matrix = Rows(x.base, x.offset, stride, count, columns, per_group(columns))
+    return ceil_div(count, matrix.per_group), matrix, machine().lanes_for(columns)
 
 
 def _launch(x: Expression, outer: Size, count: Size, inner: Size, *, kind: str, result: Result) -> Tensor:

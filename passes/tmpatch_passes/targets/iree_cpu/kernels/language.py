@@ -196,6 +196,19 @@ class Vector:
     def minimum(self, other: Vector | float) -> Vector:
         return self.apply("arith.minimumf" if self.dtype.is_float else "arith.minsi", other)
 
+    def larger(self, other: Vector) -> Vector:
+        """As `maximum` in fewer instructions, since it may give either of two zeros."""
+        is_float = self.dtype.is_float
+        return (
+            self.at_least(other).where(other.compare("eq", other), other) if is_float else self.maximum(other)
+        )
+
+    def smaller(self, other: Vector) -> Vector:
+        is_float = self.dtype.is_float
+        return (
+            self.at_most(other).where(other.compare("eq", other), other) if is_float else self.minimum(other)
+        )
+
     def at_least(self, bound: Vector | float) -> Vector:
         """One instruction, unlike `maximum`: a NaN stays only if it is in this vector."""
         bound = self._like(bound)

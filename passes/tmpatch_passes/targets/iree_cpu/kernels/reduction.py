@@ -22,8 +22,8 @@ from tmpatch_passes.targets.iree_cpu.kernels.language import (
 _COMBINE: dict[str, Callable[[Vector, Vector], Vector]] = {
     "sum": operator.add,
     "mean": operator.add,
-    "max": Vector.maximum,
-    "min": Vector.minimum,
+    "max": Vector.larger,
+    "min": Vector.smaller,
 }
 # Terms are added in runs of this many, and then the runs: one long sum would round more.
 _RUN = 256

@@ -27,13 +27,13 @@ class Rows(NamedTuple):
 
 
 def softmax(group: Int, y: Buffer, x: Rows, *, lanes: int) -> None:
-    for i in _own_rows(group, x):
+    for i in own_rows(group, x):
         peak, total = (Variable(Vector.full(first, ops.F32, lanes)) for first in (-math.inf, 0))
         for j in loop(0, x.columns, lanes, [peak]):
-            peak.now = peak.now.at_least(_read(x, i, j, lanes).first(x.columns - j, -math.inf))
+            peak.now = peak.now.at_least(read(x, i, j, lanes).first(x.columns - j, -math.inf))
         largest = peak.now.across(Vector.at_least)
         for j in loop(0, x.columns, lanes, [total]):
-            power = exp_of_nonpositive(_read(x, i, j, lanes) - largest)
+            power = exp_of_nonpositive(read(x, i, j, lanes) - largest)
             y.store(i * x.columns + j, power, x.columns - j)
             total.now = total.now + power.first(x.columns - j, 0)
         share = Vector.full(1, ops.F32, lanes) / total.now.across(operator.add)
@@ -52,7 +52,7 @@ def normalize(
         for start in loop(0, x.columns, _RUN * lanes, [total]):
             run = Variable(zero)
             for j in loop(start, least(start + _RUN * lanes, x.columns), lanes, [run]):
-                run.now = run.now + term(_read(x, i, j, lanes)).first(x.columns - j, 0)
+                run.now = run.now + term(read(x, i, j, lanes)).first(x.columns - j, 0)
             total.now = total.now + run.now
         return total.now.across(operator.add) / count
 
@@ -63,7 +63,7 @@ def normalize(
         rest = mean(i, lambda v: v - rough)
         return lambda v: v - rough - rest
 
-    for i in _own_rows(group, x):
+    for i in own_rows(group, x):
         centred = centring(i)
         variance = mean(i, lambda v, centred=centred: centred(v) * centred(v))  # type: ignore[misc]
         factor = (zero + 1.0) / (variance + Vector.spread(epsilon, ops.F32, lanes)).apply("math.sqrt")
@@ -71,15 +71,15 @@ def normalize(
         for j in loop(0, x.columns, lanes):
             y.store(
                 i * x.columns + j,
-                row.at(j, x.columns - j, centred(_read(x, i, j, lanes)) * factor),
+                row.at(j, x.columns - j, centred(read(x, i, j, lanes)) * factor),
                 x.columns - j,
             )
 
 
-def _own_rows(group: Int, x: Rows) -> Any:
+def own_rows(group: Int, x: Rows) -> Any:
     return loop(group * x.per_group, least((group + 1) * x.per_group, x.count))
 
 
-def _read(x: Rows, row: Index, column: Index, lanes: int) -> Vector:
+def read(x: Rows, row: Index, column: Index, lanes: int) -> Vector:
     vector: Vector = x.buffer.load(x.offset + row * x.stride + column, lanes, x.columns - column)
     return vector

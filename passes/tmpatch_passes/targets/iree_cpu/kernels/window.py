@@ -125,7 +125,7 @@ def window(
 def _combined(kind: str, total: Vector, pixel: Vector, weight: Vector | None) -> Vector:
     if weight is not None:
         return total.plus_product(pixel, weight)
-    return total.maximum(pixel) if kind == "max" else total + pixel
+    return total.larger(pixel) if kind == "max" else total + pixel
 
 
 def taps_inside(axis: Axis, start: Index) -> tuple[Index, Index]:

@@ -10,4 +10,5 @@ from tmpatch_passes.targets.iree_cpu.spellings import (
     pooling,
     products,
     recurrent,
+    selection,
 )

@@ -1,4 +1,4 @@
-"""Convolutions in one and two dims, with the channels last."""
+"""Convolutions, with the channels last. Those in three dims and more become ones in two."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmpatch import NotApplicable, Tensor, ops
-from tmpatch_passes.lib.convolution import checked_weights, convolve_phases, convolve_window, is_depthwise
+from tmpatch_passes.lib.convolution import (
+    checked_weights,
+    convolve_phases,
+    convolve_window,
+    is_depthwise,
+    without_first_axis,
+)
 from tmpatch_passes.lib.quantization import (
     as_signed,
     centered,
@@ -32,10 +38,13 @@ _MOST_EXACT_TAPS = 256
 def convolution(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slide], group: int) -> Tensor:
     if x.dtype is not ops.F32 or not w.is_static or 0 in w.shape:
         raise NotApplicable
+    if len(window) > 2 and 0 not in (*x.shape, *counts(window)):
+        return without_first_axis(x, w, bias, window, group)
     image, plane = as_image(x, window)
     shape = x.shape[0], *counts(window), w.shape[0]
-    if is_depthwise(w, group):
-        y = _per_channel(image, w.reshape([group, -1]), None, plane, "sum", shape=shape)
+    if group > 1 and w.shape[1] == 1:
+        y = _depthwise(image, w.reshape([group, w.shape[0] // group, -1]), plane)
+        y = ops.moveaxis(y, -1, -2).reshape(shape)
     else:
         y = _convolution(image, w, None, plane, group, shape=shape)
     return channels_first(y if bias is None else y + bias)
@@ -45,13 +54,17 @@ def convolution(x: Tensor, w: Tensor, bias: Tensor | None, window: Sequence[Slid
 def phases(x: Tensor, w: Tensor, window: Sequence[Slide], strides: Sequence[int], group: int) -> Tensor:
     """With the phases before the filters, each pixel of the result is written in one piece."""
     rank, count = len(window), ops.product(strides)
-    if group > 1 or not w.is_static or 0 in (*x.shape, *w.shape):
+    is_per_channel = group > 1 and w.shape[:2] == (group * count, 1) and x.dtype is ops.F32
+    if not (group == 1 or is_per_channel) or not w.is_static or 0 in (*x.shape, *w.shape):
         raise NotApplicable
     filters = w.shape[0] // count
-    w = ops.moveaxis(w.reshape([filters, count, *w.shape[1:]]), 1, 0).reshape(w.shape)
-    y = channels_last(convolve_window(x, w, None, window, 1)).reshape(
-        [x.shape[0], *counts(window), *strides, filters]
-    )
+    if is_per_channel:
+        image, plane = as_image(x, window)
+        y = _depthwise(image, w.reshape([group, count, -1]), plane)
+    else:
+        w = ops.moveaxis(w.reshape([filters, count, *w.shape[1:]]), 1, 0).reshape(w.shape)
+        y = channels_last(convolve_window(x, w, None, window, 1))
+    y = y.reshape([x.shape[0], *counts(window), *strides, filters])
     y = y.transpose([0, *(axis + shift for axis in range(1, rank + 1) for shift in (0, rank)), 2 * rank + 1])
     return channels_first(
         y.reshape([x.shape[0], *(n * stride for n, stride in zip(counts(window), strides)), filters])
@@ -105,6 +118,16 @@ def convolution_of_bytes(
         totals = ops.broadcast_to(totals, [*totals.shape[:-1], w.shape[0] // group]).reshape(shape)
         sums = sums - w_zero.reshape([w_zero.size]) * totals
     return channels_first(sums)
+
+
+def _depthwise(image: Tensor, w: Tensor, plane: Sequence[Slide]) -> Tensor:
+    """w is [channels, filters of each, taps], and the result is [batch, height, width, filters of each, channels]."""
+    (channels, each, taps), pixels = w.shape, image.shape[:3]
+    repeated = ops.broadcast_to(image[:, :, :, None], [*pixels, each, channels]).reshape(
+        [*pixels, each * channels]
+    )
+    w = ops.moveaxis(w, 1, 0).reshape([each * channels, taps])
+    return _per_channel(repeated, w, None, plane, "sum", shape=[pixels[0], *counts(plane), each, channels])
 
 
 def as_image(x: Tensor, window: Sequence[Slide]) -> tuple[Tensor, list[Slide]]:

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch_passes.lib.statistics import batch_moments, moments, rms_normalized, standardized
-from tmpatch_passes.targets.iree_cpu.fusion.expressions import Expression, with_strides
+from tmpatch_passes.targets.iree_cpu.fusion.expressions import Expression
 from tmpatch_passes.targets.iree_cpu.fusion.heavy import Heavy
-from tmpatch_passes.targets.iree_cpu.fusion.reductions import per_group
+from tmpatch_passes.targets.iree_cpu.fusion.reductions import as_rows
 from tmpatch_passes.targets.iree_cpu.fusion.views import View
 from tmpatch_passes.targets.iree_cpu.kernels import rows
-from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import launch
-from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 
@@ -56,19 +54,12 @@ def _normalized(x: Tensor, axes: Sequence[int], epsilon: float, centres: bool) -
 
 
 def _softmax(finish: Expression, x: View) -> Tensor:
-    groups, matrix, lanes = _as_rows(x)
+    groups, matrix, lanes = as_rows(x)
     return launch(rows.softmax, groups, finish.result, matrix, lanes=lanes)[0]
 
 
 def _normalize(finish: Expression, x: View, epsilon: float, centres: bool) -> Tensor:
-    formula, (groups, matrix, lanes) = finish.formula(*x.shape), _as_rows(x)
+    formula, (groups, matrix, lanes) = finish.formula(*x.shape), as_rows(x)
     return launch(
         rows.normalize, groups, finish.result, formula, matrix, epsilon, centres=centres, lanes=lanes
     )[0]
-
-
-def _as_rows(x: View) -> tuple[Size, rows.Rows, int]:
-    count, columns = ops.product(x.shape[:-1]), x.shape[-1]
-    x, (stride, _) = with_strides(x, [count, columns])
-    matrix = rows.Rows(x.base, x.offset, stride, count, columns, per_group(columns))
-    return ceil_div(count, matrix.per_group), matrix, machine().lanes_for(columns)
