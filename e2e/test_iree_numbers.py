@@ -68,3 +68,14 @@ def test_a_guard_on_expanded_indices_compiles():
     text = """g (float[B,20,8] x, int64[B,K] i) => (y) <int64[1] last = {2}, int64[3] shape = {1, 1, 8}> {
         u = Unsqueeze(i, last) e = Expand(u, shape) y = GatherElements<axis=1>(x, e) }"""
     assert_all_match([make_case(text)], to="iree")
+
+
+def test_a_compiled_bit_cast_keeps_every_bit():
+    text = """g (float[N] x, uint16[3] h) => (int32[N] bits, uint16[3] again, uint32[2] known)
+        <float[2] k = {-1, 2}> { bits = BitCast<to=6>(x) f = BitCast<to=10>(h) again = BitCast<to=4>(f)
+        known = BitCast<to=12>(k) }"""
+    bits, halves = np.int32([-1, 0x7F800001, 1, 0x3F800000]), np.uint16([0xFFFF, 0x7C01, 1])
+    expected = [bits, halves, np.float32([-1, 2]).view(np.uint32)]
+    assert_matches(
+        text, {"x": bits.view(np.float32), "h": halves}, expected=expected, opset=26, to="iree-cpu"
+    )

@@ -43,7 +43,9 @@ def run_sessions(
                     note(outcome.outputs)
                 if not (outcome := judged(run, session.run(None, run.feeds), report)).ok:
                     break
-        return replace(outcome, detail=outcome.detail or result.fallback, earlier=earlier)
+        return replace(
+            outcome, detail="; ".join(filter(None, (outcome.detail, result.fallback))), earlier=earlier
+        )
 
     for case, ending in isolated_map(work, cases, timeout=timeout, jobs=jobs):
         yield case, outcome_of(ending)

@@ -3,6 +3,7 @@
 from tmpatch_passes.targets.iree_cpu.spellings import (
     arithmetic,
     attention,
+    bits,
     blockwise,
     convolution,
     moves,
