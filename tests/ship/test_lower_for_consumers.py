@@ -12,7 +12,8 @@ from tmpatch.backends.stablehlo import backend as stablehlo_backend
 both = pytest.mark.parametrize("to", ["tosa", "stablehlo"])
 
 NORMALISED = """g (float[n,64] features) => (y) <float six = {6}>
-    { p = MatMul(features, w_64x64) l = LayerNormalization(p, s_64) y = Clip(l, "", six) }"""
+    { p = MatMul(features, w_64x64) l = LayerNormalization(p, s_64)
+      r = PRelu(l, six) t = Trilu(r) y = Clip(t, "", six) }"""
 KEPT = """g (float[2] x) => (float[2] y) <float high = {1}>
     { e = Elu<alpha=0.5>(x) c = Clip(e, "", high) y = Neg(c) }"""
 

@@ -38,12 +38,12 @@ def compute_sizes_in_stablehlo(module: ir.Module) -> None:
         replace_op(op, *end.operands)
     for function in functions(module):
         _Sizes().visit_regions(function)
-        for op in reversed(all_ops(function)):
-            is_foreign = op.name.startswith(("arith.", "tensor.", "shape."))
-            if is_foreign and not any(any(True for _ in x.uses) for x in op.results):
-                op.erase()
     for op in find_ops(module, "stablehlo.dynamic_iota"):
         _count_in_integers(op)
+    for op in reversed(all_ops(module)):
+        is_unused = len(op.results) and not any(True for x in op.results for _ in x.uses)
+        if is_unused and not len(op.regions):
+            op.erase()
 
 
 def _count_in_integers(iota: ir.Operation) -> None:
@@ -85,9 +85,13 @@ class _Sizes:
                 replace_op(op, insert(op, "stablehlo.convert", op.operands, op.result.type))
             elif (scalars := self._follow(name, op)) is not None:
                 self._scalars[op.result] = scalars
+        elif op.name == "stablehlo.convert" and op.operands[0].type == op.result.type:
+            replace_op(op, op.operands[0])
         elif op.name == "stablehlo.convert" and op.operands[0] in self._scalars:
             # Straight to the type that is wanted: stock holds every number in float64.
             replace_op(op, self._tensor(self._scalars[op.operands[0]], op.result.type))
+        elif op.name == "stablehlo.reshape" and op.operands[0] in self._scalars and not op.result.type.rank:
+            self._scalars[op.result] = self._scalars[op.operands[0]]
         else:
             for place, x in enumerate(op.operands):
                 if x in self._scalars:
