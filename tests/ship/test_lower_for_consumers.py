@@ -84,3 +84,8 @@ def test_an_output_of_seven_axes_is_refused_at_its_node():
     model = as_model("g (float[2,1,2,1,2,1] x) => (y) <int64[1] a = {0}> { [widen] y = Unsqueeze(x, a) }")
     (finding,) = tmpatch.check(model, to="tosa").findings
     assert finding.nodes == ("widen",) and "7 axes" in finding.cause
+
+
+def test_an_empty_input_that_is_handed_on_is_named():
+    findings = tmpatch.check(as_model("g (float[0,2] x) => (y) { y = Trilu(x) }"), to="tosa").findings
+    assert findings[0].cause.startswith("output 0 is empty")

@@ -58,9 +58,13 @@ class TosaBackend(DialectBackend):
             Complaint(f"{role} {place} {why}", places(x.location))
             for role, values in boundary.items()
             for place, x in enumerate(values)
-            if self.validation and (why := _misfit(x.type))
+            if self.validation and (why := _misfit(x.type, role))
         ]
-        return super().violations(module) or misfits
+        # An identity only hands an input on, and has no node to name.
+        found = [
+            each for each in super().violations(module) if not (misfits and "tosa.identity" in each.message)
+        ]
+        return found or misfits
 
     def needs_static_shapes(self) -> bool:
         return self.runner == self.consumer
@@ -72,9 +76,11 @@ class TosaBackend(DialectBackend):
         return reference_model.load(module)
 
 
-def _misfit(type: ir.RankedTensorType) -> str:
+def _misfit(type: ir.RankedTensorType, role: str) -> str:
     if isinstance(type.element_type, ir.F64Type):
         return "is float64, which TOSA lacks"
+    if 0 in type.shape and role == "output":
+        return "is empty, and TOSA has no empty tensors"
     if type.rank > MOST_AXES:
         return f"has {type.rank} axes, and Arm's tools take at most {MOST_AXES}"
     return ""
