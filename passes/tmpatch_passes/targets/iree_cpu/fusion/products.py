@@ -9,9 +9,10 @@ from tmpatch_passes.targets.iree_cpu.fusion.expressions import Expression, as_te
 from tmpatch_passes.targets.iree_cpu.fusion.heavy import packed
 from tmpatch_passes.targets.iree_cpu.fusion.moves import padded, permuted
 from tmpatch_passes.targets.iree_cpu.fusion.views import View, static
+from tmpatch_passes.targets.iree_cpu.kernels.dots import per_lane
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import Fixed, launch
-from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE, Left, Right, Window, product
+from tmpatch_passes.targets.iree_cpu.kernels.product import Left, Right, Window, product
 from tmpatch_passes.targets.iree_cpu.kernels.tiles import Tile, best_tile, matrices
 
 # With so many, a computed right operand is worth packing even if it could be read in place.
@@ -32,7 +33,7 @@ def multiply(finish: Expression, a: View, b: View) -> Tensor:
         formula,
         size,
         left,
-        _right(b, rows, tile),
+        _right(b, rows, tile, per_lane(a.dtype)),
         None,
         tile=tile,
     )[0]
@@ -46,31 +47,30 @@ def convolve(finish: Expression, x: View, w: View, window: Window | None) -> Ten
     own = channels // groups
     left = Left(x.base, x.offset, Fixed(0) if groups == 1 else own, pixel_stride, Fixed(1), own)
     size = matrices(rows, columns, depth, tile, None if groups == 1 else groups)
-    right = _right(w, rows, tile)
+    right = _right(w, rows, tile, per_lane(x.dtype))
     return launch(
         product, size.groups(groups, tile), finish.result, formula, size, left, right, window, tile=tile
     )[0]
 
 
-def _right(b: View, rows: Size, tile: Tile) -> Right:
-    (batch, depth, columns), unit = b.shape, 1 if b.dtype.is_float else BYTES_PER_LANE
-    strides = b.strides(b.shape)
+def _right(b: View, rows: Size, tile: Tile, unit: int) -> Right:
+    (batch, depth, columns), strides = b.shape, b.strides(b.shape)
     is_costly = strides is None or strides[-1] != 1 or (isinstance(rows, int) and rows >= _MANY_ROWS)
     is_even = unit == 1 and isinstance(columns, int) and columns > tile.width and columns % tile.width == 0
     if b.constant() or (is_costly and is_even):
-        return Right(panels_of(b, tile.width))
+        return Right(panels_of(b, tile.width, unit))
     if unit > 1:
         b = permuted(b.reshaped([batch, depth // unit, unit, columns]), [0, 1, 3, 2])
     b, (batch_stride, row_stride, _) = with_strides(b, [batch, depth // unit, columns * unit])
     return Right(b.base, b.offset, batch_stride, row_stride // unit)
 
 
-def panels_of(b: View, width: int) -> Tensor:
+def panels_of(b: View, width: int, unit: int = 1) -> Tensor:
     """As `in_panels`: now for a weight, and at every run for computed floats."""
     batch, depth, columns = b.shape
-    panels, unit = ceil_div(columns, width), 1 if b.dtype.is_float else BYTES_PER_LANE
+    panels = ceil_div(columns, width)
     if (load := b.constant()) and b.base is not None:
-        size, key = batch * depth * panels * width, (b.key, b.shape, width)
+        size, key = batch * depth * panels * width, (b.key, b.shape, width, unit)
         return packed(key, lambda: in_panels(load(), width, unit), size, b.base.dtype.storage)
     whole = padded(Expression.of(b), [0, -static(columns) % width], 0).views[0]
     return as_tensor(permuted(whole.reshaped([batch, depth, panels, width]), [0, 2, 1, 3]))

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tmpatch import ops
+from tmpatch_passes.targets.iree_cpu.kernels.dots import BYTES_PER_LANE, in_every_lane, plus_dots
 from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula
 from tmpatch_passes.targets.iree_cpu.kernels.language import Buffer, Index, Int, Variable, Vector, least, loop
-from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE, four_bytes, plus_dots
 from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, add_products, by_tiles, flat
 
 BLOCKS_PER_GROUP = 512
@@ -91,9 +91,11 @@ def blockwise_product_of_bytes(
                 for field in range(8 // w.bits):
                     right = [((word >> field * w.bits) & low_bits).bits_as(ops.U8) for word in words]
                     for own, totals in zip(blocks, dots):
-                        left = four_bytes(codes, own * w.block_size + k + field * BYTES_PER_LANE, tile.lanes)
+                        left = in_every_lane(
+                            codes, own * w.block_size + k + field * BYTES_PER_LANE, tile.lanes
+                        )
                         for total, vector in zip(totals, right):
-                            total.now = plus_dots(total.now, vector, left)
+                            total.now = plus_dots(total.now, vector, left, are_small=w.bits < 8)
             scales, zeros = w.per_column(panel * w.blocks + block, tile)
             for own, totals, row_dots in zip(blocks, sums, dots):
                 step, negated_sum = (steps.spread(own * 2 + i, tile.lanes) for i in (0, 1))

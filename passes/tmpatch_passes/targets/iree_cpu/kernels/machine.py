@@ -15,6 +15,8 @@ class Machine(NamedTuple):
     """Whether to load or store part of a vector is as fast as all of it."""
     dots_bytes: bool
     """Whether it has VNNI's dot product of four bytes."""
+    dots_pairs: bool
+    """Whether it has x86's dot product of two bytes, which saturates at 16 bits."""
 
     def lanes_for(self, size: object) -> int:
         """Half a register does for a short row, and is twice as fast where wide vectors take two cycles."""
@@ -25,7 +27,7 @@ def machine() -> Machine:
     named = ops.target_option("features")
     features = set(describe_cpu().features if named == ("host",) else named)
     if {"avx512bw", "avx512vl"} <= features:
-        return Machine(16, 32, True, "avx512vnni" in features)
+        return Machine(16, 32, True, "avx512vnni" in features, True)
     if "neon" in features:
-        return Machine(4, 32, False, False)
-    return Machine(8, 16, False, "avxvnni" in features)
+        return Machine(4, 32, False, False, False)
+    return Machine(8, 16, False, "avxvnni" in features, "avx2" in features)

@@ -7,24 +7,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tmpatch import ops
+from tmpatch_passes.targets.iree_cpu.kernels.dots import in_every_lane, per_lane, plus_dots
 from tmpatch_passes.targets.iree_cpu.kernels.formula import Formula
 from tmpatch_passes.targets.iree_cpu.kernels.language import (
     Buffer,
     Index,
     Int,
-    Vector,
     both,
     ceil_div,
     choose,
-    emit,
     holds,
     loop,
     most,
 )
-from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.kernels.tiles import Matrices, Sums, Tile, add_products, by_tiles, flat
-
-BYTES_PER_LANE = 4
 
 
 class Left(NamedTuple):
@@ -39,7 +35,7 @@ class Left(NamedTuple):
 
 
 class Right(NamedTuple):
-    """Bytes have four rows interleaved, so that a lane holds four of one column."""
+    """Bytes have rows interleaved, so that a lane holds some of one column."""
 
     buffer: Any
     offset: Any = None
@@ -77,8 +73,9 @@ def product(
     *,
     tile: Tile,
 ) -> None:
-    is_bytes = x.buffer.dtype is ops.U8
-    dtype, unit = (ops.I32, BYTES_PER_LANE) if is_bytes else (ops.F32, 1)
+    """The left operand is uint8 only where the CPU's dot product of it and the right one cannot saturate."""
+    is_bytes = not x.buffer.dtype.is_float
+    dtype, unit = ops.I32 if is_bytes else ops.F32, per_lane(x.buffer.dtype)
     taps = 1 if window is None else window.down.kernel * window.across.kernel
 
     def multiply(batch: Index, panel: Index, rows: Sequence[Index]) -> Sums:
@@ -100,10 +97,11 @@ def product(
                     for n in range(tile.vectors)
                 ]
                 if is_bytes:
+                    right = [each.to(ops.I16) for each in right] if x.buffer.dtype is ops.I16 else right
                     for (buffer, row), totals in zip(sources, sums):
-                        left = four_bytes(buffer, row + k, tile.lanes)
+                        left = in_every_lane(buffer, row + k, tile.lanes)
                         for total, vector in zip(totals, right):
-                            total.now = plus_dots(total.now, left, vector)
+                            total.now = plus_dots(total.now, left, vector, are_small=True)
                 else:
                     lefts = (buffer.spread(row + k * x.step, tile.lanes) for buffer, row in sources)
                     add_products(sums, lefts, [vector.to(dtype) for vector in right])
@@ -160,26 +158,3 @@ def _pixel(
     is_inside = both(holds(top + dy, "below", down.size), holds(left + dx, "below", across.size))
     at = start + place * x.row_stride + (dy * across.size + dx) * x.row_stride
     return x.buffer.unless(is_inside, padding), choose(is_inside, at, 0)
-
-
-def four_bytes(buffer: Buffer, at: Index, lanes: int) -> Vector:
-    """The same four in every lane."""
-    return buffer.load(at, BYTES_PER_LANE).bits_as(ops.I32).picked([0] * lanes).bits_as(buffer.dtype)
-
-
-def plus_dots(total: Vector, unsigned: Vector, signed: Vector) -> Vector:
-    """Adds to each lane the dot product of its four bytes of each."""
-    if machine().dots_bytes:
-        intrinsic = f'"llvm.x86.avx512.vpdpbusd.{32 * total.lanes}"'
-        operands = [total.value, unsigned.value, signed.value]
-        segments = {"operandSegmentSizes": "array<i32: 3, 0>", "op_bundle_sizes": "array<i32>"}
-        value = emit("llvm.call_intrinsic", operands, total.value.type, intrin=intrinsic, **segments)
-        return Vector(value, total.dtype, total.lanes)
-    a, b = unsigned.bits_as(ops.U16), signed.bits_as(ops.I16)
-    return total + _pair_sums(a & 0xFF, (b << 8) >> 8) + _pair_sums(a >> 8, b >> 8)
-
-
-def _pair_sums(a: Vector, b: Vector) -> Vector:
-    """In the form that LLVM knows as one instruction."""
-    products = a.to(ops.I16).to(ops.I32) * b.to(ops.I32)
-    return products.picked(range(0, a.lanes, 2)) + products.picked(range(1, a.lanes, 2))

@@ -14,10 +14,10 @@ from tmpatch_passes.targets.iree_cpu.fusion.heavy import Heavy, packed
 from tmpatch_passes.targets.iree_cpu.fusion.products import in_panels
 from tmpatch_passes.targets.iree_cpu.fusion.views import View
 from tmpatch_passes.targets.iree_cpu.kernels import blockwise
+from tmpatch_passes.targets.iree_cpu.kernels.dots import BYTES_PER_LANE
 from tmpatch_passes.targets.iree_cpu.kernels.language import ceil_div
 from tmpatch_passes.targets.iree_cpu.kernels.launch import Fixed, Result, launch
 from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
-from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE
 from tmpatch_passes.targets.iree_cpu.kernels.tiles import best_tile, matrices
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 

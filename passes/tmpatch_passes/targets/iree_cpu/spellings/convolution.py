@@ -24,9 +24,9 @@ from tmpatch_passes.lib.quantization import (
 from tmpatch_passes.lib.windows import Slide, counts, slides
 from tmpatch_passes.targets.iree_cpu.fusion import windows
 from tmpatch_passes.targets.iree_cpu.fusion.heavy import Heavy
-from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE
+from tmpatch_passes.targets.iree_cpu.kernels.dots import per_lane
 from tmpatch_passes.targets.iree_cpu.passes.layout import channels_first, channels_last
-from tmpatch_passes.targets.iree_cpu.spellings.products import are_bytes, as_unsigned
+from tmpatch_passes.targets.iree_cpu.spellings.products import are_bytes, as_left_operand
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 _convolution, _per_channel = Heavy(windows.convolution), Heavy(windows.per_channel)
@@ -89,16 +89,14 @@ def convolution_of_bytes(
     window = slides(x.shape[2:], w.shape[2:], **placing)
     image, plane = as_image(x, window)
     shape = x.shape[0], *counts(window), w.shape[0]
-    x_zero, w_zero = (
-        None if x_zero is None else scalar(x_zero),
-        None if w_zero is None else per_channel(w_zero, 0, w),
-    )
+    x_zero = None if x_zero is None else scalar(x_zero)
+    zero_of_each = None if w_zero is None else per_channel(w_zero, 0, w)
     if is_depthwise(w, group) and ops.product(w.shape[2:]) <= _MOST_EXACT_TAPS:
-        weights = centered(w, w_zero).to(ops.F32).reshape([group, -1])
+        weights = centered(w, zero_of_each).to(ops.F32).reshape([group, -1])
         return channels_first(_per_channel(image, weights, x_zero, plane, "sum", shape=shape).to(ops.I32))
 
-    lacking = -w.shape[1] % BYTES_PER_LANE
-    (image, x_zero), (w, w_zero) = as_unsigned(image, x_zero), as_signed(w, w_zero)
+    (image, x_zero), (w, w_zero) = as_left_operand(image, x_zero, w), as_signed(w, w_zero)
+    lacking = -w.shape[1] % per_lane(image.dtype)
     if lacking:
         by_group = image.reshape([*image.shape[:3], group, w.shape[1]])
         image = ops.pad(by_group, [(0, lacking)]).reshape([*image.shape[:3], group * (w.shape[1] + lacking)])
@@ -106,7 +104,7 @@ def convolution_of_bytes(
     def convolved(weights: Tensor) -> Tensor:
         """Of the image less its zero point, which is also what pads it."""
         whole = ops.pad(weights, [(0, lacking), *[(0, 0)] * len(window)])
-        padding = ops.full([whole.shape[1] * whole.shape[-1]], x_zero, ops.U8)
+        padding = ops.full([whole.shape[1] * whole.shape[-1]], x_zero, image.dtype)
         sums = _convolution(
             image, whole, padding, plane, group, shape=[*shape[:-1], whole.shape[0]], dtype=ops.I32
         )

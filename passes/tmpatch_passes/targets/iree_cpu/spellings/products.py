@@ -8,7 +8,8 @@ from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch_passes.lib.quantization import as_signed, integer_product, is_zero, per_row, scalar
 from tmpatch_passes.targets.iree_cpu.fusion.heavy import Heavy
 from tmpatch_passes.targets.iree_cpu.fusion.products import multiply
-from tmpatch_passes.targets.iree_cpu.kernels.product import BYTES_PER_LANE
+from tmpatch_passes.targets.iree_cpu.kernels.dots import per_lane
+from tmpatch_passes.targets.iree_cpu.kernels.machine import machine
 from tmpatch_passes.targets.iree_cpu.target import iree_cpu
 
 _multiply = Heavy(multiply)
@@ -26,12 +27,12 @@ def product_of_bytes(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor
     """The zero points are taken off afterwards."""
     if not are_bytes(a, b) or a.rank < 2 or b.rank < 2 or not isinstance(depth := b.shape[-2], int):
         raise NotApplicable
-    a, a_zero = as_unsigned(
-        ops.with_shape(a, [*a.shape[:-1], depth]), None if a_zero is None else per_row(a_zero)
+    a, a_zero = as_left_operand(
+        ops.with_shape(a, [*a.shape[:-1], depth]), None if a_zero is None else per_row(a_zero), b
     )
     b, b_zero = as_signed(b, b_zero)
     batch, rows, columns = ops.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]
-    lacking = -depth % BYTES_PER_LANE
+    lacking = -depth % per_lane(a.dtype)
     left, right = ops.pad(a, [(0, lacking)]), ops.pad(b, [(0, lacking), (0, 0)])
     if b.rank == 2:
         left, right = left.reshape([1, ops.product(a.shape[:-1]), depth + lacking]), right[None]
@@ -52,9 +53,19 @@ def are_bytes(*codes: Tensor) -> bool:
     return all(x.dtype in (ops.U8, ops.I8) and 0 not in x.shape for x in codes)
 
 
-def as_unsigned(codes: Tensor, zero: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The same values as uint8 codes, with an int32 zero point."""
+def as_left_operand(codes: Tensor, zero: Tensor | None, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The same values with an int32 zero point: as uint8 if the CPU's dot product of bytes is exact, else as int16."""
     zero = (
         ops.constant(0, ops.I32) if zero is None else (scalar(zero) if zero.size == 1 else zero).to(ops.I32)
     )
+    if not (machine().dots_bytes or (machine().dots_pairs and _are_seven_bits(weights))):
+        return codes.to(ops.I16), zero
     return (codes, zero) if codes.dtype is ops.U8 else ((codes ^ -128).to(ops.U8), zero + 128)
+
+
+def _are_seven_bits(weights: Tensor) -> bool:
+    """As onnxruntime's `reduce_range` makes them."""
+    if not weights.is_constant or weights.dtype is not ops.I8:
+        return False
+    codes = weights.load()
+    return bool(codes.min() >= -64 and codes.max() <= 64)
