@@ -92,6 +92,11 @@ def _before_quantizers(model: onnx.ModelProto) -> list[str]:
     return [node.input[0] for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
 
 
+def _after_the_flow(model: onnx.ModelProto) -> list[str]:
+    """Piper's flow magnifies a last-bit difference some 200 times, and quiet samples show that."""
+    return [node.input[0] for node in model.graph.node if node.name == "/dec/conv_pre/Conv"]
+
+
 def _before_amplifiers(model: onnx.ModelProto) -> list[str]:
     """Kokoro takes the sine of a running sum, the phase of bins that hold only rounding error, and an exponential."""
     nodes = "m_source/l_sin_gen/Transpose_3", "STFT", "conv_post/Conv"
@@ -119,6 +124,7 @@ MODELS = {
             _download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
             [{"batch_size": 1, "phonemes": 3}, {"batch_size": 2, "phonemes": 11}],
             _without_noise,
+            _after_the_flow,
         ),
         Model(
             "kokoro",
