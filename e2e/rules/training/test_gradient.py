@@ -81,6 +81,25 @@ def test_adams_first_step_has_a_slope_by_its_rate():
     assert_matches(model, {"x": np.float32(0.5), "four": f32(4)}, expected=np.float32(-1))
 
 
+def test_a_query_that_sees_no_key_adds_nothing():
+    feeds = {"q": f32([[[1], [2]]]), "k": f32([[[0], [0]]]), "v": f32([[[1], [3]]])}
+    feeds["bias"] = f32([0, 0], [-np.inf, -np.inf])
+    inputs = "float[1,1,2,1] q, float[1,1,2,1] k, float[1,1,2,1] v, float[2,2] bias"
+    as_pytorch_exports_it = """keys = Transpose<perm = [0, 1, 3, 2]>(k) raw = MatMul(q, keys) scores = Add(raw, bias)
+        soft = Softmax(scores) lost = IsNaN(soft) zero = Constant<value_float = 0.0>()
+        weights = Where(lost, zero, soft) y = MatMul(weights, v)"""
+    slopes = {"q": f32([[[0], [0]]]), "k": f32([[[-0.5], [0.5]]]), "v": f32([[[0.5], [0.5]]])}
+    assert_all_match(
+        make_case(
+            with_gradient(f"g ({inputs}) => (float[] y) {{ {nodes} }}", list(xs), opset=23),
+            feeds,
+            expected=[slopes[x] for x in xs],
+        )
+        for nodes in ("y = Attention(q, k, v, bias)", as_pytorch_exports_it)
+        for xs in ("qkv", "k")
+    )
+
+
 def test_branches_and_loops():
     branches = """y = If(c) <then_branch = t () => (float[2] a) { a = Mul(x, x) },
                              else_branch = e () => (float[2] b) { b = Neg(x) }>"""

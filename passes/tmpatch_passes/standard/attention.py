@@ -67,11 +67,13 @@ def attention(
         bias = ops.where(allowed, ops.constant(0, raw.dtype) if bias is None else bias, -math.inf)
 
     biased = capped if bias is None else capped + bias
-    y, weights = heads.attended(biased, v)
     if bias is not None and (mask is not None or lengths is not None or left_window_size >= 0):
-        # A query that may see no key gives zeros.
+        # A query that may see no key gives zeros. Its weights are NaN, which would reach the values' gradient.
         is_blind = ops.equal(bias.max(3, keepdims=True), -math.inf)
-        weights, y = ops.where(is_blind, 0, weights), ops.where(is_blind, 0, y)
+        scores = ops.where(is_blind, 0, biased) if ops.is_differentiated(v) else biased
+        y, weights = (ops.where(is_blind, 0, x) for x in heads.attended(scores, v))
+    else:
+        y, weights = heads.attended(biased, v)
     stage = (raw, capped, biased, weights)[qk_matmul_output_mode]
     return [heads.merge_heads(y) if is_packed else y, k, v, stage]
 

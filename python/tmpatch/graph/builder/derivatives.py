@@ -349,7 +349,8 @@ def _cumprod(g: Tensor, y: Tensor, x: Tensor, axis: int) -> Gradients:
 
 @derivative(reduction.softmax)
 def softmax_gradient(g: Tensor, y: Tensor, _x: Any, axis: int) -> Gradients:
-    g, y = g.widen(), y.widen()
+    """A row that is all masked gives NaN. Where the model replaces that, as attention does, its gradient is 0."""
+    g, y = g.widen(), where(equal(g, 0) & elementwise.isnan(y), 0, y.widen())
     return [y * (g - (g * y).sum(axis, keepdims=True))]
 
 
