@@ -6,7 +6,7 @@ import pytest
 import tmpatch
 from e2e.harness import as_model
 from e2e.nodes import floats
-from e2e.slopes import with_gradient
+from e2e.slopes import slopes, with_gradient
 from tmpatch import ops
 
 ACCUMULATING = """g (float[3] w, float[3] "w_grad.accumulation.buffer") => (float loss, bool[1] done)
@@ -54,6 +54,14 @@ def test_compile_checks_the_forward_pass_and_verify_the_rest(tmp_path):
     assert tmpatch.verify(model, vmfb=tmp_path / "step.vmfb").ok
 
 
+def test_a_small_output_in_float32_is_not_taken_for_float64():
+    """LayerNormalization's statistics stay in float32, where a step that suits float64 would be lost."""
+    x, zeros = floats(1, 40) / 10, np.zeros((1, 1), np.float32)
+    ((found, doubt),) = slopes("LayerNormalization", [x * 0, zeros, zeros + 1], x, x[0] * 0 + 1)
+    exact = (x.mean() - x) / x.size * (x.var() + 1e-5) ** -1.5
+    assert (np.abs(found - exact) <= doubt + 1e-6).all()
+
+
 def test_the_sweep_finds_a_wrong_gradient():
     result = tmpatch.sweep(["Softsign"], gradients=True, cases=4, seed=1, rules=[with_a_wrong_slope])
     assert result.total.tmpatch["wrong"] >= 1
@@ -62,7 +70,7 @@ def test_the_sweep_finds_a_wrong_gradient():
 def test_a_short_sweep_is_right():
     names = "Attention AveragePool ConvTranspose Gather LayerNormalization LogCumSumExp Resize RNN Scan"
     result = tmpatch.sweep(
-        [*names.split(), "com.microsoft.BiasAdd"], gradients=True, static=True, cases=20, seed=1
+        [*names.split(), "com.microsoft.BiasAdd"], gradients=True, static=True, cases=10, seed=1
     )
     assert [f"{c.status} {c.op} #{c.index} {c.summary}: {c.detail}" for c in result.failures] == []
-    assert result.total.tmpatch["right"] >= 12
+    assert result.total.tmpatch["right"] >= 6

@@ -112,27 +112,24 @@ class PreciseRun:
     def _resolves_a_nudge(self, step: _Step, results: Values, varying: Collection[str]) -> bool:
         """Some kernels take float64, and compute a part of it in float32. Then a tiny change has no share in it."""
 
-        def change(size: float) -> np.ndarray:
-            def nudged(x: Any) -> Any:
-                return x + size * np.cos(np.arange(x.size)).reshape(x.shape) if is_float(x) else x
-
-            after = step(
-                {
-                    name: nudged(x) if name in varying else x
-                    for name, x in self.values.items()
-                    if name in step.inputs
-                }
-            )
-            parts = [np.ravel(after[name] - y) for name, y in results.items() if is_float(y)]
-            return np.concatenate([np.zeros(0), *parts]) / size
+        def slopes(size: float) -> list[np.ndarray]:
+            moved = {
+                name: x + size * np.cos(np.arange(x.size)).reshape(x.shape)
+                for name in step.inputs
+                if name in varying and is_float(x := self.values[name])
+            }
+            after = step(self.values | moved)
+            return [(after[name] - y) / size for name, y in results.items() if is_float(y)]
 
         with contextlib.suppress(OracleError, ValueError), np.errstate(all="ignore"):
-            fine, coarse = change(_NUDGE), change(_NUDGE * 1e4)
-            differs = np.abs(fine - coarse) > 1e-3 * np.abs(coarse) + 1e-4 * np.abs(
-                np.nan_to_num(coarse)
-            ).max(initial=0)
-            return bool(differs.sum() <= 0.05 * np.count_nonzero(coarse))
+            return all(map(_mostly_alike, slopes(_NUDGE), slopes(_NUDGE * 1e4)))
         return False
+
+
+def _mostly_alike(fine: np.ndarray, coarse: np.ndarray) -> bool:
+    """A few elements may lie at a kink."""
+    allowed = 1e-3 * np.abs(coarse) + 1e-4 * np.abs(np.nan_to_num(coarse)).max(initial=0)
+    return bool(np.sum(np.abs(fine - coarse) > allowed) <= 0.05 * np.count_nonzero(coarse))
 
 
 def _as(x: Any, dtype: np.dtype | None) -> Any:
