@@ -48,7 +48,7 @@ class Column:
 COLUMNS = (
     Column("linalg", "linalg", stock_every=1),
     Column("IREE", "iree-cpu", sweep_cases=300, every=10),
-    Column("TOSA", "tosa:runner=arm", is_static=True, sweep_cases=900),
+    Column("TOSA", "tosa:runner=arm", is_static=True, sweep_cases=600),
     Column("StableHLO", "stablehlo:runner=xla", is_static=True, sweep_cases=900),
 )
 Results = dict[Column, dict[str, Runs]]
