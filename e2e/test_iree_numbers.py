@@ -79,3 +79,16 @@ def test_a_compiled_bit_cast_keeps_every_bit():
     assert_matches(
         text, {"x": bits.view(np.float32), "h": halves}, expected=expected, opset=26, to="iree-cpu"
     )
+
+
+def test_real_powers_of_integers_are_not_cut_short():
+    feeds = {"x": np.int64([4, -3, 3, 49, 2, 2]), "e": np.float32([3, 3, 30, 0.5, 1.5, -1])}
+    text = "g (int64[6] x, float[6] e) => (y) { y = Pow(x, e) }"
+    assert_matches(text, feeds, expected=np.int64([64, -27, 3**30, 7, 2, 0]), to="iree-cpu")
+
+
+def test_a_kernel_reads_a_folded_fill_as_its_weights():
+    """The zero point of the weights is met by a convolution with ones."""
+    text = """g (uint8[1,2,3,4] x, uint8[1,2,1,3] w) => (y) <uint8 a = {63}, uint8 b = {220}> {
+        y = ConvInteger(x, w, a, b) }"""
+    assert_matches(text, to="iree-cpu")

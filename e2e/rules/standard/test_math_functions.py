@@ -65,6 +65,7 @@ def test_the_functions_that_keras_writes_at_any_opset():
         [
             check("Erfc", math.erfc, np.float32([*np.linspace(-9, 9, 99), INF, -INF]), 1e-5),
             check("Erfc", math.erfc, np.linspace(-9, 26, 99), 1e-12),
+            case("Erfc", np.float16([0, 1]), expected=np.float16([1, math.erfc(1)])),
             check("Expm1", math.expm1, f32(1e-9, 2), 1e-6),
             check("Log1p", math.log1p, f32(1e-9, 2), 1e-6),
         ]

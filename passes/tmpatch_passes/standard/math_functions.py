@@ -60,7 +60,7 @@ def erfc(x: Tensor) -> Tensor:
     for coefficient in others:
         series = series * u + coefficient
     tail = t * series * ops.exp(-wide * wide)
-    return ops.where(wide < 0, 2 - tail, tail)
+    return ops.where(wide < 0, 2 - tail, tail).to(x.dtype)
 
 
 @ops.derivative(erfc)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -120,3 +121,15 @@ def power_of_the_magnitude(base: Tensor | float, exponent: Tensor | float) -> Te
     is_odd = ops.equal(y - 2 * ops.floor(y / 2), 1)
     signed = ops.where(((x < 0) | (1 / x < 0)) & is_odd, -size, size)
     return ops.where((x < 0) & (x > -math.inf) & (ops.floor(y) < y), math.nan, signed).to(base.dtype)
+
+
+@iree.spells("onnx.Pow")
+def power_of_integers(x: Tensor, exponent: Tensor, *, rule: Callable[..., Tensor]) -> Tensor:
+    """IREE's power can fall just short of a whole number, which the cast then cuts down: 4 ** 3 would be 63."""
+    if not x.dtype.is_integer or not exponent.dtype.is_float:
+        raise NotApplicable
+    y = exponent.to(ops.F64)
+    is_count = (y >= 0) & (y < 64) & ops.equal(ops.floor(y), y)
+    real = rule(x.to(ops.F64), y)
+    real = ops.where(abs(real - ops.rint(real)) < abs(real) * 1e-14, ops.rint(real), real)
+    return ops.where(is_count, rule(x, ops.where(is_count, y, 0).to(ops.I64)), real.to(x.dtype))

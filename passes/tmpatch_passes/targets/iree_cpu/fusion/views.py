@@ -116,7 +116,8 @@ class View:
 
         def load() -> np.ndarray:
             flat = base.load().reshape(-1)[static(self.offset) :]
-            steps = [static(each.stride) * flat.itemsize for each in self.factors]
+            # A folded fill repeats one element, so its own stride is 0.
+            steps = [static(each.stride) * flat.strides[0] for each in self.factors]
             strided = np.lib.stride_tricks.as_strided(
                 flat, [static(each.size) for each in self.factors], steps
             )
