@@ -92,3 +92,10 @@ def test_a_kernel_reads_a_folded_fill_as_its_weights():
     text = """g (uint8[1,2,3,4] x, uint8[1,2,1,3] w) => (y) <uint8 a = {63}, uint8 b = {220}> {
         y = ConvInteger(x, w, a, b) }"""
     assert_matches(text, to="iree-cpu")
+
+
+def test_a_pattern_beside_a_branch_that_passes_its_operand_on():
+    text = """g (float[2,4] x, bool c) => (float[2,4] y) { t = Tanh(x)
+        y = If(c) <then_branch = a () => (float[?,?] p) { p = Identity(t) },
+                   else_branch = b () => (float[?,?] q) { s = Sigmoid(t) q = Mul(s, t) }> }"""
+    assert_matches(text, to="iree-cpu")

@@ -53,7 +53,8 @@ class Fuser:
     def remember(self, node: Node, results: Sequence[Any]) -> None:
         known = matchable(node, results)
         for x in results:
-            if isinstance(x, Tensor):
+            # In a body that is rewritten, an op that changes nothing gives its very operand.
+            if isinstance(x, Tensor) and not any(x is operand for operand in node.inputs):
                 self._producers.setdefault(x, []).append(known)
 
     def remember_fusion(self, node: Node, fusion: Fusion, built: Tensor, result: Tensor) -> None:
