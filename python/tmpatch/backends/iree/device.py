@@ -99,7 +99,7 @@ class Device:
                 taken.append((start, end))
                 arrays.append(np.asarray(_Loan(array, self)).view(array.dtype).reshape(array.shape))
             else:
-                arrays.append(array.copy())
+                arrays.append(_aligned_copy(array) if array.nbytes >= _LEAST_SHARED_BYTES else array.copy())
         return arrays
 
 
@@ -122,6 +122,13 @@ class _Loan:
 def aligned_bytes(count: int) -> np.ndarray:
     block = np.empty(count + ALIGNMENT, _BYTE)
     return block[-_address(block) % ALIGNMENT :][:count]
+
+
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    """So that it can be shared if it is fed back, as a training step's weights are."""
+    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def keep_for_ever(thing: object) -> None:
