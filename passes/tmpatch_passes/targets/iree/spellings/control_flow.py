@@ -32,6 +32,7 @@ from tmpatch.targets import (
 from tmpatch_passes.targets.iree.target import iree
 
 _ALIGNMENT_BITS = 512
+_UNHEARD_OF_SIZE = (1 << 47) + 1
 _INT, _BOOL = "!torch.int", "!torch.bool"
 
 _Branch = Callable[[], Sequence[Tensor]]
@@ -43,7 +44,27 @@ def cond(condition: Tensor | Size, then: _Branch, otherwise: _Branch) -> list[Te
     flag = as_tensor(condition, ops.BOOL).reshape([])
     if flag.is_constant:
         raise NotApplicable
-    return branch(truth_of(flag), then, otherwise, _fresh)
+    results = branch(truth_of(flag), then, otherwise, _fresh)
+    _read_a_size_first(results)
+    return results
+
+
+def _read_a_size_first(results: Sequence[Tensor]) -> None:
+    """IREE's VM may give a size that leaves a branch the register of a number that the very next op still reads.
+
+    That happens if one branch yields that number. So the next op is a check that always holds, and reads only the size.
+    """
+    for x in results:
+        for axis, size in enumerate(x.shape):
+            if isinstance(size, Dim) and size.atom and size.atom.args[:2] == (x.value, axis):
+                read = scalar_op("size.int", x, axis)
+                holds = scalar_op("ne.int", read, _UNHEARD_OF_SIZE, type=_BOOL)
+                record(
+                    "torch.runtime.assert",
+                    [holds],
+                    attributes={"message": string_attribute("a size is too large")},
+                )
+                return
 
 
 def _for_loop(count: Size, body: _Body, state: Sequence[Tensor]) -> list[Tensor]:
