@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 
 from tmpatch.backends.iree.model import CompiledModel
+from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.divergence import Tracer, oracle_fault
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.gradient_graphs import claims_of, forward_part
@@ -87,7 +89,8 @@ class BuildCheck:
     def check(self, load: Load) -> Checked:
         """Only the first fault is traced to its node, since that compiles the model again and again."""
         self._say("checking the compiled file")
-        ending = isolated(lambda note: self._run(load, note), timeout=self._experiment.timeout)
+        run = partial(_run, load, [each.feeds for each in self._sets])
+        ending = isolated(run, timeout=self._experiment.timeout)
         if _LOADED not in ending.notes:
             if _WEIGHTS_MODULE in ending.detail:
                 return Checked(unchecked=("all of it, since the IR takes its weights from elsewhere",))
@@ -100,15 +103,6 @@ class BuildCheck:
                 return replace(found, fault=found.fault + where)
             unchecked += [line + where for line in found.unchecked]
         return Checked(unchecked=tuple(unchecked))
-
-    def _run(self, load: Load, note: Note) -> None:
-        compiled = load()
-        note(_LOADED)
-        for each in self._sets:
-            try:
-                note(compiled.run(self._names, each.feeds))
-            except GuardError as error:
-                note(str(error))
 
     def _judged(self, position: int, given: InputSet, ending: Ending[Any]) -> Checked:
         if len(ending.notes) <= position + 1:
@@ -170,6 +164,16 @@ class BuildCheck:
             if found := tracer.first_divergence(Report()):
                 return next(node for node in self._model.graph.node if node.name == found.node)
         return None
+
+
+def _run(load: Load, all_feeds: list[Feeds], note: Note) -> None:
+    compiled = load()
+    note(_LOADED)
+    for feeds in all_feeds:
+        try:
+            note(compiled.run(None, feeds))
+        except GuardError as error:
+            note(str(error))
 
 
 def _has_no_meaning(node: onnx.NodeProto, operand: Any) -> bool:

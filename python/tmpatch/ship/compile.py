@@ -115,7 +115,9 @@ def compile(
                 return built
             if check is None:
                 return replace(built, checked=Checked(unchecked=(unrunnable,)))
-            return replace(built, checked=check.check(lambda: CompiledModel(scratch, 1, destination.archive)))
+            return replace(
+                built, checked=check.check(partial(CompiledModel, scratch, 1, destination.archive))
+            )
 
         with supervised_meanwhile(partial(build, chosen, destination), doing, say) as finish:
             check = None if unrunnable else BuildCheck(model, chosen, inputs, say)
