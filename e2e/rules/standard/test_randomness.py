@@ -141,7 +141,7 @@ def test_inference_dropout():
 
 
 def test_plain_forms_are_left_to_stock():
-    assert_left_to_stock("g (float[3] x) => (y, z) { y = RandomNormalLike(x)  z = Dropout(x) }")
+    assert_left_to_stock("g (float[3] x) => (y, z) { y = RandomNormalLike(x)  z = Dropout(x) }", to="linalg")
 
 
 def test_refusals():

@@ -1,4 +1,4 @@
-"""Sines of float32 angles of any size, by arithmetic alone. It serves tensors, and the vectors of a kernel."""
+"""Takes whole turns off float32 angles of any size. It serves tensors, and the vectors of a kernel."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ _TURNS_PER_RADIAN = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107F9458EAF7
 _DIGIT_EXPONENTS = (90, 52, 14, -24)
 _EXTRA_BITS = 25
 """What a product with such a digit has room for."""
-_SINE_TERMS = [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)]
-_COSINE_TERMS = [(-1) ** n / math.factorial(2 * n) for n in range(6)]
 
 
 def quarters_and_rest(angle: Any) -> tuple[Any, Any]:
@@ -31,16 +29,3 @@ def quarters_and_rest(angle: Any) -> tuple[Any, Any]:
     turns = sum(terms[1:], terms[0])
     quarters = turns + (1 << 61) >> 62
     return quarters.to(ops.I32), (turns - (quarters << 62)).to(ops.F32) * (math.tau / 2**64)
-
-
-def sine_and_cosine(rest: Any) -> tuple[Any, Any]:
-    """Within an eighth of a turn, where Taylor's series are good to 2e-9."""
-    square = rest * rest
-
-    def series(terms: list[float]) -> Any:
-        y = square * terms[-1] + terms[-2]
-        for term in reversed(terms[:-2]):
-            y = y * square + term
-        return y
-
-    return rest * series(_SINE_TERMS), series(_COSINE_TERMS)

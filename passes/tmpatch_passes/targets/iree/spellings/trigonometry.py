@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from tmpatch import NotApplicable, Tensor, ops
-from tmpatch_passes.lib.angles import quarters_and_rest, sine_and_cosine
+from tmpatch.targets import plain
+from tmpatch_passes.lib.angles import quarters_and_rest
 from tmpatch_passes.targets.iree.target import iree
 
 
@@ -27,7 +28,10 @@ def _reduced(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         raise NotApplicable
     is_reduced = (abs(x) > math.pi / 4) & (abs(x) < math.inf)
     quarters, rest = quarters_and_rest(ops.where(is_reduced, x, 0))
-    return quarters, *sine_and_cosine(ops.where(is_reduced, rest, x + x * 0))
+    rest = ops.where(is_reduced, rest, x + x * 0)
+    # IREE's own are accurate in the first quarter turn.
+    sine, cosine = (plain(name, abs(rest), shape=x.shape, dtype=x.dtype) for name in ("sin", "cos"))
+    return quarters, ops.where(rest > 0, sine, ops.where(rest < 0, sine * -1, rest)), cosine
 
 
 def _sine_after(quarters: Tensor, sine: Tensor, cosine: Tensor) -> Tensor:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 
 from tmpatch import ops
-from tmpatch_passes.lib.angles import quarters_and_rest, sine_and_cosine
+from tmpatch_passes.lib.angles import quarters_and_rest
 from tmpatch_passes.targets.iree_cpu.kernels.language import Variable, Vector, branches
 
 # pi / 2 in parts. All but the last have 11 bits, so their products with up to 2^13 quarter turns are exact.
 _QUARTER_TURN = (1.5703125, 0.0004837512969970703, 7.549533620476723e-08, 2.563344151594519e-12)
 _MODERATE = 12000.0
+_SINE_TERMS = [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)]
+_COSINE_TERMS = [(-1) ** n / math.factorial(2 * n) for n in range(6)]
 
 
 def sin(x: Vector) -> Vector:
@@ -45,4 +47,17 @@ def _reduced(x: Vector) -> tuple[Vector, Vector, Vector]:
         if has_large:
             for each, exact in zip((quarters, rest), quarters_and_rest(x.where(is_large, 0.0))):
                 each.now = exact.where(is_large, each.now)
-    return quarters.now, *sine_and_cosine(rest.now)
+    return quarters.now, *_sine_and_cosine(rest.now)
+
+
+def _sine_and_cosine(rest: Vector) -> tuple[Vector, Vector]:
+    """Within an eighth of a turn, where Taylor's series are good to 2e-9."""
+    square = rest * rest
+
+    def series(terms: list[float]) -> Vector:
+        y = square * terms[-1] + terms[-2]
+        for term in reversed(terms[:-2]):
+            y = y * square + term
+        return y
+
+    return rest * series(_SINE_TERMS), series(_COSINE_TERMS)
