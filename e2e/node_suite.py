@@ -27,8 +27,6 @@ PLAIN_TYPES = {
 LOOSER = {
     "test_dft_inverse": "where the answer is 0, it expects the rounding error of its input, 2e-7",
     "test_dft_inverse_opset19": "the same",
-    "test_logsoftmax_small_log_probability_float[36]*": "the log of a sum that rounds to 1 is 0",
-    "test_sce_small_loss_float[36]*": "the same",
     "test_mish": "stock's softplus is log(1 + exp(x)), which loses digits far below 0",
 }
 """The cases that pass only with the `atol` of `tmpatch verify`, 1e-5, and why."""

@@ -1,7 +1,5 @@
 """Our kernels, as `compile` builds them and `Session` calls them, on sizes round their tiles."""
 
-import platform
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -27,7 +25,7 @@ def assert_close(model, feeds, outputs, expected):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, err_msg=f"{value.name} of {shapes}")
 
 
-@pytest.mark.parametrize("cpu", ["host", *["x86-64-v3"] * (platform.machine() == "x86_64")])
+@pytest.mark.parametrize("cpu", ["host", *["x86-64-v3"] * ("avx512f" in tmpatch.describe_cpu().features)])
 def test_every_kernel_matches_onnxruntime(cpu, tmp_path):
     model = cases.joined_model()
     built = tmpatch.compile(model, tmp_path / "kernels.vmfb", cpu=cpu, verify=False)
