@@ -47,7 +47,7 @@ class Column:
 
 COLUMNS = (
     Column("linalg", "linalg", stock_every=1),
-    Column("IREE", "iree-cpu", sweep_cases=300, every=10),
+    Column("IREE", "iree-cpu", sweep_cases=225, every=10),
     Column("TOSA", "tosa:runner=arm", is_static=True, sweep_cases=600),
     Column("StableHLO", "stablehlo:runner=xla", is_static=True, sweep_cases=900),
 )
