@@ -49,6 +49,9 @@ def test_kinks_and_ties_are_as_in_pytorch():
             by_x("y = Abs(x)", x, x),
             by_x(f"{zero} y = Max(x, zero)", x, f32(0, 0.5, 1)),
             by_x(f"{zero} y = Clip(x, zero)", x, f32(0, 1, 1)),
+            by_x(  # The bounds cross, so all is the upper one, even where x equals that.
+                f"{zero} two = Constant<value = float {{2}}>() y = Clip(x, two, zero)", x, f32(0, 0, 0)
+            ),
             by_x("y = ReduceMax(x)", tied, f32([[0.5, 0.5, 0]])),
             by_x("y = MaxPool<kernel_shape = [3]>(x)", tied, f32([[1, 0, 0]])),
             by_x("y = ReduceProd(x)", f32(2, 0, 3), f32(0, 6, 0)),
@@ -164,3 +167,11 @@ def test_a_users_rule_has_a_gradient():
 def test_what_has_no_gradient_is_refused_at_its_node(nodes):
     model = with_gradient(f"g (float[2] x, int64 n) => (float[] y) {{ {nodes} }}", ["x"])
     assert_refused(model, "culprit: error: .* a gradient cannot pass through it")
+
+
+def test_overlapping_windows_on_dynamic_dims():
+    model = with_gradient(
+        "g (float[N,1,H,W] x) => (y) { y = AveragePool<kernel_shape = [3, 2], strides = [1, 2]>(x) }", ["x"]
+    )
+    expected = np.broadcast_to(f32([[1], [2], [2], [1]]) / 6, (1, 1, 4, 4))
+    assert_matches(model, {"x": np.zeros((1, 1, 4, 4), np.float32)}, expected=expected, to="linalg")

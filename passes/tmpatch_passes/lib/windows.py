@@ -185,7 +185,8 @@ def overlapped(taps: Sequence[Tensor], axis: int, slide: Slide) -> Tensor:
         phases[phase].append(ops.with_shape(ops.pad(values, pads), shape))
     sums = [sum(terms[1:], terms[0]) if terms else ops.full(shape, 0, like.dtype) for terms in phases]
     shape[axis] = length * stride
-    return ops.narrow(ops.stack(sums, axis + 1).reshape(shape), axis, slide.before, slide.size)
+    whole = sums[0] if stride == 1 else ops.stack(sums, axis + 1).reshape(shape)
+    return ops.narrow(whole, axis, slide.before, slide.size)
 
 
 def along(values: Tensor, axis: int, rank: int) -> Tensor:
