@@ -91,3 +91,12 @@ def test_a_file_for_another_cpu_is_not_run(tmp_path):
     flags = ["--iree-llvmcpu-target-triple=aarch64-unknown-linux-gnu"]
     result = tmpatch.compile(as_model(CHAIN), tmp_path / "m.vmfb", cpu="generic", flags=flags)
     assert "cannot run code for that CPU" in result.unchecked[0]
+
+
+def test_a_loop_that_never_ends_on_made_up_inputs_is_left_unchecked(tmp_path):
+    model = as_model("""g (float x) => (float y) <bool go = {1}, float far = {1e9}> {
+        y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool more, float w) {
+            w = Identity(v) more = Less(v, far) }> }""")
+    result = tmpatch.compile(model, tmp_path / "model.vmfb")
+    assert "onnxruntime hung" in result.unchecked[0]
+    assert tmpatch.Session(result.output).run(None, {"x": np.array(2e9, np.float32)})[0] == 2e9

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,14 +26,14 @@ from tmpatch.driver.options import Options
 from tmpatch.driver.supervise import Progress
 from tmpatch.errors import GuardError, TmpatchError
 from tmpatch.importer import Source
-from tmpatch.importer.walk import reads
+from tmpatch.importer.walk import all_graphs, all_nodes, reads
 from tmpatch.processes.isolate import Ending, Note, isolated
 from tmpatch.report import Report
 from tmpatch.testing.compare import compare, first_mismatch
 from tmpatch.testing.oracles import RUNNERS, OracleError
 
 _ORACLE_SECONDS = 60.0
-"""A loop may never end on made-up inputs."""
+_LOOP_SECONDS, _WEIGHTS_PER_SECOND = 5.0, 2e6
 _LOADED = "loaded"
 _WEIGHTS_MODULE = "'io_parameters' not registered"
 
@@ -71,7 +72,7 @@ class BuildCheck:
             self._unchecked.append("its gradients, and what follows from them; `tmpatch verify` judges those")
             if not subject.model.graph.output:
                 return
-        seconds = options.timeout or _ORACLE_SECONDS if inputs is None else self._experiment.timeout
+        seconds = options.timeout or _patience(subject.model) if inputs is None else self._experiment.timeout
         answers = subject.answers(inputs, 0, seconds, brief=True)
         self._model, self._oracle, self._sets = subject.model, answers.oracle, answers.sets
         self._names = [value.name for value in subject.model.graph.output]
@@ -164,6 +165,14 @@ class BuildCheck:
             if found := tracer.first_divergence(Report()):
                 return next(node for node in self._model.graph.node if node.name == found.node)
         return None
+
+
+def _patience(model: onnx.ModelProto) -> float:
+    """A loop may never end on made-up inputs, so a small model with one gets little time."""
+    if not any(node.op_type == "Loop" for node in all_nodes(model.graph.node)):
+        return _ORACLE_SECONDS
+    weights = sum(math.prod(tensor.dims) for graph in all_graphs(model.graph) for tensor in graph.initializer)
+    return min(_LOOP_SECONDS + weights / _WEIGHTS_PER_SECOND, _ORACLE_SECONDS)
 
 
 def _run(load: Load, all_feeds: list[Feeds], note: Note) -> None:

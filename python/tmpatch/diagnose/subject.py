@@ -34,6 +34,10 @@ _SORTED = "onnxruntime was asked to sort where TopK has sorted=0, since any orde
 _SHIFTED = "onnxruntime got the int8 weights shifted to uint8, since its sums of uint8 by int8 can saturate"
 
 
+class _Hung(OracleError):
+    """Another oracle would most likely hang too."""
+
+
 @dataclass(frozen=True)
 class Answers:
     """Sets of inputs, each with what is expected."""
@@ -73,6 +77,8 @@ class Subject:
                 try:
                     sets = self._ask(oracle, model, given, seed, timeout, brief)
                 except OracleError as error:
+                    if brief and isinstance(error, _Hung):
+                        raise
                     refusals.append(error)
                     continue
                 notes = [_REFUSED_THE_FILE] * (model is self.model and self.original is not None)
@@ -119,7 +125,7 @@ class Subject:
         ending = isolated(work, timeout=timeout)
         # An oracle that dies on a further made-up size has still answered for the first.
         if ending.how in ("crashed", "hung") and (given or not ending.notes):
-            raise OracleError(f"{oracle} {ending.how}: {ending.detail}")
+            raise (_Hung if ending.how == "hung" else OracleError)(f"{oracle} {ending.how}: {ending.detail}")
         if ending.how == "raised":
             ending.result("the oracle")
         return ending.notes
