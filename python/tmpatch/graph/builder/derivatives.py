@@ -158,7 +158,7 @@ def _maximum(g: Tensor, y: Tensor, _name: str, a: Operand, b: Operand) -> Gradie
 @derivative(elementwise.clamp)
 def _clamp(g: Tensor, y: Tensor, x: Operand, low: Operand | None, high: Operand | None) -> Gradients:
     """At a bound, it goes to `x`."""
-    is_free = equal(y, x) if low is None else equal(y, x) & (x >= low)  # If the bounds cross, `high` wins.
+    is_free = equal(y, x) if low is None else equal(y, x) & (y >= low)  # If the bounds cross, `high` wins.
     is_high = creation.constant(False) if high is None else equal(y, high)
     return _each(
         [x, low, high],
