@@ -55,6 +55,7 @@ class BuildCheck:
     def __init__(self, source: Source, options: Options, inputs: Inputs, say: Progress) -> None:
         self._say, self._is_made_up = say, inputs is None
         self._experiment = Experiment(replace(options.after_reading(), strict=False), None, None)
+        self._names: list[str] = []
         self._sets: list[InputSet] = []
         self._unchecked: list[str] = []
         self._has_searched = False
@@ -90,7 +91,7 @@ class BuildCheck:
     def check(self, load: Load) -> Checked:
         """Only the first fault is traced to its node, since that compiles the model again and again."""
         self._say("checking the compiled file")
-        run = partial(_run, load, [each.feeds for each in self._sets])
+        run = partial(_run, load, self._names, [each.feeds for each in self._sets])
         ending = isolated(run, timeout=self._experiment.timeout)
         if _LOADED not in ending.notes:
             if _WEIGHTS_MODULE in ending.detail:
@@ -175,12 +176,12 @@ def _patience(model: onnx.ModelProto) -> float:
     return min(_LOOP_SECONDS + weights / _WEIGHTS_PER_SECOND, _ORACLE_SECONDS)
 
 
-def _run(load: Load, all_feeds: list[Feeds], note: Note) -> None:
+def _run(load: Load, names: list[str], all_feeds: list[Feeds], note: Note) -> None:
     compiled = load()
     note(_LOADED)
     for feeds in all_feeds:
         try:
-            note(compiled.run(None, feeds))
+            note(compiled.run(names, feeds))
         except GuardError as error:
             note(str(error))
 

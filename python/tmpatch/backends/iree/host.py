@@ -37,7 +37,7 @@ def host_identity() -> str:
 
 
 def require_runnable(build: Build, name: str) -> None:
-    runtime = version("iree-base-runtime")
+    runtime = _runtime_version()
     if _release(build.compiler) > _release(runtime):
         raise TmpatchError(
             printable(
@@ -65,6 +65,11 @@ def _architecture(name: str) -> str:
 
 def _release(text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", text)[:2]]
+
+
+@functools.cache
+def _runtime_version() -> str:
+    return version("iree-base-runtime")
 
 
 @functools.cache
