@@ -146,14 +146,14 @@ def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Chang
     def summed(total: str, a: str, b: str) -> _Change:
         return lambda sizes: sizes | {total: sizes[a] + sizes[b]}
 
-    def with_one_batch(change: _Change) -> _Change:
-        return lambda sizes: change(sizes | dict.fromkeys(batches, 1))
-
-    def with_equal(change: _Change) -> _Change:
-        return lambda sizes: change(sizes | {dim.name: _UNEVEN[0] for dim in dims if not dim.is_image_side})
-
     def with_sizes(change: _Change, names: list[str], size: int) -> _Change:
         return lambda sizes: change(sizes | dict.fromkeys(names, size))
+
+    def with_one_batch(change: _Change) -> _Change:
+        return with_sizes(change, batches, 1)
+
+    def with_equal(change: _Change) -> _Change:
+        return with_sizes(change, [dim.name for dim in dims if not dim.is_image_side], _UNEVEN[0])
 
     def long(size: int) -> _Change:
         return lambda sizes: sizes | {dim.name: size for dim in lengths or dims}

@@ -90,17 +90,17 @@ def write_lowered(
     if goal.stop == "patched":
         progress(_WRITING)
         return write(module)
-    return _lower_copy(module, goal, timeout, progress, write)
+    return _lower_in_child(module, goal, timeout, progress, write)
 
 
 def try_lowering(module: ir.Module, goal: Goal, timeout: float | None, progress: Progress) -> list[Complaint]:
     """Where the result breaks its dialect's specification. Raises `StageFailure` if there is no result."""
-    return _lower_copy(
+    return _lower_in_child(
         module, goal, timeout, progress, lambda lowered: [] if goal.stop else goal.backend.violations(lowered)
     )
 
 
-def _lower_copy(
+def _lower_in_child(
     module: ir.Module,
     goal: Goal,
     timeout: float | None,

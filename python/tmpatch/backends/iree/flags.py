@@ -9,7 +9,6 @@ HOST = "host"
 ALWAYS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-debug-symbols=false",
     "--iree-input-demote-f64-to-f32=false",
     "--iree-input-demote-i64-to-i32=false",
     "--iree-opt-strip-assertions=false",  # An optimisation level would turn this on, and remove the guards.

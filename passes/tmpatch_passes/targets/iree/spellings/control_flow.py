@@ -57,13 +57,8 @@ def _read_a_size_first(results: Sequence[Tensor]) -> None:
     for x in results:
         for axis, size in enumerate(x.shape):
             if isinstance(size, Dim) and size.atom and size.atom.args[:2] == (x.value, axis):
-                read = scalar_op("size.int", x, axis)
-                holds = scalar_op("ne.int", read, _UNHEARD_OF_SIZE, type=_BOOL)
-                record(
-                    "torch.runtime.assert",
-                    [holds],
-                    attributes={"message": string_attribute("a size is too large")},
-                )
+                holds = scalar_op("ne.int", scalar_op("size.int", x, axis), _UNHEARD_OF_SIZE, type=_BOOL)
+                _assert(holds, "a size is too large")
                 return
 
 
@@ -146,7 +141,7 @@ def _while(
 def _barrier() -> None:
     """An assertion that always holds. IREE moves nothing past it."""
     always = truth_of(opaque(1) > 0)
-    record("torch.runtime.assert", [always], [], {"message": string_attribute("1 is not positive")})
+    _assert(always, "1 is not positive")
 
 
 def _depth(block: Block) -> int:
@@ -185,3 +180,8 @@ def _entering(state: Sequence[Tensor]) -> list[Tensor]:
 def _needs_no_padding(x: Tensor) -> bool:
     row = math.prod(size for size in x.shape if isinstance(size, int))
     return x.is_static or row * x.dtype.storage.bits % _ALIGNMENT_BITS == 0
+
+
+def _assert(holds: Value, message: str) -> None:
+    """For a check that is there for its place in the code. Unlike `assertion`, it is recorded every time."""
+    record("torch.runtime.assert", [holds], [], {"message": string_attribute(message)})
