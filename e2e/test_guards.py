@@ -105,6 +105,14 @@ BROKEN = {
         "g (float[1,1,N] x) => (y) { [mean] y = GlobalAveragePool(x) }",
         {"x": floats(1, 1, 0)},
     ),
+    "'deal': the axis does not split into 4 parts": (
+        "g (float[N] x) => (a, b, c, d) { [deal] a, b, c, d = Split<num_outputs=4>(x) }",
+        {"x": floats(5)},
+    ),
+    "'thin': its ratio is not in": (
+        "g (float[2] x, float r) => (y) <bool t = {1}> { [thin] y = Dropout(x, r, t) }",
+        {"x": floats(2), "r": floats()},
+    ),
     "'conv': axis 2 of its result would have a negative size": (
         "g (float[1,1,N] x, float[1,1,4] w) => (y) { [conv] y = Conv(x, w) }",
         {"x": floats(1, 1, 1), "w": floats(1, 1, 4)},

@@ -100,3 +100,25 @@ def test_a_loop_that_never_ends_on_made_up_inputs_is_left_unchecked(tmp_path):
     result = tmpatch.compile(model, tmp_path / "model.vmfb")
     assert "onnxruntime hung" in result.unchecked[0]
     assert tmpatch.Session(result.output).run(None, {"x": np.array(2e9, np.float32)})[0] == 2e9
+
+
+def test_made_up_inputs_grow_until_they_hold_a_window(tmp_path):
+    model = as_model("g (float[1,1,N] x) => (y) { y = MaxPool<kernel_shape=[4], strides=[4]>(x) }")
+    assert not tmpatch.compile(model, tmp_path / "m.vmfb").unchecked
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_fault_is_traced_among_large_weights(is_external, tmp_path):
+    target = iree.derive("careless")
+
+    @target.spells("aten.abs")
+    def too_large(x, **result):
+        return plain("abs", x, **result) * 2
+
+    model = as_model("g (float[N,256] x) => (y) { p = MatMul(x, w) [size] a = Abs(p) y = MatMul(a, w) }")
+    weight = np.random.default_rng(0).standard_normal((256, 256), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    onnx.save(model, path := tmp_path / "m.onnx", save_as_external_data=is_external)
+    assert not tmpatch.compile(path, tmp_path / "m.vmfb").unchecked
+    with pytest.raises(tmpatch.CompileError, match="Abs node 'size'"):
+        tmpatch.compile(path, tmp_path / "m.vmfb", to=target)

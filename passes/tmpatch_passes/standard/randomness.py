@@ -113,7 +113,9 @@ def dropout(
     if training.is_constant and not training.numpy():
         return [x, ops.full(x.shape, True, ops.BOOL)]
     ratio = ops.constant(0.5) if ratio is None else ratio.reshape([])
-    return _drop(x, ops.where(training, ratio.widen(), 0), seed)
+    ratio = ops.where(training, ratio.widen(), 0)
+    ops.require(((ratio >= 0) & (ratio < 1)).item(), "its ratio is not in [0, 1)")
+    return _drop(x, ratio, seed)
 
 
 @rules.rule("Dropout", 10)

@@ -62,10 +62,14 @@ def slice_by_attributes(x: Tensor, *, starts: list[int], ends: list[int], axes: 
     return ops.onnx("Slice", x, *(ops.constant(each) for each in (starts, ends, axes) if each is not None))
 
 
-def _split(x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int) -> list[Tensor]:
+def _split(
+    x: Tensor, axis: int, sizes: Sequence[Size] | None, count: int, *, may_be_uneven: bool = False
+) -> list[Tensor]:
     total = x.shape[x.axis(axis)]
     if sizes is None:
         chunk = (total + count - 1) // count
+        whole_parts = count - 1 if may_be_uneven else count
+        ops.require(whole_parts * chunk <= total, f"the axis does not split into {count} parts")
         # A dynamic size that is a multiple of the count gives provably equal parts.
         sizes = [ops.clip(total - i * chunk, 0, chunk) for i in range(count)]
     elif len(sizes) != count or (isinstance(total - sum(sizes), int) and sum(sizes) != total):
@@ -87,7 +91,7 @@ def split(
     if num_outputs not in (None, count):
         raise InvalidModel(f"num_outputs is {num_outputs}, but it has {count} outputs")
     listed = None if sizes is None or sizes.size == 0 else ops.with_shape(sizes, [count]).ints()
-    return _split(x, axis, listed, count)
+    return _split(x, axis, listed, count, may_be_uneven=num_outputs is not None)
 
 
 @rules.rule("Split", (1, 2, 11))

@@ -17,11 +17,11 @@ from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.divergence import Tracer, oracle_fault
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.gradient_graphs import claims_of, forward_part
-from tmpatch.diagnose.input_sets import InputSet
+from tmpatch.diagnose.input_sets import BRIEF, BRIEF_AND_LARGER, InputSet
 from tmpatch.diagnose.same_draws import random_nodes
 from tmpatch.diagnose.shaking import has_lost_numbers
 from tmpatch.diagnose.subgraphs import Subgraphs, downstream
-from tmpatch.diagnose.subject import Inputs, load_subject
+from tmpatch.diagnose.subject import Answers, Inputs, load_subject
 from tmpatch.driver.options import Options
 from tmpatch.driver.supervise import Progress
 from tmpatch.errors import GuardError, TmpatchError
@@ -58,7 +58,7 @@ class BuildCheck:
         self._names: list[str] = []
         self._sets: list[InputSet] = []
         self._unchecked: list[str] = []
-        self._has_searched = False
+        self._has_searched, self._may_grow = False, inputs is None
         try:
             self._ask_oracle(source, options, inputs)
         except TmpatchError as error:
@@ -67,22 +67,27 @@ class BuildCheck:
             self._unchecked.append(f"its numbers: {' '.join(str(error).split())}")
 
     def _ask_oracle(self, source: Source, options: Options, inputs: Inputs) -> None:
-        subject = load_subject(source, options, inputs, keep_dynamic=False, seed=0)
+        held = self._experiment.held
+        subject = load_subject(source, options, inputs, keep_dynamic=False, seed=0, held=held)
         if claims_of(subject.model):
             subject = replace(subject, model=forward_part(subject.model), original=None)
             self._unchecked.append("its gradients, and what follows from them; `tmpatch verify` judges those")
             if not subject.model.graph.output:
                 return
         seconds = options.timeout or _patience(subject.model) if inputs is None else self._experiment.timeout
-        answers = subject.answers(inputs, 0, seconds, brief=True)
-        self._model, self._oracle, self._sets = subject.model, answers.oracle, answers.sets
-        self._names = [value.name for value in subject.model.graph.output]
+        self._answers = partial(subject.answers, inputs, 0, seconds)
+        answers = self._answers(BRIEF)
+        self._model, self._names = subject.model, [value.name for value in subject.model.graph.output]
         self._random: set[str] = set()
         if drawing := subject.with_random_ops:
-            self._random = downstream(drawing, (node.output[0] for node in random_nodes(drawing)))
             self._experiment = self._experiment.for_part(subject.model, drawing)
+            self._random = downstream(drawing, (node.output[0] for node in random_nodes(drawing)))
         if names := [repr(name) for name in self._names if name in self._random]:
             self._unchecked.append(f"the numbers of {', '.join(names)}, which depend on random draws")
+        self._expect(answers)
+
+    def _expect(self, answers: Answers) -> None:
+        self._oracle, self._sets = answers.oracle, answers.sets
         all_feeds = [each.feeds for each in self._sets]
         self._judge = self._experiment.judge(self._model, all_feeds, self._oracle, answers.asked, brief=True)
         for position, feeds in enumerate(all_feeds if not self._random.issuperset(self._names) else ()):
@@ -91,8 +96,12 @@ class BuildCheck:
     def check(self, load: Load) -> Checked:
         """Only the first fault is traced to its node, since that compiles the model again and again."""
         self._say("checking the compiled file")
-        run = partial(_run, load, self._names, [each.feeds for each in self._sets])
-        ending = isolated(run, timeout=self._experiment.timeout)
+        ending = self._run(load)
+        if self._may_grow and any(isinstance(outputs, str) for outputs in ending.notes[1:]):
+            self._may_grow = False  # Most likely the inputs are smaller than a window.
+            with contextlib.suppress(OracleError):
+                self._expect(self._answers(BRIEF_AND_LARGER))
+                ending = self._run(load)
         if _LOADED not in ending.notes:
             if _WEIGHTS_MODULE in ending.detail:
                 return Checked(unchecked=("all of it, since the IR takes its weights from elsewhere",))
@@ -105,6 +114,10 @@ class BuildCheck:
                 return replace(found, fault=found.fault + where)
             unchecked += [line + where for line in found.unchecked]
         return Checked(unchecked=tuple(unchecked))
+
+    def _run(self, load: Load) -> Ending[None]:
+        run = partial(_load_and_run, load, self._names, [each.feeds for each in self._sets])
+        return isolated(run, timeout=self._experiment.timeout)
 
     def _judged(self, position: int, given: InputSet, ending: Ending[Any]) -> Checked:
         if len(ending.notes) <= position + 1:
@@ -131,7 +144,7 @@ class BuildCheck:
             if reason := self._why_open(node, found.values):
                 return Checked(unchecked=(f"its numbers from node {node.name!r} on: {reason}",))
             return Checked(f"{fault}; first in {found.name!r}: {found.mismatch}", node)
-        if first_mismatch(outputs, [found.values[name] for name in self._names]):
+        if not self._judge.is_as_near(outputs, found.values, given.expected):
             return Checked(fault, self._search(given))  # Showing the values kept a fusion from going wrong.
         as_read, _ = self._experiment.ask_oracle(self._model, given.feeds, self._oracle)
         if first_mismatch(as_read, given.expected):
@@ -143,7 +156,9 @@ class BuildCheck:
         )
 
     def _why_open(self, node: onnx.NodeProto, values: dict[str, Any]) -> str:
-        if reason := oracle_fault(self._model, node.name, values, self._oracle):
+        if reason := oracle_fault(
+            self._experiment.held.inlined(self._model), node.name, values, self._oracle
+        ):
             return f"{self._oracle} has a known fault there: {reason}"
         if self._is_made_up and any(_has_no_meaning(node, values.get(name)) for name in reads(node)):
             return "the made-up inputs give it values for which ONNX defines no answer"
@@ -176,7 +191,7 @@ def _patience(model: onnx.ModelProto) -> float:
     return min(_LOOP_SECONDS + weights / _WEIGHTS_PER_SECOND, _ORACLE_SECONDS)
 
 
-def _run(load: Load, names: list[str], all_feeds: list[Feeds], note: Note) -> None:
+def _load_and_run(load: Load, names: list[str], all_feeds: list[Feeds], note: Note) -> None:
     compiled = load()
     note(_LOADED)
     for feeds in all_feeds:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,10 @@ from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
 from tmpatch.importer import Source, is_mlir
 from tmpatch.importer.export import export_model
+from tmpatch.importer.held_weights import HeldWeights
 from tmpatch.importer.reader import read_model
 from tmpatch.importer.walk import all_nodes
-from tmpatch.processes.isolate import isolated
+from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import Lapse
 from tmpatch.testing.compare import Comparison
 from tmpatch.testing.inputs import seeded_inputs
@@ -36,26 +37,32 @@ DEFAULT_TIMEOUT = 600.0
 """Seconds for each stage. The JIT runs plain loops, which take minutes on a large network."""
 
 
-def load_onnx(source: Source, options: Options) -> tuple[onnx.ModelProto, list[Lapse]]:
+def load_onnx(
+    source: Source, options: Options, held: HeldWeights | None = None
+) -> tuple[onnx.ModelProto, list[Lapse]]:
     """The model as the importer reads it, and warnings of what that has tidied away."""
     if is_mlir(source):
         raise TmpatchError(
             f"{label(source)} is not an ONNX model, which onnxruntime needs; `tmpatch check` takes MLIR"
         )
     model = read_model(source, **options.reading)
-    return export_model(model), model.warnings
+    return export_model(model, held), model.warnings
 
 
 def load_sized(
-    source: Source, options: Options, inputs: StrPath | Mapping[str, np.ndarray] | None, keep_dynamic: bool
+    source: Source,
+    options: Options,
+    inputs: StrPath | Mapping[str, np.ndarray] | None,
+    keep_dynamic: bool,
+    held: HeldWeights | None = None,
 ) -> tuple[onnx.ModelProto, list[Lapse], Options]:
     """As `load_onnx`, with the ranks that only the `inputs` give; and the options to compile the source with."""
-    sized, warnings = load_onnx(source, options)
+    sized, warnings = load_onnx(source, options, held)
     given = options.input_shapes or {}
     ranks = {} if inputs is None else ranks_in(sized, inputs)
     options = replace(options, input_shapes={**ranks, **given})
     if ranks:
-        sized, warnings = load_onnx(source, options)
+        sized, warnings = load_onnx(source, options, held)
     if keep_dynamic:
         ranks |= {name: [None] * len(shape) for name, shape in given.items()}
         options = replace(options, dims=None, input_shapes=ranks)
@@ -74,6 +81,8 @@ class Experiment:
     options: Options
     rtol: float | None
     atol: float | None
+    held: HeldWeights = field(default_factory=HeldWeights)
+    """The weights that its models lack."""
 
     @property
     def timeout(self) -> float:
@@ -88,9 +97,11 @@ class Experiment:
     def ask_oracle(
         self, model: onnx.ModelProto, feeds: Feeds, oracle: str = "auto"
     ) -> tuple[list[np.ndarray], str]:
-        return isolated(lambda _: expected_outputs(model, feeds, oracle), timeout=self.timeout).result(
-            "the oracle"
-        )
+        def work(_: Note) -> tuple[list[np.ndarray], str]:
+            asked, weights = self.held.as_inputs(model)
+            return expected_outputs(asked, feeds | weights, oracle)
+
+        return isolated(work, timeout=self.timeout).result("the oracle")
 
     def trace(self, graph: Subgraphs, feeds: Feeds, oracle: str = "auto") -> Feeds:
         """Every value in the graph that can be compared, by the oracle."""
@@ -162,7 +173,9 @@ class Experiment:
         )
 
     def _execute(self, model: onnx.ModelProto, all_feeds: list[Feeds]) -> Outcome:
-        case = Case("", model, all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]])
+        case = Case(
+            "", self.held.inlined(model), all_feeds[0], reruns=[(feeds, None) for feeds in all_feeds[1:]]
+        )
         return run_trial(case, self.options, timeout=self.timeout)
 
 

@@ -47,22 +47,34 @@ class InputSet:
     expected: list[np.ndarray]
 
 
-def made_up_sets(
-    model: onnx.ModelProto, seed: int, run: Callable[[Feeds], list[np.ndarray]], *, brief: bool = False
-) -> Iterator[InputSet]:
-    """At usual sizes, at sizes of 1, and at sizes that all differ, as far as the oracle's `run` accepts each.
+@dataclass(frozen=True)
+class Styles:
+    is_brief: bool
+    growth: int = 0
+    """What is added to each dim but the batch."""
 
-    The `brief` choice is of two: the usual sizes, and one item with axes that are longer than a vector.
-    """
+
+THOROUGH = Styles(is_brief=False)
+"""The usual sizes, sizes of 1, and sizes that all differ."""
+BRIEF = Styles(is_brief=True)
+"""The usual sizes, and one item with axes that are longer than a vector."""
+BRIEF_AND_LARGER = Styles(is_brief=True, growth=IMAGE_SIDE)
+
+
+def made_up_sets(
+    model: onnx.ModelProto, seed: int, run: Callable[[Feeds], list[np.ndarray]], styles: Styles = THOROUGH
+) -> Iterator[InputSet]:
+    """One for each style, as far as the oracle's `run` accepts it."""
     dims = _free_dims(model)
     tried: list[Sizes] = []
     adjust: _Change | None = None
     errors: list[str] = []
-    for style in _styles(dims, brief):
+    for style in _styles(dims, styles.is_brief):
+        grown = {dim.name: style[dim.name] + styles.growth * (not dim.is_batch) for dim in dims}
         for change in _adjustments(dims, adjust):
             if len(tried) >= _MOST_TRIES and not adjust:
                 break
-            sizes = change(style)
+            sizes = change(grown)
             shapes = _shapes(model, sizes)
             if sizes in tried or (tried and max(map(math.prod, shapes.values())) > _MOST_ELEMENTS):
                 continue
@@ -134,8 +146,15 @@ def _styles(dims: list[_FreeDim], brief: bool) -> list[Sizes]:
     )
     if brief:
         long = {d.name: 1 if d.is_batch else uneven(d) + _PAST_A_VECTOR * (not d.is_image_side) for d in dims}
-        return [usual, long] if dims else [usual]
-    return [usual, ones, {dim.name: uneven(dim) for dim in dims}] if dims else [usual]
+        return [usual, long, *_first_calls(dims, long)] if dims else [usual]
+    unlike = {dim.name: uneven(dim) for dim in dims}
+    return [usual, ones, unlike, *_first_calls(dims, unlike)] if dims else [usual]
+
+
+def _first_calls(dims: list[_FreeDim], sizes: Sizes) -> list[Sizes]:
+    """A decoder with an empty cache. A made-up cache magnifies rounding so much that a fault can hide in it."""
+    pasts = [dim.name for dim in dims if dim.is_named and dim.name.lower().startswith("past")]
+    return [sizes | dict.fromkeys(pasts, 0)] if pasts else []
 
 
 def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Change]:
@@ -155,8 +174,8 @@ def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Chang
     def with_equal(change: _Change) -> _Change:
         return with_sizes(change, [dim.name for dim in dims if not dim.is_image_side], _UNEVEN[0])
 
-    def long(size: int) -> _Change:
-        return lambda sizes: sizes | {dim.name: size for dim in lengths or dims}
+    def long(chosen: list[_FreeDim], size: int) -> _Change:
+        return with_sizes(dict, [dim.name for dim in chosen], size)
 
     def sums() -> Iterator[_Change]:
         for total in [*lengths, *(dim for dim in dims if not dim.axis)]:
@@ -177,5 +196,7 @@ def _adjustments(dims: list[_FreeDim], known: _Change | None) -> Iterator[_Chang
     likely += [with_sizes(change, heads, size) for change in likely[:1] for size in _HEAD_SIZES if heads]
     for change in (*likely, lambda sizes: sizes):
         yield from (change, with_one_batch(change))
-    yield from map(long, _LONG)
+    yield from (long(lengths or dims, size) for size in _LONG)
+    # A signal is long, and the state beside it is not.
+    yield from (long(lengths[:1], size) for size in _LONG if lengths[1:])
     yield from sums()

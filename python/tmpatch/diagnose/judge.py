@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,7 +65,7 @@ class Judge:
         self._model, self._asked, self._ask, self._run = model, asked, ask, run
         self._names = [value.name for value in model.graph.output]
         self._precision = Precision(model, in_integers)
-        self._rounds_coarsely = any(map(self._may_spread, self._names))
+        self._rounds_coarsely = any(map(self._precision.may_spread, self._names))
         self._is_brief, self._shaken = brief, Shaken(original or Asked(model, {}), ask, self._rounds_coarsely)
         self._exposed: dict[tuple[str, ...], tuple[onnx.ModelProto, list[list[np.ndarray]]]] = {}
 
@@ -89,7 +89,9 @@ class Judge:
             others = (each[place] for each in self._shaken.answers(position, feeds))
             return within_spread(got, want, others, lambda x: self._compared(name, x, want, parts))
 
-        if (self._is_brief or not any(map(self._may_spread, wrong))) and all(map(is_unsteady, wrong)):
+        if (self._is_brief or not any(map(self._precision.may_spread, wrong))) and all(
+            map(is_unsteady, wrong)
+        ):
             excused = [replace(each, mismatch="") for each in whole]
             note = f"{spreads}, and the oracle differs from itself about as much"
             if self._is_brief:
@@ -98,13 +100,13 @@ class Judge:
             if found is None or not found.mismatch:
                 return _verdict(excused, note + ", so it was compared node by node" * (found is not None))
             return replace(_verdict(whole), fault=f"value {found.name!r}: {found.mismatch}")
-        if not any(map(self._may_spread, wrong)):
+        if not any(map(self._precision.may_spread, wrong)):
             return _verdict(whole)
         try:
             segments, shown = self._in_segments(position, feeds, parts, self._cuts)
         except TmpatchError:
             loose = [
-                _loosely(*row, parts()) if c.mismatch and self._may_spread(c.name) else c
+                _loosely(*row, parts()) if c.mismatch and self._precision.may_spread(c.name) else c
                 for c, row in zip(whole, rows)
             ]
             return _verdict(loose, "rounding spreads in this model, and it could not be compared in segments")
@@ -121,7 +123,7 @@ class Judge:
             if not self._compared(name, got, shown[name], parts).mismatch:
                 return segments[name]
             seen = compare(shown[name], want).max_abs_error or 0
-            return _loosely(name, got, want, parts(), seen) if self._may_spread(name) else plain
+            return _loosely(name, got, want, parts(), seen) if self._precision.may_spread(name) else plain
 
         final = [in_the_end(each, *row) if each.mismatch else each for each, row in zip(whole, rows)]
         note = f"{spreads}, so it was compared in segments between {len(self._cuts)} values"
@@ -136,13 +138,20 @@ class Judge:
         wrong = next((each for each in steps.values() if each.mismatch), None)
         return NodeVerdict(wrong.name if wrong else "", wrong.mismatch if wrong else "", feeds | shown)
 
+    def is_as_near(self, outputs: Sequence[np.ndarray], right: Feeds, expected: Sequence[np.ndarray]) -> bool:
+        """Whether the outputs are those of a `right` run, or about as far from the oracle's as those are."""
+
+        def fits(name: str, got: np.ndarray, want: np.ndarray) -> bool:
+            against = functools.partial(self._compared, name, want=want, parts=dict)
+            is_same = not (against(got).mismatch and compare(got, right[name]).mismatch)
+            return is_same or within_spread(got, want, [right[name]], against)
+
+        return all(map(fits, self._names, outputs, expected))
+
     def expect_rounding(self, position: int, feeds: Feeds) -> None:
         """Asks the oracle now for what a brief verdict will need, if the model rounds coarsely."""
         if self._rounds_coarsely:
             next(self._shaken.answers(position, feeds), None)
-
-    def _may_spread(self, name: str) -> bool:
-        return bool(self._precision.cuts([name])) or self._precision.rounds_within_a_node(name, ())
 
     @functools.cached_property
     def _inner(self) -> tuple[str, ...]:
@@ -174,10 +183,10 @@ class Judge:
             zip(names, self._ask(cut_at(exposed, given), feeds | {given_name(n): given[n] for n in given}))
         )
         order = [name for node in self._model.graph.node for name in node.output if name in ours]
-        comparisons = {}
+        comparisons, known = {}, frozenset(given)
         for name in dict.fromkeys([*order, *names]):
-            comparison = self._compared(name, ours[name], theirs[name], parts, given)
-            if comparison.mismatch and self._precision.rounds_within_a_node(name, given):
+            comparison = self._compared(name, ours[name], theirs[name], parts, known)
+            if comparison.mismatch and self._precision.rounds_within_a_node(name, known):
                 comparison = _loosely(name, ours[name], theirs[name], parts())
             comparisons[name] = comparison
         return comparisons, ours
@@ -188,7 +197,7 @@ class Judge:
         got: np.ndarray,
         want: np.ndarray,
         parts: Callable[[], Feeds],
-        given: Collection[str] = (),
+        given: frozenset[str] = frozenset(),
     ) -> Comparison:
         usual = self._precision.tolerance(name, elements(want).dtype, given)
         rtol, atol = self._asked or (None, None)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import enum
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -13,7 +14,19 @@ from tmpatch.graph.arrays import numpy_type
 from tmpatch.importer.walk import all_graphs, all_nodes, reads
 from tmpatch.testing.compare import Tolerance, tolerance_for
 
-_NARROW_FLOATS = (TensorProto.BFLOAT16, TensorProto.FLOAT16)
+
+class _Rounding(enum.Flag):
+    NONE = 0
+    BFLOAT16 = enum.auto()
+    FLOAT16 = enum.auto()
+    AT_A_CUT = enum.auto()
+    IN_A_NODE = enum.auto()
+
+
+_NARROW_FLOATS: dict[int, _Rounding] = {
+    TensorProto.BFLOAT16: _Rounding.BFLOAT16,
+    TensorProto.FLOAT16: _Rounding.FLOAT16,
+}
 _GIVES_CODES = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm", "QOrdered")
 _ROUNDS_ITS_INPUT = ("QuantizeLinear", "DynamicQuantize")
 _INT8_ACCURACY = 4
@@ -49,25 +62,29 @@ class Precision:
         for node in self._nodes:
             if not self._varying.isdisjoint(reads(node)):
                 self._varying.update(node.output)
+        self._sources: dict[frozenset[str], dict[str, _Rounding]] = {}
 
-    def tolerance(self, name: str, dtype: np.dtype, given: Collection[str] = ()) -> Tolerance:
+    def tolerance(self, name: str, dtype: np.dtype, given: frozenset[str] = frozenset()) -> Tolerance:
         """That of the narrowest float in which the value is computed, from the `given` values on."""
-        inner = all_nodes(self._upstream(name, given))
-        codes = {
-            self._types.get(output) for node in inner if node.op_type != "Constant" for output in node.output
-        }
-        narrowest = next((code for code in _NARROW_FLOATS if code in codes), TensorProto.FLOAT)
+        found = self._upstream_rounding(name, given)
+        narrowest = next((code for code, kind in _NARROW_FLOATS.items() if kind in found), TensorProto.FLOAT)
         return tolerance_for(dtype, tolerance_for(numpy_type(narrowest)))
+
+    def may_spread(self, name: str) -> bool:
+        """Whether a difference in the last bit can become a whole step on the way to this value."""
+        return bool(self._upstream_rounding(name, frozenset()) & (_Rounding.AT_A_CUT | _Rounding.IN_A_NODE))
 
     def cuts(self, names: Sequence[str]) -> list[str]:
         """The values upstream of these at which a difference in the last bit can become a whole step."""
-        found: set[str] = set()
-        for node in self._upstream_of_all(names):
-            found.update(filter(self.is_code, node.output))
-            if _rounds_its_input(node):
-                found.add(node.input[0])
-            found.update(name for name in node.output if self._types.get(name) in _NARROW_FLOATS)
-        return [name for name in self._producers if name in found and self.can_be_shown(name)]
+        found = {name for node in self._upstream(names) for name in self._cuts_at(node)}
+        return [name for name in self._producers if name in found]
+
+    def _cuts_at(self, node: onnx.NodeProto) -> list[str]:
+        names = [
+            name for name in node.output if self.is_code(name) or self._types.get(name) in _NARROW_FLOATS
+        ]
+        names += node.input[: int(_rounds_its_input(node))]
+        return [name for name in names if name in self._producers and self.can_be_shown(name)]
 
     def can_be_shown(self, name: str) -> bool:
         is_float = self._types.get(name) in (TensorProto.FLOAT, *_NARROW_FLOATS)
@@ -79,12 +96,9 @@ class Precision:
         is_resampled = self.in_integers and op == "Resize" and self._types.get(name) != TensorProto.FLOAT
         return op.startswith(_GIVES_CODES) or is_resampled
 
-    def rounds_within_a_node(self, name: str, given: Collection[str]) -> bool:
+    def rounds_within_a_node(self, name: str, given: frozenset[str]) -> bool:
         """Whether, after the `given` values, rounding can spread where no cut reaches: in a loop or a branch."""
-        return any(
-            node.op_type == "DynamicQuantizeLSTM" or any(map(self._rounds, all_nodes([node])[1:]))
-            for node in self._upstream(name, given)
-        )
+        return _Rounding.IN_A_NODE in self._upstream_rounding(name, given)
 
     def joined_parts(self, name: str) -> list[str]:
         """The values that a Concat has put side by side in this one."""
@@ -106,16 +120,36 @@ class Precision:
     def _rounds(self, node: onnx.NodeProto) -> bool:
         return _quantises(node) or any(self._types.get(name) in _NARROW_FLOATS for name in node.output)
 
-    def _upstream(self, name: str, given: Collection[str]) -> list[onnx.NodeProto]:
-        return list(self._upstream_of_all([name], given))
+    def _upstream_rounding(self, name: str, given: frozenset[str]) -> _Rounding:
+        """What rounds on the way to a value from the `given` ones. One pass over the nodes answers for all."""
+        if given not in self._sources:
+            sources = self._sources[given] = {}
+            for node in self._nodes:
+                found = self._rounding_at(node)
+                for operand in reads(node) if sources else ():
+                    if operand in sources and operand not in given:
+                        found |= sources[operand]
+                if found and node.op_type not in _READS_ONLY_SIZES:
+                    sources.update(dict.fromkeys(node.output, found))
+        return self._sources[given].get(name, _Rounding.NONE)
 
-    def _upstream_of_all(self, names: Sequence[str], given: Collection[str] = ()) -> Iterator[onnx.NodeProto]:
+    def _rounding_at(self, node: onnx.NodeProto) -> _Rounding:
+        if node.op_type == "Constant":
+            return _Rounding.NONE
+        nodes, found = all_nodes([node]), _Rounding.AT_A_CUT if self._cuts_at(node) else _Rounding.NONE
+        for name in (name for each in nodes if each.op_type != "Constant" for name in each.output):
+            found |= _NARROW_FLOATS.get(self._types.get(name, 0), _Rounding.NONE)
+        if node.op_type == "DynamicQuantizeLSTM" or any(map(self._rounds, nodes[1:])):
+            found |= _Rounding.IN_A_NODE
+        return found
+
+    def _upstream(self, names: Sequence[str]) -> Iterator[onnx.NodeProto]:
         pending, seen = list(names), set(names)
         while pending:
             node = self._producers.get(pending.pop())
             if node is not None and node.op_type not in _READS_ONLY_SIZES:
                 yield node
-                operands = [name for name in reads(node) if name not in seen and name not in given]
+                operands = [name for name in reads(node) if name not in seen]
                 seen.update(operands)
                 pending += operands
 

@@ -14,16 +14,18 @@ import onnx
 from tmpatch.diagnose.datasets import Feeds
 from tmpatch.errors import TmpatchError
 from tmpatch.graph.arrays import from_array, to_array
+from tmpatch.importer.held_weights import FEWEST_HELD
 from tmpatch.testing.compare import Comparison, elements
 
 Ask = Callable[[onnx.ModelProto, Feeds], list[np.ndarray]]
 
-_DRAWS = 3
+_DRAWS = 6
+"""At most. One draw may move an output ten times as far as the next."""
 _RELATIVE_STEPS = {"float64": 2.0**-49, "float32": 2.0**-20, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 """As much as a few ops round. A narrow type moves by its last bit."""
 _TIE_BREAKING = 2.0**-13
 """Where a model rounds coarsely, the step that surely moves some value over a tie."""
-_WEIGHTS = range(33, 1 << 16)
+_WEIGHTS = range(33, FEWEST_HELD)
 """By their number of elements. Smaller ones are settings, such as an exponent, and larger ones take long."""
 _MARGIN = 4
 

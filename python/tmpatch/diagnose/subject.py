@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,15 +12,15 @@ import onnx
 from tmpatch.diagnose.datasets import Feeds, read_data
 from tmpatch.diagnose.experiment import load_onnx, load_sized
 from tmpatch.diagnose.gradient_judge import DIFFERENCES, forward_runner
-from tmpatch.diagnose.input_sets import InputSet, made_up_sets
+from tmpatch.diagnose.input_sets import THOROUGH, InputSet, Styles, made_up_sets
 from tmpatch.diagnose.same_draws import random_nodes, with_same_draws
 from tmpatch.diagnose.shaking import Asked
 from tmpatch.driver.options import Options
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
-from tmpatch.graph.arrays import to_array
 from tmpatch.importer import Source
-from tmpatch.importer.files_read import without_initializers
+from tmpatch.importer.files_read import whole_model
+from tmpatch.importer.held_weights import HeldWeights
 from tmpatch.processes.isolate import Note, isolated
 from tmpatch.report import Lapse
 from tmpatch.testing.oracles import RUNNERS, OracleError, with_sorted_top_k
@@ -65,8 +65,10 @@ class Subject:
     notes: list[str] = field(default_factory=list)
     warnings: list[Lapse] = field(default_factory=list)
     """The importer's, which `model` no longer shows."""
+    held: HeldWeights = field(default_factory=HeldWeights)
+    """The weights that these models lack."""
 
-    def answers(self, inputs: Inputs, seed: int, timeout: float, *, brief: bool = False) -> Answers:
+    def answers(self, inputs: Inputs, seed: int, timeout: float, styles: Styles = THOROUGH) -> Answers:
         """From onnxruntime if it runs the model, else from outputs stored with the inputs, else the reference."""
         given = [] if inputs is None else [self._read(i, data) for i, data in enumerate(listed(inputs))]
         refusals: list[TmpatchError] = []
@@ -75,9 +77,9 @@ class Subject:
                 return Answers("stored", given, [])
             for model in filter(None, (self.original, self.model)):
                 try:
-                    sets = self._ask(oracle, model, given, seed, timeout, brief)
+                    sets = self._ask(oracle, model, given, seed, timeout, styles)
                 except OracleError as error:
-                    if brief and isinstance(error, _Hung):
+                    if styles.is_brief and isinstance(error, _Hung):
                         raise
                     refusals.append(error)
                     continue
@@ -94,7 +96,7 @@ class Subject:
     def for_differences(self, inputs: Inputs, seed: int, timeout: float) -> Answers:
         """Inputs on which the oracles run a training graph's forward pass. Nothing is expected in advance."""
         given = [] if inputs is None else [self._read(i, data) for i, data in enumerate(listed(inputs))]
-        sets = self._ask(DIFFERENCES, self.model, given, seed, timeout, brief=False)
+        sets = self._ask(DIFFERENCES, self.model, given, seed, timeout, THOROUGH)
         return Answers(DIFFERENCES, sets, self.notes)
 
     def _read(self, position: int, data: Data) -> InputSet:
@@ -108,15 +110,20 @@ class Subject:
         given: list[InputSet],
         seed: int,
         timeout: float,
-        brief: bool,
+        styles: Styles,
     ) -> list[InputSet]:
         constants = self.constants if model is self.original else {}
 
         def sets() -> Iterator[InputSet]:
-            run = (forward_runner if oracle == DIFFERENCES else RUNNERS[oracle])(model)
-            yield from (InputSet(each.label, each.feeds, run(each.feeds | constants)) for each in given)
+            asked, weights = self.held.as_inputs(model)
+            runner = (forward_runner if oracle == DIFFERENCES else RUNNERS[oracle])(asked)
+
+            def run(feeds: Feeds) -> list[np.ndarray]:
+                return runner(feeds | constants | weights)
+
+            yield from (InputSet(each.label, each.feeds, run(each.feeds)) for each in given)
             if not given:
-                yield from made_up_sets(self.sized, seed, lambda feeds: run(feeds | constants), brief=brief)
+                yield from made_up_sets(self.sized, seed, run, styles)
 
         def work(note: Note) -> None:
             for each in sets():
@@ -132,11 +139,18 @@ class Subject:
 
 
 def load_subject(
-    source: Source, options: Options, inputs: Inputs, *, keep_dynamic: bool, seed: int
+    source: Source,
+    options: Options,
+    inputs: Inputs,
+    *,
+    keep_dynamic: bool,
+    seed: int,
+    held: HeldWeights | None = None,
 ) -> Subject:
     first = None if inputs is None else listed(inputs)[0]
-    sized, warnings, options = load_sized(source, options, first, keep_dynamic)
-    model = load_onnx(source, options)[0] if keep_dynamic else sized
+    sized, warnings, options = load_sized(source, options, first, keep_dynamic, held)
+    model = load_onnx(source, options, held)[0] if keep_dynamic else sized
+    subject = Subject(model, sized, None, {}, options, warnings=warnings, held=held or HeldWeights())
     if drawing := random_nodes(model):
         names = ", ".join(f"{node.name} ({node.op_type})" for node in drawing[:3]) + ", ..." * (
             len(drawing) > 3
@@ -144,15 +158,14 @@ def load_subject(
         note = (
             f"both sides got the same draws in place of the random {names}, whose own numbers are not checked"
         )
-        return Subject(with_same_draws(model, seed), sized, None, {}, options, model, [note], warnings)
-    pinned = {t.name: to_array(t) for t in sized.graph.initializer if t.name in (options.constants or {})}
-    return Subject(
-        model,
-        sized,
-        None if options.quantized_io else without_initializers(source, pinned, options.data_dir),
-        pinned,
-        options,
-        warnings=warnings,
+        return replace(subject, model=with_same_draws(model, seed), with_random_ops=model, notes=[note])
+    if options.quantized_io:
+        return subject
+    pinned = {
+        t.name: subject.held.array(t) for t in sized.graph.initializer if t.name in (options.constants or {})
+    }
+    return replace(
+        subject, original=whole_model(source, options.data_dir, without=pinned, held=held), constants=pinned
     )
 
 

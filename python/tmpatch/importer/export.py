@@ -1,23 +1,21 @@
-"""Writing a clean `Model` back as a self-contained ModelProto."""
+"""Writing a clean `Model` back as a ModelProto."""
 
 from __future__ import annotations
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from tmpatch.files import StrPath
 from tmpatch.importer.attributes import attribute_kind
 from tmpatch.importer.graph import Graph, Model, ModelNode
-from tmpatch.importer.protos import open_model
+from tmpatch.importer.held_weights import HeldWeights
 from tmpatch.importer.reader import as_text
-from tmpatch.importer.sources import Source
-from tmpatch.importer.walk import all_nodes, bodies
 from tmpatch.importer.weights import Weights
 
 # Before this, every initializer had to be an input too.
 _OLDEST_IR_VERSION = 4
 
 
-def export_model(model: Model) -> ModelProto:
+def export_model(model: Model, held: HeldWeights | None = None) -> ModelProto:
+    """It is self-contained, but for what is `held`."""
     proto = ModelProto(
         ir_version=max(model.proto.ir_version, _OLDEST_IR_VERSION),
         producer_name=as_text(model.proto.producer_name),
@@ -26,35 +24,11 @@ def export_model(model: Model) -> ModelProto:
     )
     for domain, version in model.opsets.items():
         proto.opset_import.add(domain=domain, version=version)
-    _write_graph(model.graph, proto.graph, model.weights)
+    _write_graph(model.graph, proto.graph, model.weights, held)
     return proto
 
 
-def whole_model(source: Source, data_dir: StrPath | None) -> ModelProto:
-    """A copy of the model as its file has it, with all its tensors inside."""
-    original, weights = open_model(source, data_dir)
-    proto = ModelProto()
-    proto.CopyFrom(original)
-    nodes = all_nodes([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
-    graphs = [proto.graph, *(body for node in nodes for body in bodies(node))]
-    attributes = [each for node in nodes for each in node.attribute]
-    sparse = [
-        *(t for g in graphs for t in g.sparse_initializer),
-        *(each.sparse_tensor for each in attributes),
-    ]
-    for tensor in (
-        *(t for graph in graphs for t in graph.initializer),
-        *(t for each in attributes for t in (each.t, *each.tensors)),
-        *(t for each in sparse for t in (each.values, each.indices)),
-    ):
-        if tensor.external_data:
-            tensor.raw_data = bytes(weights.bytes_of(tensor, tensor.name))
-            tensor.ClearField("external_data")
-            tensor.ClearField("data_location")
-    return proto
-
-
-def _write_graph(graph: Graph, proto: GraphProto, weights: Weights) -> None:
+def _write_graph(graph: Graph, proto: GraphProto, weights: Weights, held: HeldWeights | None = None) -> None:
     proto.name = graph.name or "main"
     outputs = set(graph.outputs)
     inner = [
@@ -68,7 +42,7 @@ def _write_graph(graph: Graph, proto: GraphProto, weights: Weights) -> None:
         for name in names:
             infos.add(name=name, type=graph.types.get(name))
     for name, tensor in graph.initializers.items():
-        _write_tensor(tensor, name, proto.initializer.add(name=name), weights)
+        _write_tensor(tensor, name, proto.initializer.add(name=name), weights, held)
     for node in graph.nodes:
         _write_node(node, proto.node.add(), weights)
 
@@ -93,7 +67,11 @@ def _write_node(node: ModelNode, proto: NodeProto, weights: Weights) -> None:
 
 
 def _write_tensor(
-    tensor: TensorProto | SparseTensorProto, name: str, proto: TensorProto, weights: Weights
+    tensor: TensorProto | SparseTensorProto,
+    name: str,
+    proto: TensorProto,
+    weights: Weights,
+    held: HeldWeights | None = None,
 ) -> None:
     if isinstance(tensor, SparseTensorProto):
         tensor = weights.densify(tensor, name)
@@ -101,5 +79,7 @@ def _write_tensor(
     proto.dims.extend(tensor.dims)
     if tensor.data_type == TensorProto.STRING:
         proto.string_data.extend(weights.strings_of(tensor, name))
+    elif held:
+        held.store(proto, weights.bytes_of(tensor, name))
     else:
         proto.raw_data = bytes(weights.bytes_of(tensor, name))

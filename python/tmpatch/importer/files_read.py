@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorProto
 
 from tmpatch.errors import TmpatchError
 from tmpatch.files import StrPath
+from tmpatch.importer.held_weights import HeldWeights
 from tmpatch.importer.protos import open_model
 from tmpatch.importer.sources import Source
 from tmpatch.importer.wire import SPAN_KEY
@@ -29,22 +30,40 @@ def data_files(source: Source, data_dir: StrPath | None) -> set[Path]:
     return {folder / os.fsdecode(location) for location in locations for folder in weights.folders}
 
 
-def without_initializers(source: Source, names: Collection[str], data_dir: StrPath | None) -> ModelProto:
-    """A self-contained copy of the model, in which these inputs have lost their defaults."""
+def whole_model(
+    source: Source,
+    data_dir: StrPath | None,
+    *,
+    without: Collection[str] = (),
+    held: HeldWeights | None = None,
+) -> ModelProto:
+    """A copy of the model as its file has it, `without` those initializers. All that is not `held` is inside."""
     original, weights = open_model(source, data_dir)
     proto = ModelProto()
     proto.CopyFrom(original)
     for index in reversed(range(len(proto.graph.initializer))):
-        if proto.graph.initializer[index].name in names:
+        if proto.graph.initializer[index].name in without:
             del proto.graph.initializer[index]
-    for tensor in _tensors(proto):
-        if tensor.data_location == TensorProto.EXTERNAL or any(
-            e.key == SPAN_KEY for e in tensor.external_data
-        ):
-            tensor.raw_data = bytes(weights.bytes_of(tensor, tensor.name))
-            tensor.ClearField("external_data")
-            tensor.ClearField("data_location")
+
+    def take_data(tensor: TensorProto) -> memoryview:
+        data = weights.bytes_of(tensor, tensor.name)
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+        return data
+
+    if held:
+        for tensor in proto.graph.initializer:
+            if _lies_elsewhere(tensor):
+                held.store(tensor, take_data(tensor))
+    for tensor in filter(_lies_elsewhere, _tensors(proto)):
+        tensor.raw_data = bytes(take_data(tensor))
     return proto
+
+
+def _lies_elsewhere(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL or any(
+        e.key == SPAN_KEY for e in tensor.external_data
+    )
 
 
 def _tensors(message: Message) -> Iterator[TensorProto]:

@@ -10,12 +10,18 @@ if TYPE_CHECKING:
 
 
 def bodies(node: NodeProto) -> list[GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    # A slice, since protobuf ends a plain iteration with an exception, which is slow.
+    return [attribute.g for attribute in node.attribute[:] if attribute.HasField("g")]
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> list[NodeProto]:
     """Each node, followed by those in its bodies."""
-    return [found for node in nodes for found in [node, *all_nodes(n for b in bodies(node) for n in b.node)]]
+    found = []
+    for node in nodes:
+        found.append(node)
+        for body in bodies(node):
+            found += all_nodes(body.node)
+    return found
 
 
 def all_graphs(graph: GraphProto) -> list[GraphProto]:

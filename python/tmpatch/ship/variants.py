@@ -13,7 +13,7 @@ from tmpatch.backends.iree.model import CompiledModel
 from tmpatch.driver.options import Options
 from tmpatch.errors import ModelWarning, TmpatchError
 from tmpatch.importer import Source
-from tmpatch.importer.files_read import without_initializers
+from tmpatch.importer.files_read import whole_model
 from tmpatch.importer.protos import open_model
 from tmpatch.ship.cache import open_compiled
 from tmpatch.ship.session_options import added_initializers, overridden_dims
@@ -29,7 +29,7 @@ class Variants:
         self.plain = self._compile(source)
         self._defaults = frozenset(value.name for value in self.plain.metadata.defaults)
         # A copy, since the caller's files and protos may change.
-        self._model = without_initializers(source, (), self._option("data_dir")) if self._defaults else b""
+        self._model = whole_model(source, self._option("data_dir")) if self._defaults else b""
         self._built: dict[frozenset[str], CompiledModel] = {}
         self._compiling = threading.Lock()
 
@@ -45,7 +45,7 @@ class Variants:
         fed = self._defaults.intersection(feeds)
         with self._compiling:
             if fed not in self._built:
-                self._built[fed] = self._compile(without_initializers(self._model, fed, None))
+                self._built[fed] = self._compile(whole_model(self._model, None, without=fed))
             return self._built[fed]
 
     def _option(self, name: str) -> Any:
@@ -58,7 +58,7 @@ class Variants:
         added = added_initializers(options, {each.name: each.data_type for each in graph.initializer})
         if not added:
             return source
-        model = without_initializers(source, (), self._option("data_dir"))
+        model = whole_model(source, self._option("data_dir"))
         for tensor in [each for each in model.graph.initializer if each.name in added]:
             given = onnx.numpy_helper.from_array(added[tensor.name], tensor.name)
             if (given.data_type, given.dims) != (tensor.data_type, tensor.dims):

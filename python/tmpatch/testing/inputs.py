@@ -55,6 +55,7 @@ def seeded_inputs(
     """Normal floats, indices within the tables that they look up, masks of ones, other integers small."""
     random = np.random.default_rng(seed)
     feeds, sizes = dict[str, Any](), dict(dims or {})
+    factors = _trained_factors(model.graph)
     for value in runtime_inputs(model):
         element = element_of(value.type)
         if not element:
@@ -63,14 +64,19 @@ def seeded_inputs(
         shape = _shape(value, sizes) if shape is None else shape
         if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise Unsupported(f"input {value.name!r} is too large to make up: {list(shape)}")
-        draw = functools.partial(_drawn, model.graph, value.name, numpy_type(element), shape, random)
+        draw = functools.partial(_drawn, model.graph, factors, value.name, numpy_type(element), shape, random)
         is_sequence = "sequence_type" in wrappers(value.type)
         feeds[value.name] = [draw() for _ in range(_SEQUENCE_LENGTH)] if is_sequence else draw()
     return feeds
 
 
 def _drawn(
-    graph: onnx.GraphProto, name: str, dtype: np.dtype, shape: Sequence[int], random: np.random.Generator
+    graph: onnx.GraphProto,
+    factors: set[str],
+    name: str,
+    dtype: np.dtype,
+    shape: Sequence[int],
+    random: np.random.Generator,
 ) -> np.ndarray:
     values: np.ndarray
     if dtype.kind == "O":
@@ -84,22 +90,23 @@ def _drawn(
         rows = _smallest_table(graph, name)
         values = random.integers(0, rows, shape) if rows else random.integers(1, 4, shape)
     else:
-        values = _for_training(graph, name, random.standard_normal(shape))
+        values = _for_training(factors, name, random.standard_normal(shape))
     return np.asarray(values).astype(dtype)
 
 
-def _for_training(graph: onnx.GraphProto, name: str, values: np.ndarray) -> np.ndarray:
+def _for_training(factors: set[str], name: str, values: np.ndarray) -> np.ndarray:
     """Weights that are inputs get the size that they start from, and means of squares are positive."""
     if name.startswith("optimizer/") and name.endswith(("/second_moment", "/learning_rate")):
         return np.abs(values)
-    trained = (node.input for node in graph.node if node.op_type in ("Gradient", "InPlaceAccumulatorV2"))
-    is_a_weight = any(name in inputs or f"{name}_grad" in inputs for inputs in trained)
-    is_a_factor = any(name in node.input[1:2] for node in graph.node if is_a_weight)
-    return (
-        values / np.sqrt(max(values[0].size, 1))
-        if is_a_factor and values.ndim > 1 and values.size
-        else values
-    )
+    return values / np.sqrt(values[0].size) if name in factors and values.ndim > 1 and values.size else values
+
+
+def _trained_factors(graph: onnx.GraphProto) -> set[str]:
+    trainers = [node for node in graph.node if node.op_type in ("Gradient", "InPlaceAccumulatorV2")]
+    trained = {
+        each for node in trainers for name in node.input for each in (name, name.removesuffix("_grad"))
+    }
+    return trained and trained.intersection(name for node in graph.node for name in node.input[1:2])
 
 
 def _categories(graph: onnx.GraphProto, name: str) -> list[str]:

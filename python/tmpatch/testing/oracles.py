@@ -166,7 +166,7 @@ def with_sorted_top_k(model: onnx.ModelProto) -> onnx.ModelProto:
 def _to_ort(array: np.ndarray) -> Any:
     from onnxruntime import OrtValue
 
-    array = np.array(array, order="C")
+    array = np.asarray(array, order="C")
     if _is_numpy_type(array.dtype):
         return OrtValue.ortvalue_from_numpy(array)
     code = type_code(array.dtype)

@@ -16,7 +16,7 @@ from tmpatch.errors import TmpatchError, Unsupported
 from tmpatch.files import StrPath, atomic_write, refuse_to_overwrite
 from tmpatch.graph.arrays import from_array, numpy_type, to_array
 from tmpatch.importer import Source, protect_model
-from tmpatch.importer.export import whole_model
+from tmpatch.importer.files_read import whole_model
 from tmpatch.importer.walk import all_nodes, reads
 from tmpatch.training.losses import is_float
 

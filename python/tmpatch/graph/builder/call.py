@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmpatch.graph.builder.tensor import Tensor
-from tmpatch.graph.trace import Origin
+from tmpatch.graph.trace import PLACEHOLDER, Origin
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +27,11 @@ class Call:
     @property
     def result(self) -> Tensor:
         return self.results[0]
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether only the target that made it can build it."""
+        return self.name.startswith(PLACEHOLDER)
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -33,7 +33,7 @@ def keep_halves_wide(function: Function) -> None:
         return
     for call in function.calls():
         halves = [x for x in call.tensors if x.dtype.is_half]
-        if not halves or _rounds_on_purpose(call) or call.name in _READ_ONLY_TYPES:
+        if not halves or call.is_placeholder or _rounds_on_purpose(call) or call.name in _READ_ONLY_TYPES:
             continue
         is_exact = all(_unrounded(x) is None for x in halves)
         if call.name in ("aten.to.dtype", "onnx.Cast", "onnx.CastLike"):
