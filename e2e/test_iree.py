@@ -46,15 +46,6 @@ def test_a_window_with_one_place_that_leaves_a_row_over(to):
     assert_all_match(cases, to=to)
 
 
-def test_a_matrix_of_sizes():
-    model = """g (float[a,b,c,d] x) => (int64[2,2] y) <int64[2] square = {2, 2}, int64 axis = {0}> {
-        sizes = Shape(x)
-        matrix = Reshape(sizes, square)
-        y = CumSum<exclusive=1>(matrix, axis) }"""
-    feeds = {"x": floats(2, 3, 4, 5)}
-    assert_all_match([make_case(model, feeds, expected=[np.int64([[0, 0], [2, 3]])])], to="iree")
-
-
 @pytest.mark.parametrize("to", [None, "iree"])
 def test_integer_powers_of_negative_floats(to):
     x = np.float16([-np.inf, -np.inf, -0.0, -2, -1, -1])

@@ -16,18 +16,10 @@ GRAPHS = {
         t = Neg(x)
         y = Squeeze(t, a)
         z = MaxPool<kernel_shape=[2,2], pads=[0,1,0,1], strides=[2,1]>(t) }""",
-    "strided slice reduced": """g (float[N,4,H,W] x) => (float[?,?] y)
-        <int64[1] end = {99}, int64[1] two = {2}, int64[2] axes = {0, 1}> {
-        n = Shape<end=1>(x)
-        start = Sub(n, two)
-        rows = Slice(x, start, end, two, two)
-        y = ReduceL2<keepdims=0>(rows, axes) }""",
     "order of a dynamic axis": "g (int64[N] x) => (int64[?] y, int64[?] i) { y, i = Unique(x) }",
     "indices of the best": "g (float[N] x) => (int64[1] i) <int64[1] k = {1}> { y, i = TopK(x, k) }",
     "best among dynamic axes": "g (float[N,H,W,3] x) => (int64[N,H,W] y) { y = ArgMax<axis=3, keepdims=0>(x) }",
-    "running sum among dynamic axes": "g (float[N,H,W,3] x) => (y) <int64 a = {3}> { y = CumSum(x, a) }",
     "hardmax among dynamic axes": "g (float[N,H,W,3] x) => (y) { y = Hardmax(x) }",
-    "order of widened values": "g (float16[N] x) => (float16[?] y) { y = Unique(x) }",
     "output beside a loop's state": """g (float[N,6] x, int64 n) => (float[N,12] wide, float[N,6] y) {
         joined = Concat<axis=1>(x, x)
         wide = Tanh(joined)
@@ -62,11 +54,6 @@ GRAPHS = {
 }
 
 CONTROL_FLOW = {
-    "gather from a column": """g (float[4,N] x) => (float[4] y)
-        <int64[1] zero = {0}, int64[1] one = {1}, int64[4] i = {3, 0, 2, 1}> {
-        column = Slice(x, zero, one, one)
-        flat = Squeeze(column, one)
-        y = Gather(flat, i) }""",
     "gather from every other element": """g (float[H] x) => (float[4] y)
         <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {99}, int64[4] i = {1, 0, 0, 1}> {
         odd = Slice(x, one, end, zero, two)
@@ -75,31 +62,6 @@ CONTROL_FLOW = {
         shape = Shape(x)
         ones = ConstantOfShape<value=float[1] {1}>(shape)
         y = AveragePool<kernel_shape=[2]>(ones) }""",
-    "sum of a table of equal elements": """g (int64[3,wide] ids) => (float[3] y)
-        <float[4] table = {2, 2, 2, 2}, int64[1] one = {1}> {
-        rows = Gather(table, ids)
-        y = ReduceSum<keepdims=0>(rows, one) }""",
-    "one element clipped in a branch": """g (float[N] x, bool c) => (float[1] y)
-        <int64 zero = {0}, int64[1] axes = {0}, float low = {-1}, float high = {0.5}> {
-        first = Gather(x, zero)
-        v = Unsqueeze(first, axes)
-        y = If(c) <then_branch = a () => (float[1] p) { p = Clip(v, low, high) },
-                   else_branch = b () => (float[1] q) { q = Identity(v) }> }""",
-    "product with one gathered element": """g (float[N,4] x, float[1,4] w) => (float[4] y)
-        <int64 zero = {0}, int64[1] one = {1}> {
-        row = Gather(x, zero)
-        element = Gather(row, one)
-        y = MatMul(element, w) }""",
-    "first state with other users": """g (float[3,4,6,7] x, int64 n) => (a, b, y) <int64[1] last = {3}> {
-        e = Elu(x)
-        a = Transpose<perm=[0,1,3,2]>(e)
-        d = Sub(x, e)
-        b = Softplus(d)
-        l = Loop(n, "", e) <body = b (int64 i, bool go, float[3,4,6,7] s) => (bool more, float[3,4,6,7] t) {
-            more = Identity(go)
-            t = Sin(s) }>
-        norm = ReduceL1(l, last)
-        y = Mul(l, norm) }""",
     "state beside bytes of dynamic size": """g (float[N,8] x) => (float[N,8] y, float[N,8] whole)
         <bool yes = {1}, int64 three = {3}, int64 zero = {0}, float limit = {99}> {
         bytes = Cast<to=3>(x)
@@ -120,7 +82,7 @@ CONTROL_FLOW = {
 
 @pytest.mark.parametrize("graphs", [GRAPHS, CONTROL_FLOW])
 def test_graphs(graphs):
-    dims = {"one": 1, "wide": 21, "H": 5, "N": 3}
+    dims = {"one": 1, "H": 5, "N": 3}
     cases = [make_case(text, dims=dims, opset=18, name=name) for name, text in graphs.items()]
     assert_all_match(cases, to="iree")
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+import tmpatch
+from e2e.harness import assert_all_match
 from tmpatch.diagnose.audit import is_random, witness_case
 from tmpatch.driver.options import Options
 from tmpatch.rewrite.registry import all_rules, find_target
@@ -56,3 +58,26 @@ def test_a_dialects_own_witnesses_go_wrong_through_stock(name):
     own = {f.witness_text(rule): (rule, f) for rule in all_rules() for f in faults(rule) if f.target == name}
     cases = [witness_case(*each) for each in own.values()]
     assert not [case.name for case, outcome in run_trials(cases, Options(stock=True, to=name)) if outcome.ok]
+
+
+def test_each_workaround_mends_its_witness():
+    pytest.importorskip("iree.compiler")
+    faults = [(rule, fault) for rule in all_rules() for fault in DEFAULT.workarounds(rule)]
+    cases = [replace(witness_case(rule, fault), name=fault.cure.__name__) for rule, fault in faults]
+    assert len({case.name for case in cases}) == len(cases) > 10
+    assert_all_match(cases, to="iree")
+
+
+def test_the_audit_tells_a_needed_spelling_from_a_needless_one():
+    pytest.importorskip("iree.compiler")
+    target = DEFAULT.derive("anxious")
+
+    @target.spells("aten.abs")
+    def by_maximum(x, **result):
+        return tmpatch.ops.maximum(x, -x)
+
+    target.works_round(
+        "Abs", "a rumour", by=by_maximum, witness="(float[2] x) => (float[2] y) { y = Abs(x) }"
+    )
+    verdicts = {row.name: row.verdict for row in tmpatch.audit(["Abs", "ReduceSum"], to=target)}
+    assert (verdicts["by_maximum"], verdicts["hide_constants_from_sums"]) == ("not-needed", "needed")

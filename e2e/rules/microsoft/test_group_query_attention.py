@@ -87,6 +87,13 @@ def test_a_generation_under_iree():
     assert_all_match(genai_steps(), to="iree")
 
 
+def test_a_float16_cache_of_rotated_keys_in_a_kernel():
+    halves = [floats(*shape).astype(np.float16) for shape in [(1, 1, 32)] * 3 + [(1, 2, 3, 16)] * 2]
+    inputs = [*halves, np.int32([3]), np.array(4, np.int32), *(each.astype(np.float16) for each in TABLES)]
+    options = {"outputs": 3, "num_heads": 2, "kv_num_heads": 2, "do_rotary": 1, **MICROSOFT}
+    assert_all_match([single_node(GQA, inputs, **options)], to="iree-cpu")
+
+
 def quantised(length, ends, capacity, cache_type, bits, kind, dtype=np.float32, **options):
     d, batch = Operands(), len(ends)
     inputs = [

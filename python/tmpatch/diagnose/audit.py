@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -62,6 +64,7 @@ def audit(
 ) -> list[RuleInfo]:
     """Run the witness of each of a target's faults, or of those in `ops`, through stock alone on its back end.
 
+    That of a spelling or a pass runs through tmpatch without it.
     With no target named, each runs on the back end of the target that declared it.
     A fault is `not-needed` once stock computes its witness right. `progress` gets (done, total).
     """
@@ -72,31 +75,47 @@ def audit(
 
     if jobs < 1 or not timeout > 0:
         raise TmpatchError("the number of jobs and the timeout must be positive")
-    options = Options(stock=True, to=to, rules=rules)
+    options = Options(to=to, rules=rules)
     goal = choose_goal(options)
     goal.require_tools()
     target = goal.target
     results: list[RuleInfo] = []
     cases: dict[Case, list[int]] = defaultdict(list)
     made: dict[tuple[str | None, str], Case] = {}  # The faults of several ops may share a witness.
+    uncured: dict[Case, Options] = {}
+
+    def add(rule: Rule, fault: Fault) -> RuleInfo:
+        info = replace(_info(rule, fault.reason, fault.target), verdict="no-witness")
+        if fault.witness is None:
+            return info
+        shown_on = goal if to else choose_goal(replace(options, to=fault.target))
+        if fault.cure:
+            info = replace(info, name=fault.cure.__name__)
+            without = shown_on.target.derive(f"{shown_on.name}-without-{info.name}", without=[fault.cure])
+            shown_on = choose_goal(replace(options, to=without))
+        try:
+            shown_on.require_tools()
+            if (key := (fault.witness_text(rule), shown_on.name)) not in made:
+                made[key] = replace(witness_case(rule, fault, timeout), to=shown_on)
+                if fault.cure:
+                    uncured[made[key]] = replace(options, to=without)
+        except NotInstalled as error:
+            return replace(info, verdict="not-run", detail=str(error))
+        except TmpatchError as error:
+            return replace(info, verdict="bad-witness", detail=str(error))
+        cases[made[key]].append(len(results))
+        return info
+
     for rule in (rule for rule in all_rules(rules) if not ops or rule.op in ops):
-        if not (faults := target.faults(rule)):
+        if not (faults := [*target.faults(rule), *target.workarounds(rule)]):
             results.append(replace(_info(rule, target.reason(rule), target.name), verdict="no-witness"))
         for fault in faults:
-            info = replace(_info(rule, fault.reason, fault.target), verdict="no-witness")
-            if fault.witness is not None:
-                shown_on = goal if to else choose_goal(replace(options, to=fault.target))
-                try:
-                    shown_on.require_tools()
-                    if (key := (fault.witness_text(rule), shown_on.name)) not in made:
-                        made[key] = replace(witness_case(rule, fault, timeout), to=shown_on)
-                    cases[made[key]].append(len(results))
-                except NotInstalled as error:
-                    info = replace(info, verdict="not-run", detail=str(error))
-                except TmpatchError as error:
-                    info = replace(info, verdict="bad-witness", detail=str(error))
-            results.append(info)
-    trials = run_trials(cases, options, timeout=timeout, jobs=jobs)
+            results.append(add(rule, fault))
+    run = functools.partial(run_trials, timeout=timeout, jobs=jobs)
+    for_stock = [case for case in cases if case not in uncured]
+    trials = itertools.chain(
+        run(for_stock, replace(options, stock=True)), *(run([case], own) for case, own in uncured.items())
+    )
     for done, (case, outcome) in enumerate(trials, 1):
         for row in cases[case]:
             results[row] = _judged(results[row], case, outcome, target)
@@ -183,7 +202,7 @@ def _judged(info: RuleInfo, case: Case, outcome: Outcome, target: Target) -> Rul
         if info.target == target.name
         else f"retire it if the audit of {info.target} agrees"
     )
-    return replace(info, verdict="not-needed", detail=f"stock computes the witness right; {advice}")
+    return replace(info, verdict="not-needed", detail=f"the witness is right without it; {advice}")
 
 
 def _info(rule: Rule, reason: str, target: str) -> RuleInfo:

@@ -25,6 +25,7 @@ DEFAULT_TARGET = "iree"
 """The target where none is named. Its IR is right for both linalg and IREE."""
 
 _ONNX = "onnx."
+_WORKAROUND_OPSET = 24
 _NO_CONVERTER = "stock has no converter"
 _ONLY_TYPES = "stock is right; the rule gives the result's type, and takes over empty tensors as a precaution"
 
@@ -41,6 +42,8 @@ class Fault:
     """The name of the rule that takes such nodes, where the op has several."""
     applies: Predicate | None = None
     """Tells the nodes that have this fault. Without it, the fault explains the forms that are not trusted."""
+    cure: Callable[..., Any] | None = None
+    """The spelling or pass that works round it, if no rule does."""
 
     def witness_text(self, rule: Rule) -> str | None:
         """The witness in ONNX's text format. A bare graph gets a header."""
@@ -77,6 +80,8 @@ class Target:
     """Gives the back end, where that depends on the options."""
     patterns: Sequence[Pattern] = field(default=(), repr=False, kw_only=True)
     passes: Sequence[Pass] = field(default=(), repr=False, kw_only=True)
+    left_out: Sequence[object] = field(default=(), repr=False, kw_only=True)
+    """What it does not inherit."""
 
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
@@ -99,14 +104,14 @@ class Target:
         options: Mapping[str, Any] | None = None,
         patterns: Iterable[Pattern] = (),
         passes: Iterable[Pass] = (),
-        without: Collection[Pattern | Pass] = (),
+        without: Collection[Pattern | Callable[..., Any]] = (),
     ) -> Target:
         """A target like this one.
 
         It cannot lower the `illegal` torch ops, such as `aten.erf`, but can lower the `legal` ones, which this
         one cannot. It takes the `native` ONNX ops as they are. Its spellings read the `options`, and `backend`
         may be a function of those. Its `patterns` are tried before this one's, and its `passes` run after this
-        one's; those that it is `without` are left out.
+        one's. It is `without` the patterns, passes and spellings that are listed there.
         """
         options = {**self.options, **(options or {})}
         choose_backend = (
@@ -128,6 +133,7 @@ class Target:
             choose_backend,
             patterns=(*patterns, *(each for each in self.patterns if each not in without)),
             passes=(*(each for each in self.passes if each not in without), *passes),
+            left_out=(*self.left_out, *without),
         )
 
     def converts(self, *ops: str, versions: Versions = None) -> Callable[[_Function], _Function]:
@@ -238,8 +244,24 @@ class Target:
 
         return decorate
 
+    def works_round(self, op: str, reason: str, *, by: Callable[..., Any], witness: str) -> None:
+        """Say what a spelling or a pass is for. Without it, the witness goes wrong at a node of `op`."""
+        self._faults.setdefault(("", op), []).append(
+            Fault(self.name, reason, witness, _WORKAROUND_OPSET, cure=by)
+        )
+
     def faults(self, rule: Rule) -> list[Fault]:
         """What this target does wrong with a rule's nodes, inherited faults first."""
+        return [fault for fault in self._declared(rule) if not fault.cure]
+
+    def workarounds(self, rule: Rule) -> list[Fault]:
+        """The faults that a spelling or a pass mends, and whose witnesses show them at a node of this rule."""
+        from tmpatch.rewrite.schema import find_schema
+
+        schema = find_schema(rule.domain, rule.op, _WORKAROUND_OPSET)
+        return [f for f in self._declared(rule) if f.cure and schema and schema.version in rule.versions]
+
+    def _declared(self, rule: Rule) -> list[Fault]:
         listed = (target._faults.get((rule.domain, rule.op), ()) for target in reversed([*self._lineage()]))
         return [fault for faults in listed for fault in faults if fault.rule in (None, rule.name)]
 
@@ -266,7 +288,9 @@ class Target:
         spellings: dict[Hashable, list[Spelling]] = {}
         for target in self._lineage():
             for key, functions in target._spellings.items():
-                spellings.setdefault(key, []).extend(Spelling(f, target.depth) for f in functions)
+                spellings.setdefault(key, []).extend(
+                    Spelling(f, target.depth) for f in functions if f not in self.left_out
+                )
             for op in target._substitutes.keys() & illegal:
                 spellings.setdefault(op, []).extend(Spelling(f, illegal[op]) for f in target._substitutes[op])
         return Vocabulary(self.name, illegal, spellings, self.options)

@@ -31,7 +31,7 @@ class Call:
     @property
     def is_placeholder(self) -> bool:
         """Whether only the target that made it can build it."""
-        return self.name.startswith(PLACEHOLDER)
+        return self.result.value.op is not None and self.result.value.op.name.startswith(PLACEHOLDER)
 
     @property
     def tensors(self) -> list[Tensor]:

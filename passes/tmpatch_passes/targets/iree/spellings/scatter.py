@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from tmpatch import DType, NotApplicable, Tensor
@@ -38,8 +37,14 @@ def _scatter(
     return plain(name, anchored(x) if _needs_a_copy(x) else x, axis, indices, updates, *others, **result)
 
 
-for _name in ("scatter.src", "scatter_reduce.two"):
-    iree.spells(f"aten.{_name}")(partial(_scatter, _name))
+@iree.spells("aten.scatter.src")
+def scatter_in_a_copy(*operands: Any, **result: Any) -> Tensor:
+    return _scatter("scatter.src", *operands, **result)
+
+
+@iree.spells("aten.scatter_reduce.two")
+def scatter_reduce_in_a_copy(*operands: Any, **result: Any) -> Tensor:
+    return _scatter("scatter_reduce.two", *operands, **result)
 
 
 @iree.fails(
