@@ -103,3 +103,24 @@ def test_powers_of_negative_and_infinite_numbers(to):
     constants = """g (float[3] x) => (a, b, c) <float seven = {7}, float less = {-3}, float[1] many = {20}> {
         a = Pow(x, seven) b = Pow(x, less) c = Pow(x, many) }"""
     assert_all_match([case, make_case(constants, {"x": np.float32([-2, 0.5, -1])})], to=to)
+
+
+def test_static_state_beside_a_scan_output_that_grows():
+    text = """g (float[W] x, float[?] a, int64[2] s, int64 n, float[?] b, float[1] c, bool[?,?] mask)
+        => (int64[?] i, float[2,?] folded, float[?] row, float[4] sum, int64[?] rows, int64[?] all, float[?,?] y)
+        <int64[1] four = {4}, bool yes = {1}, int64[1] first = {0}, float fill = {-3}> {
+        least, i = TopK<largest=0>(x, four) start = Add(least, a) folded = Reshape(start, s)
+        last, each = Loop(n, yes, start) <body = g (int64 k, bool go, float[?] v) => (bool more, float[?] p, float[?] q)
+            <int64 zero = {0}> { u = Add(b, v) f = Cast<to=1>(k) w = Add(u, f) t = Tanh(w)
+            more = Less(k, zero) p = Identity(t) q = Identity(t) }>
+        row = Squeeze(each, first) sum = Add(last, c) rows = Shape<end=1>(last) all = Shape(last)
+        y = Where(mask, last, fill) }"""
+    four = np.float32([3, 1, -2, 0.5])
+    feeds = {"x": four, "a": four, "b": four, "c": four[:1], "s": np.int64([2, 2]), "n": np.array(2)}
+    assert_all_match([make_case(text, feeds | {"mask": np.eye(4, dtype=bool)}, opset=16)], to="iree")
+
+
+def test_a_sort_whose_dynamic_dim_a_product_fixes():
+    text = """g (float[N,C] x, float[4,2] w) => (y, i, p) <int64[1] rows = {{0}}, int64[1] k = {{2}}> {{
+        t = Relu(x) y, i = TopK<axis={}>(t, k) sums = ReduceL1(t, rows) p = MatMul(sums, w) }}"""
+    assert_all_match([make_case(text.format(axis), dims={"N": 5, "C": 4}) for axis in (0, 1)], to="iree")

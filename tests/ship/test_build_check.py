@@ -79,8 +79,9 @@ def test_real_inputs_reach_what_made_up_ones_do_not(tmp_path):
             "(float[2] x, int64[1] k) => (float[1] y) <int64 i = {7}> { m = Add(k, i) y = Gather(x, m) }",
             "cannot run",
         ),
+        ("(bfloat16[3000] x) => (bfloat16[1] y) { y = ReduceL1(x) }", "only onnx.reference"),
     ],
-    ids=["chaotic", "random", "no inputs fit"],
+    ids=["chaotic", "random", "no inputs fit", "the reference sums in 16 bits"],
 )
 def test_a_right_model_that_cannot_be_judged_is_written(text, reason, tmp_path):
     result = tmpatch.compile(as_model(f"g {text}"), tmp_path / "m.vmfb")
@@ -122,3 +123,8 @@ def test_a_fault_is_traced_among_large_weights(is_external, tmp_path):
     assert not tmpatch.compile(path, tmp_path / "m.vmfb").unchecked
     with pytest.raises(tmpatch.CompileError, match="Abs node 'size'"):
         tmpatch.compile(path, tmp_path / "m.vmfb", to=target)
+
+
+def test_an_optional_is_not_judged_by_the_reference(tmp_path):
+    model = as_model("g (float[2] x) => (float[2] y) { o = Optional(x) y = OptionalGetElement(o) }", 29)
+    assert not tmpatch.compile(model, tmp_path / "m.vmfb").fallback

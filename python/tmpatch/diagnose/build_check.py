@@ -29,7 +29,7 @@ from tmpatch.importer import Source
 from tmpatch.importer.walk import all_graphs, all_nodes, reads
 from tmpatch.processes.isolate import Ending, Note, isolated
 from tmpatch.report import Report
-from tmpatch.testing.compare import compare, first_mismatch
+from tmpatch.testing.compare import first_mismatch
 from tmpatch.testing.oracles import RUNNERS, OracleError
 
 _ORACLE_SECONDS = 60.0
@@ -163,14 +163,26 @@ class BuildCheck:
         if self._is_made_up and any(_has_no_meaning(node, values.get(name)) for name in reads(node)):
             return "the made-up inputs give it values for which ONNX defines no answer"
         graph = Subgraphs(self._model)
-        other = next(name for name in RUNNERS if name != self._oracle)
         names = [name for name in node.output if name in values]
-        with contextlib.suppress(TmpatchError):
-            if alone := graph.extract([graph.nodes.index(node)], values, names):
-                second, _ = self._experiment.ask_oracle(*alone, other)
-                if not any(compare(values[name], want).mismatch for name, want in zip(names, second)):
-                    return "the oracles disagree there, and it matches the other one"
-        return ""
+        if not (alone := graph.extract([graph.nodes.index(node)], values, names)):
+            return ""
+        ours, other = [values[name] for name in names], next(name for name in RUNNERS if name != self._oracle)
+        try:
+            second, _ = self._experiment.ask_oracle(*alone, other)
+        except TmpatchError:
+            if self._oracle == "reference" and self._is_so_without_iree(*alone, ours):
+                return (
+                    "only onnx.reference runs it, which has many faults, and linalg gives what the file does"
+                )
+            return ""
+        return (
+            "" if first_mismatch(ours, second) else "the oracles disagree there, and it matches the other one"
+        )
+
+    def _is_so_without_iree(self, part: onnx.ModelProto, feeds: Feeds, outputs: list[np.ndarray]) -> bool:
+        experiment = self._experiment.for_part(part, self._model)
+        on_linalg = replace(experiment, options=replace(experiment.options, to="linalg", target=None))
+        return on_linalg.run(part, feeds, outputs, "stored")[0].ok
 
     def _search(self, given: InputSet) -> onnx.NodeProto | None:
         if self._has_searched or self._oracle == "stored":

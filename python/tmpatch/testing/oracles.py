@@ -57,7 +57,10 @@ def reference_runner(model: onnx.ModelProto) -> Runner:
 
     with _blaming("onnx.reference"), _silence():
         _require_readable_types(model)
-        if any(value.type.HasField("optional_type") for value in (*model.graph.input, *model.graph.output)):
+        values, nodes = (*model.graph.input, *model.graph.output), all_nodes(model.graph.node)
+        if any(v.type.HasField("optional_type") for v in values) or any(
+            n.op_type == "Optional" for n in nodes
+        ):
             raise TypeError("it holds an optional now as a list and now as its element")
         evaluator = ReferenceEvaluator(model)
 

@@ -116,7 +116,7 @@ def _while(
     _barrier()
     with resume(turn.block):
         again = scalar_op("Int.bool", truth_of(goes_on(turn.number + 1, turn.following)))
-        following = _fenced(turn.following)
+        following = _fenced(_static_ones_apart(turn.following))
         record("torch.prim.If.yield", [again, *as_values(following, turn.types)])
     with scope() as body:
         body.arguments, turn.block.arguments = [Value(_INT), Value(_BOOL), *turn.block.arguments], []
@@ -170,6 +170,19 @@ def _fenced(tensors: Sequence[Tensor]) -> list[Tensor]:
         return branch(always, lambda: [anchored(x)], lambda: [anchored(x)])[0]
 
     return [x if x.is_static else copy(x, position) for position, x in enumerate(tensors)]
+
+
+def _static_ones_apart(state: Sequence[Tensor]) -> list[Tensor]:
+    """Where paths join, IREE also takes the size of one path's buffer for that of another's which is dynamic."""
+    static = [x for x in state if x.is_static]
+    if len(static) in (0, len(state)):
+        return list(state)
+
+    def copies() -> list[Tensor]:
+        return list(map(anchored, static))
+
+    apart = iter(branch(truth_of(opaque(1) > -len(state)), copies, copies))
+    return [next(apart) if x.is_static else x for x in state]
 
 
 def _entering(state: Sequence[Tensor]) -> list[Tensor]:

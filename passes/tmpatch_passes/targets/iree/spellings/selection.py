@@ -41,9 +41,21 @@ def top_k(x: Tensor, *, axis: int) -> bool:
 def order_with_keys(keys: Tensor, axis: int, descending: bool) -> Tensor:
     if not _overflows_stack(keys, axis, keys.shape[axis]):
         raise NotApplicable
+    moved = ops.moveaxis(keys, axis, -1)
+    rows = moved.reshape([ops.product(moved.shape[:-1]), moved.shape[-1]])
+    loose = _of_unknown_sizes(rows)
     # A widening cast would be repeated in the sort's kernel, on the stack, unless it is fused with such a function.
-    stored = ops.where(opaque(1) > 0, keys, abs(keys))
-    return _reading_both(*sort(stored, axis, descending))
+    stored = ops.where(opaque(1) > 0, loose, abs(loose))
+    order = ops.with_shape(_reading_both(*sort(stored, 1, descending)), rows.shape)
+    return ops.moveaxis(order.reshape(moved.shape), -1, axis)
+
+
+def _of_unknown_sizes(x: Tensor) -> Tensor:
+    """Where another node fixes a dynamic dim, IREE would fix it in only one of the sort's operands."""
+    for axis, size in enumerate(x.shape):
+        if not isinstance(size, int):
+            x = ops.narrow(x, axis, 0, size + opaque(0).item())
+    return x
 
 
 _MANY_AXES = "IREE keeps the best values on its stack, which several dynamic axes overflow"
