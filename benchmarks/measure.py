@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import statistics
 import subprocess
 import sys
@@ -75,3 +76,11 @@ def process(tool: str, *arguments: object) -> Process:
     command = [str(Path(sysconfig.get_path("scripts"), tool)), *map(str, arguments)]
     report = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command])
     return Process(*map(float, report.split()))
+
+
+def cpu_seconds_of(tool: str, *arguments: object) -> float:
+    """Run a tool of this environment to its end."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [Path(sysconfig.get_path("scripts"), tool), *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before

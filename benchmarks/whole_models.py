@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import pickle
-import resource
 import statistics
 import subprocess
-import sysconfig
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +16,7 @@ import numpy as np
 import onnx
 
 from benchmarks import networks, serve
-from benchmarks.measure import process, seconds
+from benchmarks.measure import cpu_seconds_of, process, seconds
 from benchmarks.models import saved
 from benchmarks.published import PUBLISHED, QUANTISED_ERROR, Workload
 from benchmarks.run_time import inputs_for, race
@@ -49,14 +47,6 @@ def _built(name: str, make: Callable[[], onnx.ModelProto], folder: Path) -> Work
 BUILT = {name: partial(_built, name, make) for name, make in (networks.MAIN | networks.OTHERS).items()}
 
 
-def _tool(name: str, *arguments: object) -> float:
-    """Returns its CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = [Path(sysconfig.get_path("scripts"), name), *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def _is_right(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], work: Workload) -> bool:
     return all(
         got.shape == wanted.shape
@@ -67,7 +57,7 @@ def _is_right(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], wor
 
 def measure(name: str, work: Workload, folder: Path, pairs: int) -> Row:
     compiled, calls = folder / "model.vmfb", folder / "calls.pickle"
-    build = _tool("tmpatch", "compile", work.model, "--externalize-params", "-o", compiled)
+    build = cpu_seconds_of("tmpatch", "compile", work.model, "--externalize-params", "-o", compiled)
     files, figures = (str(compiled), str(work.model)), []
     for threads in (1, 2):
         sessions = [serve.open_session(file, threads) for file in files]
@@ -85,8 +75,8 @@ def stock_ratio(work: Workload, folder: Path) -> str:
     """Of `iree-import-onnx` and `iree-compile` alone, on one thread."""
     imported, compiled, feeds = folder / "stock.mlir", folder / "stock.vmfb", work.calls[0]
     try:
-        _tool("iree-import-onnx", work.model, "-o", imported)
-        _tool("iree-compile", imported, *command_flags(()), "-o", compiled)
+        cpu_seconds_of("iree-import-onnx", work.model, "-o", imported)
+        cpu_seconds_of("iree-compile", imported, *command_flags(()), "-o", compiled)
     except subprocess.CalledProcessError:
         return "fails"
     peer = partial(serve.open_session(str(work.model), 1).run, None, feeds)
