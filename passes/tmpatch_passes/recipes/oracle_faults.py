@@ -18,6 +18,16 @@ def _holds(node: Node, test: np.ufunc) -> bool:
     return data is not None and bool(test(data.astype(np.float64)).any())
 
 
+def _gives_subnormals(node: Node) -> bool:
+    """Whether a Softmax may: e**-87 is float32's least normal number, and e**-104 rounds to 0."""
+    logits = node.inputs[0]
+    if logits is None or logits.dtype == np.float64 or not np.isfinite(logits).any():
+        return False
+    finite = logits[np.isfinite(logits)].astype(np.float64)
+    gaps = finite.max() - finite
+    return bool(((gaps > 80) & (gaps < 110)).any())
+
+
 def _type(node: Node, position: int) -> np.dtype | None:
     return getattr(node.inputs[position], "dtype", None)
 
@@ -47,6 +57,14 @@ FAULTS = [
         lambda node: node.version < 13,
         witness=_model(11, "g (float[1,2,2] x = {0, 0, 0, 0}) => (y) { y = Softmax<axis=1>(x) }"),
         right=[0.25, 0.25, 0.25, 0.25],
+    ),
+    OracleFault(
+        "onnxruntime",
+        "Softmax",
+        "on some CPUs, a subnormal probability is 0, so that its logarithm is infinite",
+        _gives_subnormals,
+        witness=_model(13, "g (float[2] x = {0, -88}) => (y) { p = Softmax(x) y = Log(p) }"),
+        right=[0, -88],
     ),
     OracleFault(
         "reference",

@@ -156,28 +156,22 @@ class BuildCheck:
         )
 
     def _why_open(self, node: onnx.NodeProto, values: dict[str, Any]) -> str:
-        if reason := oracle_fault(
-            self._experiment.held.inlined(self._model), node.name, values, self._oracle
-        ):
-            return f"{self._oracle} has a known fault there: {reason}"
         if self._is_made_up and any(_has_no_meaning(node, values.get(name)) for name in reads(node)):
             return "the made-up inputs give it values for which ONNX defines no answer"
+        doubt = oracle_fault(self._experiment.held.inlined(self._model), node.name, values, self._oracle)
+        doubt = doubt and f"{self._oracle} has a known fault there: {doubt}"
         graph = Subgraphs(self._model)
         names = [name for name in node.output if name in values]
         if not (alone := graph.extract([graph.nodes.index(node)], values, names)):
-            return ""
+            return doubt
         ours, other = [values[name] for name in names], next(name for name in RUNNERS if name != self._oracle)
         try:
-            second, _ = self._experiment.ask_oracle(*alone, other)
+            if not first_mismatch(ours, self._experiment.ask_oracle(*alone, other)[0]):
+                return doubt or "the oracles disagree there, and it matches the other one"
         except TmpatchError:
-            if self._oracle == "reference" and self._is_so_without_iree(*alone, ours):
-                return (
-                    "only onnx.reference runs it, which has many faults, and linalg gives what the file does"
-                )
-            return ""
-        return (
-            "" if first_mismatch(ours, second) else "the oracles disagree there, and it matches the other one"
-        )
+            if self._oracle == "reference":
+                doubt = doubt or "only onnx.reference runs it, which has many faults"
+        return doubt if doubt and self._is_so_without_iree(*alone, ours) else ""
 
     def _is_so_without_iree(self, part: onnx.ModelProto, feeds: Feeds, outputs: list[np.ndarray]) -> bool:
         experiment = self._experiment.for_part(part, self._model)
