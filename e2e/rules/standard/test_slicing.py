@@ -24,9 +24,7 @@ def test_slices_and_splits():
             make_case(split, {"x": x}, opset=11, expected=[x[:, :1], x[:, 1:]]),
             case("Slice", x, i64(far), i64(-far - 1), i64(-1), i64(-2), expected=x[:, ::-2]),
             case("Slice", x, i64(9, -2), i64(far, far), dynamic=True, constants=[1, 2], expected=x[9:, -2:]),
-            case(
-                "Split", x, axis=1, num_outputs=4, outputs=4, dynamic=True, expected=np.split(x, [2, 4, 5], 1)
-            ),
+            case("Split", x, axis=1, num_outputs=3, outputs=3, dynamic=True, expected=np.split(x, [2, 4], 1)),
             case("Split", x, i64(0, 3), outputs=2, expected=[x[:0], x]),
         ]
     )

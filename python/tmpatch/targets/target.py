@@ -244,10 +244,12 @@ class Target:
 
         return decorate
 
-    def works_round(self, op: str, reason: str, *, by: Callable[..., Any], witness: str) -> None:
+    def works_round(
+        self, op: str, reason: str, *, by: Callable[..., Any], witness: str, rule: str | None = None
+    ) -> None:
         """Say what a spelling or a pass is for. Without it, the witness goes wrong at a node of `op`."""
         self._faults.setdefault(("", op), []).append(
-            Fault(self.name, reason, witness, _WORKAROUND_OPSET, cure=by)
+            Fault(self.name, reason, witness, _WORKAROUND_OPSET, rule, cure=by)
         )
 
     def faults(self, rule: Rule) -> list[Fault]:
@@ -256,10 +258,7 @@ class Target:
 
     def workarounds(self, rule: Rule) -> list[Fault]:
         """The faults that a spelling or a pass mends, and whose witnesses show them at a node of this rule."""
-        from tmpatch.rewrite.schema import find_schema
-
-        schema = find_schema(rule.domain, rule.op, _WORKAROUND_OPSET)
-        return [f for f in self._declared(rule) if f.cure and schema and schema.version in rule.versions]
+        return [fault for fault in self._declared(rule) if fault.cure]
 
     def _declared(self, rule: Rule) -> list[Fault]:
         listed = (target._faults.get((rule.domain, rule.op), ()) for target in reversed([*self._lineage()]))

@@ -15,6 +15,7 @@ iree.works_round(
     "ReduceSum",
     "IREE adds only some elements of what it has folded to one number",
     by=hiding.hide_constants_from_sums,
+    rule="reduce_sum",
     witness="""(int64[3,n21] ids) => (float[3] y) <float[4] table = {2, 2, 2, 2}, int64[1] one = {1}> {
         rows = Gather(table, ids) y = ReduceSum<keepdims=0>(rows, one) }""",
 )
@@ -33,6 +34,7 @@ iree.works_round(
     "Squeeze",
     "IREE spreads a dim of 1 to other users, and drops the axis in only some",
     by=layout.ones_by_slicing,
+    rule="squeeze",
     witness=_COLUMN,
 )
 iree.works_round(
@@ -55,6 +57,7 @@ iree.works_round(
     "Slice",
     "IREE cannot tile a reduction that reads a strided slice from a run-time start",
     by=layout.strides_by_gathering,
+    rule="slice",
     witness="""(float[n3,4,n5,n2] x) => (float[?,?] y)
         <int64[1] end = {99}, int64[1] two = {2}, int64[2] axes = {0, 1}> {
         n = Shape<end=1>(x) start = Sub(n, two) rows = Slice(x, start, end, two, two)
@@ -64,6 +67,7 @@ iree.works_round(
     "Reshape",
     "IREE gets the extent wrong when it stores sizes one by one",
     by=layout.computed_sizes_in_shape,
+    rule="reshape",
     witness="""(float[n2,n3,n4,n5] x) => (int64[2,2] y) <int64[2] square = {2, 2}, int64 axis = {0}> {
         sizes = Shape(x) matrix = Reshape(sizes, square) y = CumSum<exclusive=1>(matrix, axis) }""",
 )
