@@ -158,7 +158,7 @@ class BuildCheck:
     def _why_open(self, node: onnx.NodeProto, values: dict[str, Any]) -> str:
         if self._is_made_up and any(_has_no_meaning(node, values.get(name)) for name in reads(node)):
             return "the made-up inputs give it values for which ONNX defines no answer"
-        doubt = oracle_fault(self._experiment.held.inlined(self._model), node.name, values, self._oracle)
+        doubt = oracle_fault(self._model, node.name, values, self._oracle, self._experiment.held)
         doubt = doubt and f"{self._oracle} has a known fault there: {doubt}"
         graph = Subgraphs(self._model)
         names = [name for name in node.output if name in values]

@@ -11,7 +11,7 @@ from tmpatch.diagnose.datasets import Feeds
 from tmpatch.diagnose.experiment import Experiment
 from tmpatch.diagnose.subgraphs import Subgraphs
 from tmpatch.driver.supervise import Progress
-from tmpatch.graph.arrays import to_array
+from tmpatch.importer.held_weights import HeldWeights
 from tmpatch.importer.walk import all_nodes, reads
 from tmpatch.report import Report
 from tmpatch.testing.compare import Comparison
@@ -86,7 +86,9 @@ class Tracer:
         return (outcome.detail if outcome.stage == "run" else ""), comparisons
 
 
-def oracle_fault(model: onnx.ModelProto, node_name: str, values: Feeds, oracle: str) -> str:
+def oracle_fault(
+    model: onnx.ModelProto, node_name: str, values: Feeds, oracle: str, held: HeldWeights
+) -> str:
     """Why the oracle is known to be wrong on that node, if it is."""
     graph = model.graph
     node = next(node for node in graph.node if node.name == node_name)
@@ -98,6 +100,6 @@ def oracle_fault(model: onnx.ModelProto, node_name: str, values: Feeds, oracle: 
         for a in n.attribute
         if a.HasField("t")
     )
-    constants = {name: to_array(tensors[name]) for name in reads(node) if name in tensors}
+    constants = {name: held.array(tensors[name]) for name in reads(node) if name in tensors}
     alone = onnx.ModelProto(graph=onnx.GraphProto(node=[node]), opset_import=model.opset_import)
     return distrusted_on(alone, constants | values).get(oracle, "")

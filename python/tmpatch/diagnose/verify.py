@@ -193,7 +193,11 @@ class _Comparer:
             if (
                 status == "wrong"
                 and node
-                and (reason := oracle_fault(self.model, node.node, tracer.values, answers.oracle))
+                and (
+                    reason := oracle_fault(
+                        self.model, node.node, tracer.values, answers.oracle, self.experiment.held
+                    )
+                )
             ):
                 note = f"{answers.oracle} has a known fault on {node.node} ({node.op}): {reason}"
                 found = replace(found, status="oracle-fault", notes=(*notes, note))

@@ -6,6 +6,7 @@ It keeps an op's unused result on a stack of 32 KiB. So where that could be larg
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from tmpatch import DType, NotApplicable, Size, Tensor, ops
 from tmpatch.targets import Shape, best, index_of_best, opaque, sort, sorting_order
@@ -21,6 +22,13 @@ def _overflows_stack(x: Tensor, axis: int, along: Size) -> bool:
     others = [size for place, size in enumerate(x.shape) if place != x.axis(axis)]
     tile = math.prod(min(size, _TILE) if isinstance(size, int) else _TILE for size in others)
     return not isinstance(along, int) or tile * along > _STACK_ELEMENTS
+
+
+def _by_rows(x: Tensor, axis: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    """`compute` gets a matrix whose rows lie along the axis, and keeps its shape."""
+    moved = ops.moveaxis(x, axis, -1)
+    rows = moved.reshape([ops.product(moved.shape[:-1]), moved.shape[-1]])
+    return ops.moveaxis(compute(rows).reshape(moved.shape), -1, axis)
 
 
 def _reading_both(values: Tensor, indices: Tensor) -> Tensor:
@@ -41,13 +49,14 @@ def top_k(x: Tensor, *, axis: int) -> bool:
 def order_with_keys(keys: Tensor, axis: int, descending: bool) -> Tensor:
     if not _overflows_stack(keys, axis, keys.shape[axis]):
         raise NotApplicable
-    moved = ops.moveaxis(keys, axis, -1)
-    rows = moved.reshape([ops.product(moved.shape[:-1]), moved.shape[-1]])
+    return _by_rows(keys, axis, lambda rows: _order_of_rows(rows, descending))
+
+
+def _order_of_rows(rows: Tensor, descending: bool) -> Tensor:
     loose = _of_unknown_sizes(rows)
     # A widening cast would be repeated in the sort's kernel, on the stack, unless it is fused with such a function.
     stored = ops.where(opaque(1) > 0, loose, abs(loose))
-    order = ops.with_shape(_reading_both(*sort(stored, 1, descending)), rows.shape)
-    return ops.moveaxis(order.reshape(moved.shape), -1, axis)
+    return ops.with_shape(_reading_both(*sort(stored, 1, descending)), rows.shape)
 
 
 def _of_unknown_sizes(x: Tensor) -> Tensor:
@@ -86,9 +95,7 @@ def running_sum_of_rows(x: Tensor, axis: int, _: None, *, shape: Shape, dtype: D
     """The totals are its unused result. With the other axes merged, a tile of them is short."""
     if x.is_static or not _overflows_stack(x, axis, 1):
         raise NotApplicable
-    moved = ops.moveaxis(x, axis, -1)
-    rows = moved.reshape([ops.product(moved.shape[:-1]), moved.shape[-1]])
-    return ops.moveaxis(ops.cumsum(rows, 1).reshape(moved.shape), -1, axis)
+    return _by_rows(x, axis, lambda rows: ops.cumsum(rows, 1))
 
 
 @iree.spells(column_in_order)
